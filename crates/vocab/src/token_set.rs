@@ -1,0 +1,87 @@
+//! Sets of tokens, and the bitmask layout: bit `i % 32` of word `i / 32` stands for token `i`.
+
+use crate::TokenId;
+
+/// Sets a token's bit.
+#[inline]
+pub fn allow(mask: &mut [u32], token: TokenId) {
+    mask[token as usize / 32] |= 1 << (token % 32);
+}
+
+/// Clears a token's bit.
+#[inline]
+pub fn forbid(mask: &mut [u32], token: TokenId) {
+    mask[token as usize / 32] &= !(1 << (token % 32));
+}
+
+/// Whether a token's bit is set.
+#[inline]
+pub fn is_allowed(mask: &[u32], token: TokenId) -> bool {
+    mask[token as usize / 32] >> (token % 32) & 1 == 1
+}
+
+/// The tokens whose bits are set, in ascending order.
+pub fn tokens_in(mask: &[u32]) -> impl Iterator<Item = TokenId> {
+    (0u32..).zip(mask).filter(|(_, word)| **word != 0).flat_map(|(index, &word)| {
+        std::iter::successors(Some(word), |rest| Some(rest & (rest - 1)).filter(|&rest| rest != 0))
+            .map(move |rest| index * 32 + rest.trailing_zeros())
+    })
+}
+
+/// An immutable set of tokens, in whichever form is quicker to merge into a mask.
+#[derive(Clone, Debug)]
+pub enum TokenSet {
+    /// A few tokens.
+    List(Box<[TokenId]>),
+    /// A whole mask.
+    Bits(Box<[u32]>),
+}
+
+impl TokenSet {
+    /// Merging a mask handles about this many words in the time that setting one listed token takes.
+    const WORDS_PER_TOKEN: usize = 4;
+
+    /// The set of `tokens`, for masks of `words` words.
+    pub fn from_tokens(tokens: Vec<TokenId>, words: usize) -> Self {
+        if tokens.len() * Self::WORDS_PER_TOKEN < words {
+            return Self::List(tokens.into());
+        }
+        let mut mask = vec![0; words];
+        tokens.into_iter().for_each(|token| allow(&mut mask, token));
+        Self::Bits(mask.into())
+    }
+
+    /// Sets the bits of these tokens.
+    #[inline]
+    pub fn add_to(&self, mask: &mut [u32]) {
+        match self {
+            Self::List(tokens) => tokens.iter().for_each(|&token| allow(mask, token)),
+            Self::Bits(bits) => mask.iter_mut().zip(bits).for_each(|(word, bits)| *word |= bits),
+        }
+    }
+
+    /// Clears the bits of these tokens.
+    pub fn remove_from(&self, mask: &mut [u32]) {
+        match self {
+            Self::List(tokens) => tokens.iter().for_each(|&token| forbid(mask, token)),
+            Self::Bits(bits) => mask.iter_mut().zip(bits).for_each(|(word, bits)| *word &= !bits),
+        }
+    }
+
+    /// Makes `mask` hold exactly these tokens.
+    #[inline]
+    pub fn copy_to(&self, mask: &mut [u32]) {
+        if let Self::Bits(bits) = self {
+            mask.copy_from_slice(bits);
+        } else {
+            mask.fill(0);
+            self.add_to(mask);
+        }
+    }
+
+    /// The memory that the set holds, in bytes.
+    pub fn heap_size(&self) -> usize {
+        let (Self::List(words) | Self::Bits(words)) = self;
+        size_of_val(&**words)
+    }
+}
