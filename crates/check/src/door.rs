@@ -1,0 +1,96 @@
+//! Builds the validator for a schema and runs documents through it.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use jsonschema::error::ValidationErrorKind as Kind;
+use jsonschema::{ReferencingError, ValidationError, Validator};
+use serde_json::Value;
+
+use crate::dialect::{self, LegacyId};
+use crate::error::{SchemaError, Violation};
+use crate::wording::shown;
+use crate::{depth, document, explain, formats};
+
+/// Checks documents against one schema. Cloning is cheap.
+///
+/// `$schema` picks draft 4, 6, 7, 2019-09 or 2020-12. A schema that names none of them is read as 2020-12, and may use
+/// the older spellings that can mean only one thing: an array as `items`, a boolean as `exclusiveMinimum` or
+/// `exclusiveMaximum`, `dependencies`, `definitions`, `id`, and `"$id": "#name"`.
+#[derive(Clone, Debug)]
+pub struct DoorCheck {
+    validator: Arc<Validator>,
+    steps_in_place: usize,
+}
+
+impl DoorCheck {
+    /// Reads a schema from JSON text.
+    pub fn parse(schema: &str) -> Result<Self, SchemaError> {
+        let schema =
+            document::parse(schema).map_err(|fault| SchemaError { pointer: fault.path, message: fault.message })?;
+        Self::new(&schema)
+    }
+
+    /// Prepares to check against `schema`, which must fit its draft's metaschema and hold all that it refers to.
+    pub fn new(schema: &Value) -> Result<Self, SchemaError> {
+        let whole = |message| SchemaError { pointer: String::new(), message };
+        if depth::nesting(schema) > depth::MAX_NESTING {
+            return Err(whole(format!("the schema nests more than {} levels deep", depth::MAX_NESTING)));
+        }
+        let validator = depth::with_room(depth::BUILD_STEPS, || build(schema))
+            .map_err(|error| whole(format!("there is no room to read the schema: {error}")))??;
+        Ok(Self { validator: Arc::new(validator), steps_in_place: depth::steps_in_place(schema) })
+    }
+
+    /// The value of `text` if it is exactly one JSON document that fits the schema, or else every violation.
+    pub fn check(&self, text: &str) -> Result<Value, Vec<Violation>> {
+        let value = document::parse(text).map_err(|violation| vec![violation])?;
+        let steps = self.steps_in_place.saturating_mul(depth::nesting(&value) + 1);
+        let violations = depth::with_room(steps, || self.violations(&value)).unwrap_or_else(|error| {
+            let message = format!("The document nests too deeply to be checked against this schema: {error}.");
+            vec![Violation::unreadable("", message)]
+        });
+        if violations.is_empty() { Ok(value) } else { Err(violations) }
+    }
+
+    fn violations(&self, value: &Value) -> Vec<Violation> {
+        let mut seen = HashSet::new();
+        let all = self.validator.iter_errors(value).flat_map(|error| explain::violations(&error));
+        all.filter(|violation| seen.insert(violation.clone())).collect()
+    }
+}
+
+fn build(schema: &Value) -> Result<Validator, SchemaError> {
+    let attempt = |legacy_id| {
+        let (draft, respelled) = dialect::read(schema, legacy_id);
+        formats::options(draft)?.build(&respelled)
+    };
+    // `id` is no keyword of 2020-12, so it sets a base only where a reference has no meaning without that.
+    attempt(LegacyId::Anchor).or_else(|error| match error.kind() {
+        Kind::Referencing(_) => attempt(LegacyId::Base).map_err(|_| schema_error(&error)),
+        _ => Err(schema_error(&error)),
+    })
+}
+
+fn schema_error(error: &ValidationError<'_>) -> SchemaError {
+    let mut pointer = error.instance_path().to_string();
+    let message = match error.kind() {
+        Kind::Referencing(ReferencingError::Unretrievable { uri, .. }) => format!(
+            "the $ref to {uri} points outside the schema, and remote references are never fetched; \
+             copy its target into $defs"
+        ),
+        Kind::Referencing(cause) => format!("a $ref cannot be resolved: {cause}"),
+        Kind::Format { format } if format == "regex" => {
+            format!("{} is not a valid regular expression", shown(error.instance()))
+        }
+        _ => {
+            let first = explain::violations(error).into_iter().next();
+            let detail = first.map(|violation| {
+                pointer = violation.path;
+                violation.message
+            });
+            format!("this is not a valid JSON Schema. {}", detail.unwrap_or_default())
+        }
+    };
+    SchemaError { pointer, message }
+}

@@ -1,0 +1,28 @@
+//! The door check: strict JSON Schema validation, with errors that a model could act on.
+//!
+//! It stands on the `jsonschema` crate and shares no code with Turnstile's compiler or masks, so each side is an
+//! oracle for the other. Formats are asserted under every draft, nothing is coerced, and nothing is fetched.
+//!
+//! ```
+//! use turnstile_check::DoorCheck;
+//!
+//! let door = DoorCheck::parse(r#"{"properties": {"quantity": {"type": "integer", "maximum": 5000}}}"#)?;
+//! assert!(door.check(r#"{"quantity": 250}"#).is_ok());
+//!
+//! let violations = door.check(r#"{"quantity": 9999}"#).unwrap_err();
+//! assert_eq!(violations[0].path, "/quantity");
+//! assert_eq!(violations[0].keyword, "maximum");
+//! # Ok::<(), turnstile_check::SchemaError>(())
+//! ```
+
+mod depth;
+mod dialect;
+mod document;
+mod door;
+mod error;
+mod explain;
+mod formats;
+mod wording;
+
+pub use door::DoorCheck;
+pub use error::{SchemaError, Violation};
