@@ -61,7 +61,8 @@ impl Respeller<'_> {
         };
         // Below the root, `$schema` counts only where an identifier starts a resource of its own.
         let is_resource = |draft: &Draft| {
-            schema.get(draft.id_keyword()).and_then(Value::as_str).is_some_and(|id| !id.starts_with('#'))
+            let keyword = if self.legacy_id == LegacyId::Base { draft.id_keyword() } else { "$id" };
+            schema.get(keyword).and_then(Value::as_str).is_some_and(|id| !id.starts_with('#'))
         };
         let own_draft = declared_draft(schema).filter(is_resource);
         if own_draft.is_none() && schema.get("$schema").is_some_and(Value::is_string) {

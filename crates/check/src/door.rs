@@ -73,6 +73,12 @@ fn build(schema: &Value) -> Result<Validator, SchemaError> {
 }
 
 fn schema_error(error: &ValidationError<'_>) -> SchemaError {
+    // Older metaschemas allow "a schema or a list of them", and the fault lies inside the branch that was meant.
+    if let Kind::AnyOf { context } = error.kind()
+        && let Some(inner) = context.iter().flatten().find(|inner| inner.instance_path() != error.instance_path())
+    {
+        return schema_error(inner);
+    }
     let mut pointer = error.instance_path().to_string();
     let message = match error.kind() {
         Kind::Referencing(ReferencingError::Unretrievable { uri, .. }) => format!(

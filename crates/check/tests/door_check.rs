@@ -112,6 +112,7 @@ fn a_schema_is_read_by_its_draft_or_else_with_older_spellings() {
         (json!({"$ref": "#n", "definitions": {"n": {"id": "#n", "maximum": 1}}}), "1", "2"),
         (json!({"id": "http://example.com/s", "$ref": "http://example.com/s#/$defs/n", "$defs": {"n": small}}), "1", "2"),
         (json!({"items": {"id": "item", "$ref": "#/$defs/n"}, "$defs": {"n": small}}), "[1]", "[2]"),
+        (json!({"items": {"$schema": DRAFTS[0], "id": "item", "not": {"$ref": "#/$defs/n"}}, "$defs": {"n": small}}), "[2]", "[1]"),
         (json!({"$schema": "http://example.com/mine", "prefixItems": [small]}), "[1, 2]", "[2]"),
         (json!({"const": {"items": [1], "id": "#a"}}), r##"{"items": [1], "id": "#a"}"##, "{}"),
         (json!({"$ref": "#/$defs/n", "minimum": 1, "$defs": {"n": small}}), "1", "0"),
@@ -127,6 +128,7 @@ fn a_schema_is_read_by_its_draft_or_else_with_older_spellings() {
 fn a_faulty_schema_is_an_error_that_names_the_place() {
     for (schema, words) in [
         (r#"{"properties": {"a": {"minimum": "1"}}}"#, "/properties/a/minimum: "),
+        (r#"{"$schema": "http://json-schema.org/draft-07/schema", "items": {"minimum": "1"}}"#, "/items/minimum: this"),
         (r#"{"type": "text"}"#, "/type: "),
         (r#"{"pattern": "("}"#, "regular expression"),
         (r#"{"$ref": "https://example.com/s.json"}"#, "never fetched"),
