@@ -1,0 +1,39 @@
+//! Turnstile's model side, on candle: finding a model's files, its chat template, and one config-driven decoder.
+//!
+//! It knows nothing of schemas. The config, tokenizer and template each load without the weights, so that everything
+//! that can be refused is refused before the large download.
+//!
+//! ```no_run
+//! use turnstile_model::{Config, Decoder, Source, Step};
+//!
+//! let source = Source::locate("HuggingFaceTB/SmolLM2-135M-Instruct", None)?;
+//! let decoder = Decoder::load(&source, &Config::load(&source)?)?;
+//!
+//! let tokens = source.tokenizer()?.encode("The capital of France is")?;
+//! let mut cache = decoder.new_cache();
+//! let hidden = decoder.forward(&mut [Step { tokens: &tokens, cache: &mut cache }])?;
+//! let logits = decoder.logits(&hidden, &[tokens.len() - 1])?;
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod attention;
+mod cache;
+mod chat;
+mod config;
+mod decoder;
+mod error;
+mod hub;
+mod layer;
+mod linear;
+mod product;
+mod rope;
+mod source;
+mod weights;
+
+pub use cache::KvCache;
+pub use chat::{ChatTemplate, Message};
+pub use config::Config;
+pub use decoder::{Decoder, Hidden, Step};
+pub use error::ModelError;
+pub use hub::{Download, DownloadObserver};
+pub use source::Source;
