@@ -23,19 +23,19 @@ impl Source {
     /// Takes `name` as a folder if there is one, and otherwise as a hub id. Nothing is fetched yet.
     pub fn locate(name: &str, observer: Option<DownloadObserver>) -> Result<Self, ModelError> {
         let path = Path::new(name);
-        let place = match hub_id(name) {
-            _ if path.is_dir() => Place::Folder(path.to_owned()),
-            _ if path.is_file() => {
-                let reason = "it is a single file; give a folder with config.json and safetensors weights".to_owned();
-                return Err(ModelError::Unsupported { model: name.to_owned(), reason });
-            }
-            Some((owner, model)) => Place::Hub(Hub::new(owner, model, observer).map_err(|cause| ModelError::Hub {
-                model: name.to_owned(),
-                file: "the files".to_owned(),
-                cause,
-            })?),
-            None => return Err(ModelError::NotFound(name.to_owned())),
-        };
+        let place =
+            match hub_id(name) {
+                _ if path.is_dir() => Place::Folder(path.to_owned()),
+                _ if path.is_file() => {
+                    let reason = "it is a single file; give a hub id, or a folder with config.json and tokenizer.json"
+                        .to_owned();
+                    return Err(ModelError::Unsupported { model: name.to_owned(), reason });
+                }
+                Some((owner, model)) => Place::Hub(Hub::new(owner, model, observer).map_err(|cause| {
+                    ModelError::Hub { model: name.to_owned(), file: "the files".to_owned(), cause }
+                })?),
+                None => return Err(ModelError::NotFound(name.to_owned())),
+            };
         Ok(Self { name: name.to_owned(), place })
     }
 
