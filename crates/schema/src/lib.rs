@@ -1,0 +1,26 @@
+//! Compiles a JSON Schema to the rules that Turnstile enforces while decoding. It knows nothing of tokens.
+//!
+//! A schema passes through four stages, one module each:
+//!
+//! 1. `read` turns keywords into *terms*, following references and each draft's own rules.
+//! 2. `shape` expands a term into *shapes*: alternatives of one JSON type each, closed under intersection and negation.
+//! 3. `lower` makes a *node* of every term that a value can meet, and removes the nodes that no value fits.
+//! 4. `rules` is the result, with the questions that a matcher asks of it.
+//!
+//! Whatever cannot be enforced is a [`Refusal`] here, so nothing is refused in the middle of a document.
+
+mod decimal;
+mod limits;
+mod lower;
+mod pattern;
+mod read;
+mod refusal;
+#[doc(hidden)]
+pub mod rules;
+mod schema;
+mod shape;
+mod term;
+
+pub use limits::Limits;
+pub use refusal::{Refusal, RefusalKind};
+pub use schema::Schema;

@@ -1,0 +1,89 @@
+//! Patterns and formats as deterministic automata over characters.
+//!
+//! The automata are built whole, when the schema is compiled. That settles emptiness and size before the first token,
+//! gives states ids that never change, and lets each state know how far it is from a match. They step on classes of
+//! characters, so a length in code points is a count of steps and JSON escapes are decoded in front of them.
+
+mod alphabet;
+mod cache;
+mod determinize;
+mod dfa;
+mod formats;
+mod nfa;
+mod product;
+mod syntax;
+
+use std::sync::Arc;
+
+use self::cache::Key;
+pub use self::dfa::{Dfa, State};
+use crate::Limits;
+use crate::refusal::{Fault, Result};
+use crate::term::UNBOUNDED;
+
+/// A set of strings, known to lie between two automata. They differ only for a format that is generated in part.
+#[derive(Clone)]
+pub(crate) struct Pattern {
+    /// Its strings of at most `inner_length` characters are all in the set.
+    pub inner: Arc<Dfa>,
+    pub inner_length: u64,
+    /// It accepts every string of the set.
+    pub outer: Arc<Dfa>,
+}
+
+impl Pattern {
+    /// The strings in which an ECMA-262 regular expression finds a match.
+    pub(crate) fn regex(source: &str, limits: &Limits) -> Result<Self> {
+        let dfa = cache::get(Key::Regex(source.into()), limits, || compile(source, limits))?;
+        Ok(Self { inner: Arc::clone(&dfa), inner_length: UNBOUNDED, outer: dfa })
+    }
+
+    /// One of the standard's formats.
+    pub(crate) fn format(name: &str) -> Option<Self> {
+        formats::format(name)
+    }
+
+    pub(crate) fn is_exact(&self) -> bool {
+        Arc::ptr_eq(&self.inner, &self.outer)
+    }
+
+    /// Whether `text` is in the set, if that is known.
+    pub(crate) fn holds(&self, text: &str) -> Option<bool> {
+        if self.inner.accepts(text) && text.chars().count() as u64 <= self.inner_length {
+            Some(true)
+        } else {
+            (self.is_exact() || !self.outer.accepts(text)).then_some(false)
+        }
+    }
+}
+
+fn compile(source: &str, limits: &Limits) -> Result<Dfa> {
+    determinize::search(&syntax::parse(source)?, limits.automaton_states)
+}
+
+/// The strings that every automaton marked `true` accepts, and none marked `false`.
+pub(crate) fn intersection(factors: impl IntoIterator<Item = (Arc<Dfa>, bool)>, limits: &Limits) -> Result<Arc<Dfa>> {
+    factors.into_iter().try_fold(Dfa::any(), |so_far, (factor, wanted)| {
+        if wanted && so_far.is_any() {
+            Ok(factor)
+        } else if wanted && factor.is_any() {
+            Ok(so_far)
+        } else {
+            let key = Key::Product(so_far.id(), factor.id(), wanted);
+            cache::get(key, limits, || product::product(&so_far, &factor, wanted, limits.automaton_states))
+        }
+    })
+}
+
+/// Exactly the given strings.
+pub(crate) fn listed(strings: Vec<&str>, limits: &Limits) -> Result<Arc<Dfa>> {
+    let key = Key::Listed(strings.iter().map(|&text| text.into()).collect());
+    cache::get(key, limits, || determinize::search(&syntax::listed(&strings), limits.automaton_states))
+}
+
+fn too_many_states(limit: usize) -> Fault {
+    Fault::limit(format!(
+        "enforcing this pattern takes an automaton of more than {limit} states; anchor it with ^ and $, or move large \
+         counts to minLength and maxLength"
+    ))
+}

@@ -1,0 +1,154 @@
+//! Compiles a parsed pattern to a nondeterministic automaton.
+
+use regex_syntax::hir::{Class, Hir, HirKind, Look, Repetition};
+
+use super::alphabet::CharSet;
+use super::{syntax, too_many_states};
+use crate::refusal::{Fault, Result};
+use crate::term::Interner;
+
+/// A position in [`Nfa::steps`].
+pub(super) type StepId = u32;
+
+/// The step at which a match has been found. Any text may follow.
+pub(super) const MATCH: StepId = 0;
+
+pub(super) enum Step {
+    /// Consumes a character of a set.
+    Char {
+        set: usize,
+        next: StepId,
+    },
+    Fork(Vec<StepId>),
+    Assert {
+        assertion: Assertion,
+        next: StepId,
+    },
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Assertion {
+    Start,
+    End,
+    /// Whether a word boundary is wanted. ECMA-262's word characters are ASCII.
+    Boundary(bool),
+    /// A position in [`Nfa::look_aheads`].
+    Ahead(usize),
+}
+
+pub(super) struct Nfa {
+    pub steps: Vec<Step>,
+    pub sets: Interner<CharSet>,
+    /// The first step of each body and whether it must match. One that lies inside another comes before it.
+    pub look_aheads: Vec<(StepId, bool)>,
+    /// The set of word characters, if the pattern asks for a boundary.
+    pub word_set: Option<usize>,
+    /// The step from which a match may begin at any position.
+    pub start: StepId,
+    max_states: usize,
+}
+
+impl Nfa {
+    pub(super) fn new(pattern: &Hir, max_states: usize) -> Result<Self> {
+        let mut nfa = Self {
+            steps: Vec::new(),
+            sets: Interner::default(),
+            look_aheads: Vec::new(),
+            word_set: None,
+            start: 0,
+            max_states,
+        };
+        let anything = || vec![(0, char::MAX.into())];
+        nfa.consume(anything(), MATCH)?;
+        let body = nfa.compile(pattern, MATCH)?;
+        nfa.start = body;
+        if !pattern.properties().look_set_prefix().contains(Look::Start) || !nfa.look_aheads.is_empty() {
+            let skip = nfa.consume(anything(), nfa.steps.len() as StepId + 1)?;
+            nfa.start = nfa.push(Step::Fork(vec![body, skip]))?;
+        }
+        Ok(nfa)
+    }
+
+    fn push(&mut self, step: Step) -> Result<StepId> {
+        // A state of the finished automaton usually stands for a few steps.
+        if self.steps.len() / 4 > self.max_states {
+            return Err(too_many_states(self.max_states));
+        }
+        self.steps.push(step);
+        Ok(self.steps.len() as StepId - 1)
+    }
+
+    fn consume(&mut self, set: CharSet, next: StepId) -> Result<StepId> {
+        let set = self.sets.insert_full(set).0;
+        self.push(Step::Char { set, next })
+    }
+
+    fn character(&mut self, character: char, next: StepId) -> Result<StepId> {
+        self.consume(vec![(character.into(), character.into())], next)
+    }
+
+    /// The first step of `pattern` followed by `next`.
+    fn compile(&mut self, pattern: &Hir, next: StepId) -> Result<StepId> {
+        match pattern.kind() {
+            HirKind::Empty => Ok(next),
+            HirKind::Literal(literal) => {
+                String::from_utf8_lossy(&literal.0).chars().rev().try_fold(next, |next, c| self.character(c, next))
+            }
+            HirKind::Class(Class::Unicode(class)) => {
+                self.consume(class.iter().map(|range| (range.start().into(), range.end().into())).collect(), next)
+            }
+            HirKind::Class(Class::Bytes(class)) => {
+                self.consume(class.iter().map(|range| (range.start().into(), range.end().into())).collect(), next)
+            }
+            HirKind::Look(look) => self.look(*look, next),
+            HirKind::Repetition(repetition) => self.repeat(repetition, next),
+            HirKind::Capture(group) => match syntax::look_ahead(group) {
+                None => self.compile(&group.sub, next),
+                Some(wanted) => {
+                    let body = self.compile(&group.sub, MATCH)?;
+                    self.look_aheads.push((body, wanted));
+                    self.push(Step::Assert { assertion: Assertion::Ahead(self.look_aheads.len() - 1), next })
+                }
+            },
+            HirKind::Concat(parts) => parts.iter().rev().try_fold(next, |next, part| self.compile(part, next)),
+            HirKind::Alternation(choices) => {
+                let starts = choices.iter().map(|choice| self.compile(choice, next)).collect::<Result<_>>()?;
+                self.push(Step::Fork(starts))
+            }
+        }
+    }
+
+    fn look(&mut self, look: Look, next: StepId) -> Result<StepId> {
+        let assertion = match look {
+            Look::Start => Assertion::Start,
+            Look::End => Assertion::End,
+            Look::WordUnicode | Look::WordUnicodeNegate => {
+                let word = [('0', '9'), ('A', 'Z'), ('_', '_'), ('a', 'z')].map(|(a, b)| (a.into(), b.into()));
+                self.word_set = Some(self.sets.insert_full(word.into()).0);
+                Assertion::Boundary(look == Look::WordUnicode)
+            }
+            // The parser takes `\<` and `\>` for word edges. In ECMA-262 they are the characters themselves.
+            Look::WordStartUnicode => return self.character('<', next),
+            Look::WordEndUnicode => return self.character('>', next),
+            _ => return Err(Fault::unsupported("flags that change the meaning of ^, $ or \\b cannot be enforced")),
+        };
+        self.push(Step::Assert { assertion, next })
+    }
+
+    fn repeat(&mut self, repetition: &Repetition, next: StepId) -> Result<StepId> {
+        let mut rest = next;
+        match repetition.max {
+            Some(max) => {
+                for _ in repetition.min..max {
+                    let once_more = self.compile(&repetition.sub, rest)?;
+                    rest = self.push(Step::Fork(vec![once_more, next]))?;
+                }
+            }
+            None => {
+                rest = self.push(Step::Fork(Vec::new()))?;
+                self.steps[rest as usize] = Step::Fork(vec![self.compile(&repetition.sub, rest)?, next]);
+            }
+        }
+        (0..repetition.min).try_fold(rest, |rest, _| self.compile(&repetition.sub, rest))
+    }
+}

@@ -1,0 +1,64 @@
+//! Parses ECMA-262 patterns.
+//!
+//! `regex-syntax` has no look-around, so a look-ahead is carried through it as a group with a reserved name.
+
+use regex_syntax::ast::{self, ErrorKind};
+use regex_syntax::hir::{self, Capture, Hir, Look};
+
+use crate::refusal::{Fault, Result};
+
+const AHEAD: &str = "turnstile_ahead_";
+const NOT_AHEAD: &str = "turnstile_not_ahead_";
+
+/// Each look-ahead costs one more parse.
+const MAX_LOOK_AHEADS: usize = 64;
+
+pub(super) fn parse(source: &str) -> Result<Hir> {
+    let invalid = |cause: &str| Fault::invalid(format!("this is not an ECMA-262 regular expression{cause}"));
+    let cannot = |what: &str| {
+        Fault::unsupported(format!(
+            "{what} cannot be enforced while decoding; rewrite the pattern, or check it afterwards"
+        ))
+    };
+    let mut text = match jsonschema_regex::to_rust_regex(source) {
+        Ok(text) => text.into_owned(),
+        Err(()) if jsonschema_regex::is_valid_ecma_regex(source) => {
+            return Err(cannot("an empty class such as [] or [^], or an escaped surrogate,"));
+        }
+        Err(()) => return Err(invalid("")),
+    };
+    for number in 0..=MAX_LOOK_AHEADS {
+        let error = match ast::parse::Parser::new().parse(&text) {
+            Ok(ast) => {
+                let hir = hir::translate::Translator::new().translate(&text, &ast);
+                return hir.map_err(|error| invalid(&format!(": {}", error.kind())));
+            }
+            Err(error) => error,
+        };
+        let span = error.span().start.offset..error.span().end.offset;
+        let name = match (error.kind(), &text[span.clone()]) {
+            (ErrorKind::UnsupportedLookAround, "(?=") => AHEAD,
+            (ErrorKind::UnsupportedLookAround, "(?!") => NOT_AHEAD,
+            (ErrorKind::UnsupportedLookAround, _) => return Err(cannot("a look-behind")),
+            // The translation writes a back-reference as a conditional group, which reads as an unknown flag.
+            (ErrorKind::UnsupportedBackreference, _) | (ErrorKind::FlagUnrecognized, "(") => {
+                return Err(cannot("a back-reference"));
+            }
+            (kind, _) => return Err(invalid(&format!(": {kind}"))),
+        };
+        text.replace_range(span, &format!("(?P<{name}{number}>"));
+    }
+    Err(Fault::limit(format!("the pattern has more than {MAX_LOOK_AHEADS} look-aheads")))
+}
+
+/// For a look-ahead, whether its body must match.
+pub(super) fn look_ahead(group: &Capture) -> Option<bool> {
+    let name = group.name.as_deref()?;
+    [(AHEAD, true), (NOT_AHEAD, false)].into_iter().find(|(prefix, _)| name.starts_with(prefix)).map(|kind| kind.1)
+}
+
+/// The pattern that matches exactly `strings`.
+pub(super) fn listed(strings: &[&str]) -> Hir {
+    let choices = Hir::alternation(strings.iter().map(|text| Hir::literal(text.as_bytes())).collect());
+    Hir::concat(vec![Hir::look(Look::Start), choices, Hir::look(Look::End)])
+}

@@ -1,0 +1,108 @@
+//! The compiled schema.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use crate::rules::Rules;
+use crate::{Limits, Refusal, RefusalKind, lower, read};
+
+/// A JSON Schema that can be enforced while decoding, and that at least one document fits. Clones share their storage.
+///
+/// ```
+/// use turnstile_schema::{RefusalKind, Schema};
+///
+/// assert!(Schema::parse(r#"{"type": "integer", "maximum": 5}"#).is_ok());
+///
+/// let refusal = Schema::parse(r#"{"properties": {"code": {"pattern": "(a)\\1"}}}"#).unwrap_err();
+/// assert_eq!(refusal.kind(), RefusalKind::Unsupported);
+/// assert_eq!(refusal.pointer(), "/properties/code/pattern");
+/// ```
+#[derive(Clone)]
+pub struct Schema(Arc<Compiled>);
+
+struct Compiled {
+    json: Value,
+    rules: Rules,
+    limits: Limits,
+}
+
+impl Schema {
+    /// Compiles a schema's JSON text within the default [`Limits`].
+    pub fn parse(text: &str) -> Result<Self, Refusal> {
+        Self::parse_within(text, &Limits::default())
+    }
+
+    /// Compiles a schema within the default [`Limits`].
+    pub fn new(json: Value) -> Result<Self, Refusal> {
+        Self::new_within(json, &Limits::default())
+    }
+
+    /// Compiles a schema's JSON text.
+    pub fn parse_within(text: &str, limits: &Limits) -> Result<Self, Refusal> {
+        if text.len() > limits.schema_bytes {
+            return Err(too_large(limits));
+        }
+        let json = serde_json::from_str(text).map_err(|error| match error.to_string() {
+            message if message.starts_with("recursion limit") => too_deep(limits),
+            message => Refusal::whole(RefusalKind::Invalid, format!("the schema is not JSON: {message}")),
+        })?;
+        Self::new_within(json, limits)
+    }
+
+    /// Compiles a schema.
+    pub fn new_within(json: Value, limits: &Limits) -> Result<Self, Refusal> {
+        if least_size(&json, limits.nesting).ok_or_else(|| too_deep(limits))? > limits.schema_bytes {
+            return Err(too_large(limits));
+        }
+        let rules = read::read(&json, limits)
+            .and_then(|(terms, root)| lower::lower(terms, root, limits))
+            .map_err(|fault| fault.into_refusal(&json))?;
+        Ok(Self(Arc::new(Compiled { json, rules, limits: limits.clone() })))
+    }
+
+    /// The schema as it was given.
+    pub fn json(&self) -> &Value {
+        &self.0.json
+    }
+
+    /// The limits that it was compiled within.
+    pub fn limits(&self) -> &Limits {
+        &self.0.limits
+    }
+
+    /// The rules that a matcher follows.
+    #[doc(hidden)]
+    #[inline]
+    pub fn rules(&self) -> &Rules {
+        &self.0.rules
+    }
+}
+
+impl fmt::Debug for Schema {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Schema").field(self.json()).finish()
+    }
+}
+
+/// A lower bound on the length of a value's text, or `None` if it nests more than `levels` deep.
+fn least_size(value: &Value, levels: usize) -> Option<usize> {
+    let below = |child| least_size(child, levels.checked_sub(1)?);
+    match value {
+        Value::String(text) => Some(text.len() + 2),
+        Value::Array(items) => items.iter().map(|item| Some(below(item)? + 1)).sum(),
+        Value::Object(members) => members.iter().map(|(key, member)| Some(key.len() + below(member)? + 4)).sum(),
+        _ => Some(1),
+    }
+}
+
+fn too_large(limits: &Limits) -> Refusal {
+    Refusal::whole(RefusalKind::Limit, format!("the schema is larger than the limit of {} bytes", limits.schema_bytes))
+}
+
+fn too_deep(limits: &Limits) -> Refusal {
+    let levels = limits.nesting.min(Limits::default().nesting);
+    let message = format!("the schema nests more than {levels} levels deep; move inner parts to $defs and use $ref");
+    Refusal::whole(RefusalKind::Limit, message)
+}

@@ -1,0 +1,120 @@
+//! A quick outline of a term: its types and its listed values.
+//!
+//! It needs no expansion, so it can be asked of a shape's children. That is how a tag such as `"kind": {"const": "a"}`
+//! shows that two object shapes never meet.
+
+use std::rc::Rc;
+
+use super::{Algebra, common, sorted};
+use crate::decimal::Decimal;
+use crate::term::{Name, Term, TermId, types};
+
+/// A superset of the values that fit a term.
+#[derive(Clone)]
+pub(super) struct Summary {
+    pub types: u8,
+    /// Sorted, and `None` for all of them.
+    strings: Option<Rc<[Name]>>,
+    numbers: Option<Rc<[Decimal]>>,
+    /// Whether all of these values fit.
+    exact: bool,
+}
+
+impl Summary {
+    const UNKNOWN: Self = Self { types: types::ALL, strings: None, numbers: None, exact: false };
+    const ALL: Self = Self { types: types::ALL, strings: None, numbers: None, exact: true };
+
+    fn meet(&self, other: &Self) -> Self {
+        let (strings, numbers) = (common(&self.strings, &other.strings), common(&self.numbers, &other.numbers));
+        let mut types = self.types & other.types;
+        if strings.as_ref().is_some_and(|list| list.is_empty()) {
+            types &= !types::STRING;
+        }
+        if numbers.as_ref().is_some_and(|list| list.is_empty()) {
+            types &= !types::NUMBER;
+        }
+        Self { types, strings, numbers, exact: self.exact && other.exact }
+    }
+
+    fn join(branches: &[Self], exact: bool) -> Self {
+        fn either<'s, T: Ord + Copy + 's>(lists: impl Iterator<Item = &'s Option<Rc<[T]>>>) -> Option<Rc<[T]>> {
+            let lists: Vec<_> = lists.map(|list| list.as_deref()).collect::<Option<_>>()?;
+            Some(sorted(lists.concat()).into())
+        }
+        let having = |bit| branches.iter().filter(move |branch| branch.types & bit != 0);
+        Self {
+            types: branches.iter().fold(0, |types, branch| types | branch.types),
+            strings: either(having(types::STRING).map(|branch| &branch.strings)),
+            numbers: either(having(types::NUMBER).map(|branch| &branch.numbers)),
+            exact: exact && branches.iter().all(|branch| branch.exact),
+        }
+    }
+
+    /// Whether some value may fit both.
+    pub(super) fn overlaps(&self, other: &Self) -> bool {
+        fn share<T: Ord>(a: &Option<Rc<[T]>>, b: &Option<Rc<[T]>>) -> bool {
+            let (Some(a), Some(b)) = (a, b) else { return true };
+            let (short, long) = if a.len() <= b.len() { (a, b) } else { (b, a) };
+            short.iter().any(|member| long.binary_search(member).is_ok())
+        }
+        let both = self.types & other.types;
+        both & !(types::STRING | types::NUMBER) != 0
+            || (both & types::STRING != 0 && share(&self.strings, &other.strings))
+            || (both & types::NUMBER != 0 && share(&self.numbers, &other.numbers))
+    }
+
+    /// Whether every value that fits this surely fits `other`.
+    fn implies(&self, other: &Self) -> bool {
+        fn within<T: Ord>(a: &Option<Rc<[T]>>, b: &Option<Rc<[T]>>) -> bool {
+            b.as_ref()
+                .is_none_or(|b| a.as_ref().is_some_and(|a| a.iter().all(|member| b.binary_search(member).is_ok())))
+        }
+        other.exact
+            && self.types & !other.types == 0
+            && (self.types & types::STRING == 0 || within(&self.strings, &other.strings))
+            && (self.types & types::NUMBER == 0 || within(&self.numbers, &other.numbers))
+    }
+}
+
+impl Algebra<'_> {
+    pub(super) fn summary(&mut self, term: TermId) -> Summary {
+        self.summary_within(term, self.limits.nesting)
+    }
+
+    /// The summary of a value that has to fit all of `conditions`.
+    pub(super) fn summary_of_all(&mut self, conditions: &[TermId]) -> Summary {
+        conditions.iter().fold(Summary::ALL, |so_far, &condition| so_far.meet(&self.summary(condition)))
+    }
+
+    /// Whether a value that fits all of `conditions` surely fits `goal`.
+    pub(super) fn implies(&mut self, conditions: &[TermId], goal: TermId) -> bool {
+        conditions.contains(&goal) || self.summary_of_all(conditions).implies(&self.summary(goal))
+    }
+
+    fn summary_within(&mut self, term: TermId, levels: usize) -> Summary {
+        let term = self.terms.resolved(term);
+        if self.summaries.len() <= term.index() {
+            self.summaries.resize(term.index() + 1, None);
+        }
+        if let Some(known) = &self.summaries[term.index()] {
+            return known.clone();
+        }
+        let Some(levels) = levels.checked_sub(1) else { return Summary::UNKNOWN };
+        // What a cycle finds when it comes back to this term.
+        self.summaries[term.index()] = Some(Summary::UNKNOWN);
+        let atom = self.terms.get(term).clone();
+        let mut of = |term| self.summary_within(term, levels);
+        let summary = match atom {
+            Term::Types(types) => Summary { types, ..Summary::ALL },
+            Term::Strings(strings) => Summary { strings: Some(strings), ..Summary::ALL },
+            Term::Numbers(numbers) => Summary { numbers: Some(numbers), ..Summary::ALL },
+            Term::All(parts) => parts.iter().fold(Summary::ALL, |so_far, &part| so_far.meet(&of(part))),
+            Term::Any(branches) => Summary::join(&branches.iter().map(|&branch| of(branch)).collect::<Vec<_>>(), true),
+            Term::One(branches) => Summary::join(&branches.iter().map(|&branch| of(branch)).collect::<Vec<_>>(), false),
+            Term::Unevaluated { base, .. } => Summary { exact: false, ..of(base) },
+            _ => Summary::UNKNOWN,
+        };
+        self.summaries[term.index()] = Some(summary.clone());
+        summary
+    }
+}
