@@ -1,0 +1,111 @@
+//! Finishing a document within a number of tokens.
+//!
+//! An engine decodes as if there were no limit. If it gets to the limit, [`Matcher::close_within`] takes back the fewest
+//! tokens that leave room for an ending. A document that fits is therefore never touched.
+
+use rustc_hash::FxHashSet;
+use turnstile_schema::{Refusal, RefusalKind};
+use turnstile_vocab::TokenId;
+
+use crate::machine::{Kind, Phase};
+use crate::{Grammar, Matcher};
+
+/// The longest ending that is searched for, in bytes.
+const MAX_ENDING: usize = 1 << 20;
+
+impl Grammar {
+    /// Checks that some document fits in `max_tokens` tokens, not counting the end id.
+    ///
+    /// # Errors
+    ///
+    /// A refusal of kind [`RefusalKind::Budget`] that says how many tokens are needed.
+    pub fn check_budget(&self, max_tokens: usize) -> Result<(), Refusal> {
+        let needed = match self.matcher().completion(usize::MAX) {
+            Some(tokens) if tokens.len() <= max_tokens => return Ok(()),
+            Some(tokens) => format!("needs {} tokens", tokens.len()),
+            None => format!(
+                "is longer than {MAX_ENDING} bytes, and needs at least {} tokens",
+                MAX_ENDING / self.0.tables.longest_token
+            ),
+        };
+        Err(Refusal::whole(
+            RefusalKind::Budget,
+            format!("the shortest valid document {needed}, but the limit is {max_tokens}"),
+        ))
+    }
+}
+
+impl Matcher {
+    /// A short run of tokens that completes the document, if one of at most `max_tokens` is found.
+    ///
+    /// While there is one for the tokens that are left, [`Matcher::close_within`] will keep everything written so far.
+    pub fn completion(&mut self, max_tokens: usize) -> Option<Vec<TokenId>> {
+        let (grammar, cursor) = (self.grammar.clone(), self.cursor);
+        let max_bytes = max_tokens.saturating_mul(grammar.0.tables.longest_token).min(MAX_ENDING);
+        let text = self.machine().completion(cursor, max_bytes)?;
+        // Where not every byte has a token, a token that splits a character may not be one that the mask allows.
+        let together =
+            |a: &u8, b: &u8| !grammar.0.tables.has_gaps || (a.is_ascii() && b.is_ascii()) || (0x80..0xC0).contains(b);
+        let pieces: Vec<_> =
+            text.chunk_by(together).map(|piece| grammar.0.vocab.spell(piece)).collect::<Option<_>>()?;
+        Some(pieces.concat()).filter(|tokens| tokens.len() <= max_tokens)
+    }
+
+    /// Makes the document complete with at most `max_tokens` tokens in all, keeping as many of those taken as it can.
+    ///
+    /// Returns the JSON pointers of the values that were cut short or filled in. They are well-formed, but the model did
+    /// not choose them, so whoever reads the document has to be told.
+    ///
+    /// # Errors
+    ///
+    /// As [`Grammar::check_budget`]. The matcher is then unchanged.
+    pub fn close_within(&mut self, max_tokens: usize) -> Result<Vec<String>, Refusal> {
+        let mut closed = self.clone();
+        let (ending, cut) = loop {
+            let taken = closed.token_count();
+            if let Some(ending) = max_tokens.checked_sub(taken).and_then(|left| closed.completion(left)) {
+                break (ending, taken < self.token_count());
+            } else if closed.rollback(1).is_err() {
+                return self.grammar.check_budget(max_tokens).map(|()| Vec::new());
+            }
+        };
+        let text: Vec<u8> = ending.iter().flat_map(|&token| self.grammar.0.vocab.bytes(token)).copied().collect();
+        let mut steered = closed.steered_by(&text);
+        if cut && steered.is_empty() {
+            steered.push(closed.pointer());
+        }
+        for token in ending {
+            let stuck = |error| Refusal::whole(RefusalKind::Budget, format!("the document cannot be closed: {error}"));
+            closed.advance(token).map_err(stuck)?;
+        }
+        *self = closed;
+        Ok(steered)
+    }
+
+    /// The values that `ending` begins, or ends where something else could have come.
+    fn steered_by(&mut self, ending: &[u8]) -> Vec<String> {
+        let mut cursor = self.cursor;
+        let mut machine = self.machine();
+        let (marks, mut pointers) = (machine.store.marks(), Vec::new());
+        for &byte in ending {
+            if cursor.phase == Phase::InNumber && b",]}".contains(&byte) {
+                if b"0123456789.eE".iter().any(|&more| machine.allows(cursor, &[more])) {
+                    pointers.push(machine.store.pointer(&cursor));
+                }
+                cursor = machine.end_number(cursor).unwrap_or(cursor);
+            }
+            let chosen = machine.only_byte(cursor, true).is_none();
+            if chosen || (cursor.phase == Phase::Value && byte != b' ') {
+                pointers.push(machine.store.pointer(&cursor));
+            }
+            cursor = machine.step(cursor, byte).unwrap_or(cursor);
+        }
+        if cursor.phase == Phase::InNumber && machine.store.frame(&cursor).kind == Kind::Document {
+            pointers.push(String::new());
+        }
+        machine.store.truncate(marks);
+        let mut seen = FxHashSet::default();
+        pointers.retain(|pointer| seen.insert(pointer.clone()));
+        pointers
+    }
+}

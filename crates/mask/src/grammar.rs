@@ -1,0 +1,136 @@
+//! The grammar: a schema, a vocabulary and a style, ready to make matchers.
+
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+
+use turnstile_schema::rules::{Language, ObjectRule, RuleId, StringRule};
+use turnstile_schema::{Refusal, RefusalKind, Schema};
+use turnstile_vocab::Vocab;
+use turnstile_vocab::internal::ByteSet;
+
+use crate::machine::is_roomy;
+use crate::spellings::Spellings;
+use crate::tables::Tables;
+use crate::{Matcher, Style};
+
+/// Builds the tables that all grammars of a vocabulary share. The first [`Grammar::new`] does this otherwise.
+pub fn prepare(vocab: &Vocab) {
+    Tables::of(vocab);
+}
+
+/// A schema prepared for one vocabulary and style. Clones share their storage, also between threads.
+#[derive(Clone)]
+pub struct Grammar(pub(crate) Arc<Prepared>);
+
+pub(crate) struct Prepared {
+    pub schema: Schema,
+    pub vocab: Vocab,
+    pub style: Style,
+    pub tables: Arc<Tables>,
+    /// By string rule and by object rule. A document reaches few of a large schema's rules, so each is sorted on first use.
+    listed: Vec<OnceLock<Box<Spellings>>>,
+    names: Vec<OnceLock<Box<Names>>>,
+}
+
+/// The named keys of an object rule.
+pub(crate) struct Names {
+    pub spellings: Spellings,
+    /// The position in `spellings` of each property.
+    pub positions: Vec<u32>,
+    /// The properties in the order of their names. Like the next two, it is only needed beside other keys.
+    by_name: Vec<u32>,
+    pub last_bytes: ByteSet,
+    /// Whether one of the names would be a key of some class that few other keys extend.
+    pub tight: bool,
+}
+
+impl Names {
+    fn new(rule: &ObjectRule, grammar: &Prepared) -> Self {
+        let names = || rule.properties.iter().map(|property| &*property.name);
+        let spellings = Spellings::new(names(), &grammar.tables);
+        let mut positions = vec![0; rule.properties.len()];
+        spellings.all().for_each(|position| positions[spellings.index(position) as usize] = position);
+        let mut by_name: Vec<u32> =
+            spellings.all().filter(|_| !rule.classes.is_empty()).map(|position| spellings.index(position)).collect();
+        by_name.sort_by_key(|&index| &rule.properties[index as usize].name);
+        let tight = rule.classes.iter().filter_map(|class| grammar.language(class.keys)).any(|keys| {
+            let ends = names().map(|name| (keys.dfa.run(keys.dfa.start(), name), name.chars().count() as u64));
+            !keys.is_free()
+                && ends
+                    .into_iter()
+                    .any(|(state, length)| keys.is_match(state, length) && !is_roomy(keys, state, length))
+        });
+        Self {
+            spellings,
+            positions,
+            by_name,
+            last_bytes: names().filter_map(|name| name.bytes().last()).collect(),
+            tight,
+        }
+    }
+
+    /// Whether a key that the rule has classes for is one of its named keys instead.
+    pub(crate) fn contains(&self, rule: &ObjectRule, key: &[u8]) -> bool {
+        self.by_name.binary_search_by_key(&key, |&index| rule.properties[index as usize].name.as_bytes()).is_ok()
+    }
+}
+
+impl Grammar {
+    /// Prepares `schema` for a vocabulary and a style.
+    ///
+    /// # Errors
+    ///
+    /// If the vocabulary has no token of its own for one of the bytes that JSON is made of.
+    pub fn new(schema: &Schema, vocab: &Vocab, style: Style) -> Result<Self, Refusal> {
+        let tables = Tables::of(vocab);
+        if let Some(byte) = tables.missing_json_byte() {
+            let message =
+                format!("the vocabulary has no token for {:?} alone, so it cannot write JSON", char::from(byte));
+            return Err(Refusal::whole(RefusalKind::Unsupported, message));
+        }
+        let rules = schema.rules();
+        let listed = rules.strings.iter().map(|_| OnceLock::new()).collect();
+        let names = rules.objects.iter().map(|_| OnceLock::new()).collect();
+        Ok(Self(Arc::new(Prepared { schema: schema.clone(), vocab: vocab.clone(), style, tables, listed, names })))
+    }
+
+    /// A matcher at the start of a document.
+    pub fn matcher(&self) -> Matcher {
+        Matcher::new(self.clone())
+    }
+}
+
+impl Prepared {
+    #[inline]
+    pub(crate) fn language(&self, rule: RuleId) -> Option<&Language> {
+        match &self.schema.rules().strings[rule as usize] {
+            StringRule::Open(language) => Some(language),
+            StringRule::Listed(_) => None,
+        }
+    }
+
+    /// The listed strings of a string rule.
+    #[inline]
+    pub(crate) fn listed(&self, rule: RuleId) -> &Spellings {
+        self.listed[rule as usize].get_or_init(|| {
+            let values = if let StringRule::Listed(values) = &self.schema.rules().strings[rule as usize] {
+                &values[..]
+            } else {
+                &[]
+            };
+            Box::new(Spellings::new(values.iter().map(|value| &**value), &self.tables))
+        })
+    }
+
+    #[inline]
+    pub(crate) fn names(&self, rule: RuleId) -> &Names {
+        self.names[rule as usize]
+            .get_or_init(|| Box::new(Names::new(&self.schema.rules().objects[rule as usize], self)))
+    }
+}
+
+impl fmt::Debug for Grammar {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Grammar").field("vocab", &self.0.vocab).field("style", &self.0.style).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,49 @@
+//! Token masks that hold any inference engine to a JSON Schema. This crate knows nothing of tensors.
+//!
+//! A [`Grammar`] is a [`Schema`] prepared for one [`Vocab`] and [`Style`]; it is immutable and shared. A [`Matcher`]
+//! follows one sequence. Before each token it fills a mask: `u32` words in which bit `i % 32` of word `i / 32` is set
+//! when token `i` is allowed. After any allowed token, a valid document can still be completed.
+//!
+//! ```
+//! use turnstile_mask::{Grammar, LeadingSpace, Schema, Style, Vocab, apply_mask};
+//!
+//! // A vocabulary of single bytes, and an end id.
+//! let tokens = (0..=255).map(|byte| vec![byte]).chain([vec![]]).collect();
+//! let vocab = Vocab::new(tokens, &[256], LeadingSpace::Kept)?;
+//! let schema = Schema::parse(r#"{"enum": ["yes", "no"]}"#)?;
+//! let mut matcher = Grammar::new(&schema, &vocab, Style::default())?.matcher();
+//!
+//! let mut mask = vec![0; vocab.mask_words()];
+//! while !matcher.is_complete() {
+//!     // A model that prefers high ids.
+//!     let mut logits: Vec<f32> = (0..vocab.width()).map(|id| id as f32).collect();
+//!     matcher.fill_mask(&mut mask)?;
+//!     apply_mask(&mask, &mut logits)?;
+//!     let best = logits.iter().rposition(|logit| logit.is_finite()).ok_or("nothing is allowed")?;
+//!     matcher.advance(best as u32)?;
+//! }
+//! assert_eq!(matcher.text(), br#""yes""#);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod apply;
+mod budget;
+mod character;
+mod error;
+mod fill;
+mod grammar;
+mod machine;
+mod matcher;
+mod sample;
+mod search;
+mod spellings;
+mod style;
+mod tables;
+
+pub use apply::apply_mask;
+pub use error::MatchError;
+pub use grammar::{Grammar, prepare};
+pub use matcher::Matcher;
+pub use style::{KeyOrder, Style, UndeclaredKeys, Whitespace};
+pub use turnstile_schema::{Limits, Refusal, RefusalKind, Schema};
+pub use turnstile_vocab::{LeadingSpace, TokenId, Vocab, VocabError};

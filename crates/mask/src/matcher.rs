@@ -1,0 +1,136 @@
+//! The matcher: one sequence's place in a grammar.
+
+use std::fmt;
+
+use turnstile_vocab::internal::allow;
+use turnstile_vocab::{LeadingSpace, TokenId};
+
+use crate::fill::Tails;
+use crate::machine::{Cursor, Machine, Marks, Store};
+use crate::{Grammar, MatchError};
+
+/// Offsets are 32 bits wide, and a byte of text can leave several entries in the store.
+const MAX_DOCUMENT_BYTES: usize = 256 << 20;
+
+/// Follows one document, token by token.
+///
+/// A clone goes its own way from the same place, and costs a copy of the document's record so far. Rolling back costs
+/// no more than what it removes.
+#[derive(Clone)]
+pub struct Matcher {
+    pub(crate) grammar: Grammar,
+    store: Store,
+    pub(crate) cursor: Cursor,
+    /// The state before each token.
+    trail: Vec<(Cursor, Marks)>,
+    /// How many of the last tokens are end ids.
+    ends: usize,
+    tails: Tails,
+}
+
+impl Matcher {
+    pub(crate) fn new(grammar: Grammar) -> Self {
+        Self {
+            grammar,
+            store: Store::new(),
+            cursor: Cursor::START,
+            trail: Vec::new(),
+            ends: 0,
+            tails: Tails::default(),
+        }
+    }
+
+    pub(crate) fn machine(&mut self) -> Machine<'_> {
+        Machine::new(&self.grammar.0, &mut self.store)
+    }
+
+    /// Overwrites `mask` with the tokens that may come next. There is always at least one.
+    ///
+    /// The end ids are allowed exactly when the document is complete, and after one of them nothing else is. Control
+    /// tokens and padding ids never are.
+    pub fn fill_mask(&mut self, mask: &mut [u32]) -> Result<(), MatchError> {
+        let vocab = &self.grammar.0.vocab;
+        if mask.len() != vocab.mask_words() {
+            return Err(MatchError::MaskLength { expected: vocab.mask_words(), found: mask.len() });
+        }
+        if self.ends > 0 {
+            mask.fill(0);
+        } else {
+            Machine::new(&self.grammar.0, &mut self.store).fill(self.cursor, &mut self.tails, mask);
+        }
+        if self.is_complete() {
+            vocab.end_ids().iter().for_each(|&id| allow(mask, id));
+        }
+        Ok(())
+    }
+
+    /// Takes a token, which has to be one that the mask allows. No mask needs to have been filled.
+    pub fn advance(&mut self, token: TokenId) -> Result<(), MatchError> {
+        if self.store.text.len() > MAX_DOCUMENT_BYTES {
+            return Err(MatchError::TooLong { limit: MAX_DOCUMENT_BYTES });
+        }
+        let (cursor, marks) = (self.cursor, self.store.marks());
+        let bytes = self.grammar.0.vocab.bytes(token);
+        if bytes.is_empty() && self.grammar.0.vocab.end_ids().contains(&token) && self.is_complete() {
+            self.ends += 1;
+        } else if !bytes.is_empty()
+            && self.ends == 0
+            && let Some(next) = Machine::new(&self.grammar.0, &mut self.store).take(cursor, bytes)
+        {
+            self.cursor = next;
+        } else {
+            self.store.truncate(marks);
+            return Err(MatchError::NotAllowed { token, offset: self.text().len() });
+        }
+        self.trail.push((cursor, marks));
+        Ok(())
+    }
+
+    /// Whether the text so far is a whole, valid document. A number at the top level may be complete and still go on.
+    pub fn is_complete(&self) -> bool {
+        self.store.is_complete(&self.grammar.0, &self.cursor)
+    }
+
+    /// The bytes that every continuation starts with. They may end inside a character.
+    pub fn forced_bytes(&mut self) -> Vec<u8> {
+        let (cursor, ended) = (self.cursor, self.ends > 0);
+        if ended { Vec::new() } else { self.machine().forced_bytes(cursor) }
+    }
+
+    /// Takes back the last `tokens` tokens.
+    pub fn rollback(&mut self, tokens: usize) -> Result<(), MatchError> {
+        let taken = self.trail.len();
+        let kept = taken.checked_sub(tokens).ok_or(MatchError::RollbackTooFar { requested: tokens, taken })?;
+        if let Some(&(cursor, marks)) = self.trail.get(kept) {
+            self.cursor = cursor;
+            self.store.truncate(marks);
+            self.trail.truncate(kept);
+            self.ends = self.ends.saturating_sub(tokens);
+            self.tails.forget();
+        }
+        Ok(())
+    }
+
+    /// The number of tokens taken, end ids included.
+    pub fn token_count(&self) -> usize {
+        self.trail.len()
+    }
+
+    /// The document so far, without a leading space that is the tokenizer's own.
+    pub fn text(&self) -> &[u8] {
+        match (self.grammar.0.vocab.leading_space(), &self.store.text[..]) {
+            (LeadingSpace::Stripped, [b' ', text @ ..]) | (_, text) => text,
+        }
+    }
+
+    /// The JSON pointer of the value being written. Between values, and in a key, it is that of the array or object.
+    pub fn pointer(&self) -> String {
+        self.store.pointer(&self.cursor)
+    }
+}
+
+impl fmt::Debug for Matcher {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Matcher").field("text", &String::from_utf8_lossy(self.text())).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,74 @@
+//! Random documents, from walking the real masks with no model.
+
+use rand::rngs::StdRng;
+use rand::seq::IndexedRandom;
+use rand::{Rng, SeedableRng};
+use turnstile_schema::{Refusal, RefusalKind};
+use turnstile_vocab::TokenId;
+use turnstile_vocab::internal::{is_allowed, tokens_in};
+
+use crate::{Grammar, MatchError};
+
+/// Above this many allowed tokens, the walk is inside a string.
+const MANY: usize = 2048;
+
+/// How often a step inside a string tries to end it, or to write an escape.
+const CLOSE_CHANCE: f64 = 0.25;
+const ESCAPE_CHANCE: f64 = 0.05;
+
+impl Grammar {
+    /// A random valid document of at most `max_tokens` tokens. The same seed gives the same document.
+    ///
+    /// # Errors
+    ///
+    /// As [`Grammar::check_budget`].
+    pub fn sample(&self, max_tokens: usize, seed: u64) -> Result<String, Refusal> {
+        self.check_budget(max_tokens)?;
+        let (mut matcher, mut rng) = (self.matcher(), StdRng::seed_from_u64(seed));
+        let mut mask = vec![0; self.0.vocab.mask_words()];
+        let broken = |what: String| {
+            Refusal::whole(RefusalKind::Unsupported, format!("a random walk failed, which is a bug: {what}"))
+        };
+        let failed = |error: MatchError| broken(error.to_string());
+        while matcher.token_count() < max_tokens {
+            matcher.fill_mask(&mut mask).map_err(failed)?;
+            let token = self.pick(&mask, &mut rng).ok_or_else(|| broken(format!("nothing can follow {matcher:?}")))?;
+            if self.0.vocab.end_ids().contains(&token) {
+                break;
+            }
+            matcher.advance(token).map_err(failed)?;
+        }
+        matcher.close_within(max_tokens)?;
+        String::from_utf8(matcher.text().to_vec()).map_err(|error| broken(error.to_string()))
+    }
+
+    /// Among few tokens, each first byte is as likely as another, so that `null` comes up as often as a string does.
+    fn pick(&self, mask: &[u32], rng: &mut StdRng) -> Option<TokenId> {
+        let (vocab, tables) = (&self.0.vocab, &self.0.tables);
+        let mut allowed: Vec<TokenId> = tokens_in(mask).take(MANY).collect();
+        if allowed.len() == MANY {
+            let chance: f64 = rng.random();
+            allowed.clear();
+            if chance < CLOSE_CHANCE {
+                allowed.extend(tables.closers.tokens.iter().map(|closer| closer.token));
+            } else if chance < CLOSE_CHANCE + ESCAPE_CHANCE {
+                allowed.extend(&tables.strings.escaping);
+            }
+            allowed.retain(|&token| is_allowed(mask, token));
+            let anywhere = |rng: &mut StdRng| {
+                std::iter::repeat_with(|| rng.random_range(0..vocab.width() as TokenId))
+                    .find(|&token| is_allowed(mask, token))
+            };
+            return allowed.choose(rng).copied().or_else(|| anywhere(rng));
+        }
+        // A space before a value is no choice of its own, and all digits are one.
+        let kind = |token: &TokenId| {
+            vocab.bytes(*token).trim_ascii_start().first().map(|&byte| if byte.is_ascii_digit() { b'0' } else { byte })
+        };
+        allowed.sort_by_key(kind);
+        let alike = *allowed.chunk_by(|a, b| kind(a) == kind(b)).collect::<Vec<_>>().choose(rng)?;
+        // Most tokens that start alike run on into a string, so the shortest gets a chance of its own.
+        if rng.random() { alike.iter().min_by_key(|&&token| vocab.bytes(token).len()) } else { alike.choose(rng) }
+            .copied()
+    }
+}

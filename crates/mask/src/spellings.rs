@@ -1,0 +1,79 @@
+//! Listed strings and declared keys, each in its one spelling, sorted so that a shared prefix is a range.
+
+use std::ops::Range;
+
+use turnstile_vocab::internal::ByteSet;
+
+use crate::tables::Tables;
+
+/// Positions in sorted order.
+pub(crate) type Among = Range<u32>;
+
+#[derive(Debug)]
+pub(crate) struct Spellings {
+    /// Each spelling runs from after its opening quote through its closing one, so none is a prefix of another.
+    bytes: Vec<u8>,
+    sorted: Vec<Entry>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Entry {
+    start: u32,
+    end: u32,
+    /// The position in the list that was given.
+    index: u32,
+}
+
+impl Spellings {
+    pub(crate) fn new<'t>(texts: impl Iterator<Item = &'t str>, tables: &Tables) -> Self {
+        let mut bytes = Vec::new();
+        let entries = texts.zip(0..).map(|(text, index)| {
+            let start = bytes.len() as u32;
+            tables.spell_text(text, &mut bytes);
+            bytes.push(b'"');
+            Entry { start, end: bytes.len() as u32, index }
+        });
+        let mut sorted: Vec<_> = entries.collect();
+        sorted.sort_unstable_by_key(|entry| &bytes[entry.start as usize..entry.end as usize]);
+        Self { bytes, sorted }
+    }
+
+    pub(crate) fn all(&self) -> Among {
+        0..self.sorted.len() as u32
+    }
+
+    #[inline]
+    pub(crate) fn spelling(&self, position: u32) -> &[u8] {
+        let entry = self.sorted[position as usize];
+        &self.bytes[entry.start as usize..entry.end as usize]
+    }
+
+    #[inline]
+    pub(crate) fn index(&self, position: u32) -> u32 {
+        self.sorted[position as usize].index
+    }
+
+    /// Of spellings that share their first `depth` bytes, those that go on with `byte`.
+    #[inline]
+    pub(crate) fn narrowed(&self, among: Among, depth: usize, byte: u8) -> Among {
+        let entries = &self.sorted[among.start as usize..among.end as usize];
+        let next = |entry: &Entry| self.bytes[entry.start as usize + depth];
+        if let [only] = entries {
+            return if next(only) == byte { among } else { 0..0 };
+        }
+        let before = entries.partition_point(|entry| next(entry) < byte);
+        let matching = entries[before..].partition_point(|entry| next(entry) == byte);
+        among.start + before as u32..among.start + (before + matching) as u32
+    }
+
+    /// Adds the bytes with which spellings that share their first `depth` bytes go on.
+    #[inline]
+    pub(crate) fn add_next_bytes(&self, mut among: Among, depth: usize, bytes: &mut ByteSet) {
+        while !among.is_empty() {
+            let byte = self.spelling(among.start)[depth];
+            bytes.insert(byte);
+            among.start =
+                if among.len() > 16 { self.narrowed(among.clone(), depth, byte).end } else { among.start + 1 };
+        }
+    }
+}

@@ -1,0 +1,49 @@
+//! Token sets shared by all grammars of a vocabulary. Losing an entry only costs time.
+
+use std::hash::Hash;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use rustc_hash::FxHashMap;
+use turnstile_schema::rules::State;
+use turnstile_vocab::internal::ByteSet;
+
+use super::Inner;
+use super::string_sets::Bits;
+use crate::character::Partial;
+
+#[derive(Default)]
+pub(super) struct Entries {
+    /// By automaton, state and unfinished character.
+    pub inner: FxHashMap<(u64, State, Partial), Arc<Inner>>,
+    /// By the arguments of `StringSets::made_of`.
+    pub made_of: FxHashMap<(ByteSet, ByteSet), Bits>,
+    bytes: usize,
+}
+
+#[derive(Default)]
+pub(super) struct Cache(Mutex<Entries>);
+
+impl Cache {
+    /// The entry for `key` in one of the maps. `build` also gives its size, and runs without the lock.
+    #[inline]
+    pub(super) fn get<K: Eq + Hash, V: Clone>(
+        &self,
+        map: fn(&mut Entries) -> &mut FxHashMap<K, V>,
+        key: K,
+        max_bytes: usize,
+        build: impl FnOnce() -> (V, usize),
+    ) -> V {
+        let lock = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(value) = map(&mut lock()).get(&key) {
+            return value.clone();
+        }
+        let (value, size) = build();
+        let (mut entries, size) = (lock(), size + size_of::<(K, V)>());
+        if entries.bytes + size > max_bytes {
+            *entries = Entries::default();
+        }
+        entries.bytes += size;
+        map(&mut entries).insert(key, value.clone());
+        value
+    }
+}

@@ -1,0 +1,114 @@
+//! What is worked out once per vocabulary, so that a mask never has to look at every token.
+
+mod cache;
+mod closers;
+mod inner;
+mod outline;
+mod stretch;
+mod string_sets;
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashSet;
+use turnstile_vocab::internal::{ByteSet, Trie};
+use turnstile_vocab::{TokenId, Vocab};
+
+use self::cache::Cache;
+use self::closers::Closers;
+pub(crate) use self::inner::Inner;
+pub(crate) use self::outline::{ONLY_DIGITS, STAYS_INSIDE};
+use self::string_sets::StringSets;
+use crate::character::{self, Spelled};
+use crate::machine::WHITESPACE;
+
+/// With a token for each of these, escapes can spell any document.
+const JSON_BYTES: &[u8] = br#"{}[]":, \.-0123456789abcdeflnrstu"#;
+
+pub(crate) struct Tables {
+    /// The outlines of the tokens that can start outside quotes.
+    pub outside: Trie,
+    /// The tokens that start with white space, with the length of that run. The longest come first.
+    pub indents: Vec<(u8, TokenId)>,
+    pub closers: Closers,
+    pub strings: StringSets,
+    cache: Cache,
+    /// The bytes that are a token on their own.
+    pub single_bytes: ByteSet,
+    /// The characters that are a token on their own although one of their bytes is not.
+    whole_characters: FxHashSet<char>,
+    /// Whether some continuation byte is not, so that a character might be begun and not finished.
+    pub has_gaps: bool,
+    /// With gaps, the tokens that may end inside a character.
+    pub splitting: Vec<TokenId>,
+    /// In bytes.
+    pub longest_token: usize,
+}
+
+/// Every token that has bytes.
+fn tokens(vocab: &Vocab) -> impl Iterator<Item = (TokenId, &[u8])> {
+    (0..vocab.width() as TokenId).map(|token| (token, vocab.bytes(token))).filter(|(_, bytes)| !bytes.is_empty())
+}
+
+impl Tables {
+    pub(crate) fn of(vocab: &Vocab) -> Arc<Self> {
+        vocab.derived(|| Self::new(vocab))
+    }
+
+    fn new(vocab: &Vocab) -> Self {
+        let outlines: Vec<_> =
+            tokens(vocab).filter_map(|(token, bytes)| Some((outline::outline(bytes)?, token))).collect();
+        let indent = |token| vocab.bytes(token).iter().take_while(|&&byte| WHITESPACE.contains(byte)).count() as u8;
+        let mut indents: Vec<_> =
+            outlines.iter().map(|&(_, token)| (indent(token), token)).filter(|entry| entry.0 > 0).collect();
+        indents.sort_unstable_by(|a, b| b.cmp(a));
+
+        let single_bytes: ByteSet =
+            tokens(vocab).filter(|(_, bytes)| bytes.len() == 1).map(|(_, bytes)| bytes[0]).collect();
+        let has_gaps = (0x80..0xC0).any(|byte| !single_bytes.contains(byte));
+        let with_gap = tokens(vocab)
+            .filter(|(_, bytes)| bytes.len() <= 4 && bytes.iter().any(|&byte| !single_bytes.contains(byte)));
+        Self {
+            outside: Trie::new(outlines),
+            indents,
+            closers: Closers::new(vocab),
+            strings: StringSets::new(vocab),
+            cache: Cache::default(),
+            single_bytes,
+            whole_characters: with_gap.filter_map(|(_, bytes)| str::from_utf8(bytes).ok()?.parse().ok()).collect(),
+            has_gaps,
+            splitting: tokens(vocab)
+                .filter(|(_, bytes)| has_gaps && str::from_utf8(bytes).is_err())
+                .map(|entry| entry.0)
+                .collect(),
+            longest_token: vocab.trie().height(Trie::ROOT).max(1) as usize,
+        }
+    }
+
+    pub(crate) fn missing_json_byte(&self) -> Option<u8> {
+        (const { ByteSet::of(JSON_BYTES) } & !self.single_bytes).iter().next()
+    }
+
+    /// A character as itself, unless JSON or this vocabulary needs an escape for it.
+    pub(crate) fn spell(&self, character: char) -> Spelled {
+        let raw = character::raw(character);
+        if raw.iter().all(|&byte| self.is_plain(byte))
+            || (!character.is_ascii() && self.whole_characters.contains(&character))
+        {
+            raw
+        } else {
+            character::escaped(character)
+        }
+    }
+
+    pub(crate) fn spell_text(&self, text: &str, into: &mut Vec<u8>) {
+        if text.bytes().all(|byte| self.is_plain(byte)) {
+            into.extend_from_slice(text.as_bytes());
+        } else {
+            into.extend(text.chars().flat_map(|character| self.spell(character)));
+        }
+    }
+
+    fn is_plain(&self, byte: u8) -> bool {
+        byte >= b' ' && byte != b'"' && byte != b'\\' && self.single_bytes.contains(byte)
+    }
+}

@@ -1,0 +1,114 @@
+//! Sets of the tokens that stay inside a string: by length, by first byte, and by the bytes that they hold later.
+
+use std::sync::Arc;
+
+use turnstile_vocab::internal::{ByteSet, TokenSet, Trie, allow};
+use turnstile_vocab::{TokenId, Vocab};
+
+use super::outline::{Inside, scan_inside};
+
+/// A whole mask that several holders share.
+pub(crate) type Bits = Arc<[u32]>;
+
+pub(crate) struct StringSets {
+    /// The tokens that stay inside a string when they start between characters.
+    pub free: Bits,
+    /// Those of them that hold a backslash. The rest are *plain*.
+    pub escaping: Vec<TokenId>,
+    /// How many characters each of them holds, counting an unfinished one.
+    pub characters: Vec<u16>,
+    /// `at_most[n]`: those of at most `n` characters. The last is all of them.
+    at_most: Vec<Bits>,
+    /// `longer[n]`: how many hold more than `n` characters.
+    pub(super) longer: Vec<usize>,
+    /// The plain tokens by their first byte.
+    starting: Vec<TokenSet>,
+    /// The plain tokens in which a later character starts with one of these bytes. Common groups come first, so that
+    /// they need not be put together from their members.
+    holding: Vec<(ByteSet, TokenSet)>,
+    /// How many plain tokens hold each byte after their first.
+    pub(super) weights: Vec<usize>,
+    /// For each node of the vocabulary's trie, the bytes anywhere below it.
+    pub(super) below: Vec<ByteSet>,
+}
+
+impl StringSets {
+    pub(super) fn new(vocab: &Vocab) -> Self {
+        let words = vocab.mask_words();
+        let (mut escaping, mut characters, mut by_length) = (Vec::new(), vec![0; vocab.width()], vec![Vec::new()]);
+        let (mut starting, mut holding) = (vec![Vec::new(); 256], vec![Vec::new(); 256]);
+        for (token, bytes) in super::tokens(vocab) {
+            let Some(Inside::Stays(length)) = scan_inside(bytes) else { continue };
+            characters[token as usize] = length as u16;
+            by_length.resize(by_length.len().max(length + 1), Vec::new());
+            by_length[length].push(token);
+            if bytes.contains(&b'\\') {
+                escaping.push(token);
+                continue;
+            }
+            starting[usize::from(bytes[0])].push(token);
+            let later = ByteSet::of(&bytes[1..]).iter().filter(|byte| !(0x80..0xC0).contains(byte));
+            later.for_each(|byte| holding[usize::from(byte)].push(token));
+        }
+
+        let (mut at_most, mut so_far): (Vec<Bits>, _) = (Vec::new(), vec![0; words]);
+        for tokens in &by_length {
+            tokens.iter().for_each(|&token| allow(&mut so_far, token));
+            at_most.push(at_most.last().filter(|_| tokens.is_empty()).cloned().unwrap_or_else(|| so_far[..].into()));
+        }
+        let longer = (1..=by_length.len()).map(|length| by_length[length..].iter().map(Vec::len).sum()).collect();
+
+        let set = |tokens| TokenSet::from_tokens(tokens, words);
+        let groups = [0xC2..=0xF4, b'a'..=b'z', b'g'..=b'z', b'A'..=b'Z', b'G'..=b'Z']
+            .into_iter()
+            .chain((0..=255).map(|byte| byte..=byte));
+        let group = |bytes: std::ops::RangeInclusive<u8>| {
+            (bytes.clone().collect(), set(bytes.flat_map(|byte| &holding[usize::from(byte)]).copied().collect()))
+        };
+        Self {
+            free: so_far.into(),
+            escaping,
+            characters,
+            at_most,
+            longer,
+            starting: starting.into_iter().map(set).collect(),
+            weights: holding.iter().map(Vec::len).collect(),
+            holding: groups.map(group).collect(),
+            below: bytes_below(vocab.trie()),
+        }
+    }
+
+    /// The most characters in a token.
+    pub(crate) fn longest(&self) -> u64 {
+        self.at_most.len() as u64 - 1
+    }
+
+    #[inline]
+    pub(crate) fn at_most(&self, characters: u64) -> &[u32] {
+        &self.at_most[characters.min(self.longest()) as usize]
+    }
+
+    /// The plain tokens that start with one of `first`, and whose later characters all start with one of `later`.
+    pub(super) fn made_of(&self, first: ByteSet, later: ByteSet) -> Bits {
+        let mut bits = vec![0; self.free.len()];
+        first.iter().for_each(|byte| self.starting[usize::from(byte)].add_to(&mut bits));
+        let mut unwanted = !later;
+        for (bytes, tokens) in &self.holding {
+            if *bytes & unwanted == *bytes {
+                tokens.remove_from(&mut bits);
+                unwanted = unwanted & !*bytes;
+            }
+        }
+        bits.into()
+    }
+}
+
+fn bytes_below(trie: &Trie) -> Vec<ByteSet> {
+    let mut below = vec![ByteSet::EMPTY; trie.node_count()];
+    for node in (0..below.len()).rev() {
+        for child in trie.child_range(node as u32) {
+            below[node] = below[node] | below[child as usize] | ByteSet::of(&[trie.label(child)]);
+        }
+    }
+    below
+}
