@@ -1,0 +1,75 @@
+//! Every way in which a caller can fail to get a valid document.
+
+use crate::{Generation, MatchError, ModelError, Refusal, SchemaError};
+
+/// Why there is no valid document.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The schema cannot be enforced while decoding.
+    #[error(transparent)]
+    Refused(#[from] Refusal),
+    /// The door check cannot use the schema.
+    #[error(transparent)]
+    InvalidSchema(#[from] SchemaError),
+    /// The model or its tokenizer cannot be loaded or run.
+    #[error(transparent)]
+    Model(#[from] ModelError),
+    /// A setting of the request is out of range.
+    #[error("{name} must be {expected}, but it is {value}")]
+    Parameter {
+        /// The setting.
+        name: &'static str,
+        /// The values that it takes.
+        expected: &'static str,
+        /// The value that it was given.
+        value: String,
+    },
+    /// The prompt leaves no room for an answer.
+    #[error(
+        "the prompt takes {tokens} tokens with its template and any schema shown in it, which leaves no room in the \
+         model's context of {context}; shorten it"
+    )]
+    PromptTooLong {
+        /// The length of the whole prompt.
+        tokens: usize,
+        /// The most tokens that the model can hold.
+        context: usize,
+    },
+    /// The token limit cut the document short. The record holds the text as far as it got.
+    #[error("the limit of {} tokens was reached before the document was complete", .0.usage.completion_tokens)]
+    TokenLimit(Box<Generation>),
+    /// The door check rejected a finished document. The record holds the text and its violations.
+    #[error(
+        "the door check rejected the generated document: {}",
+        .0.errors.iter().map(ToString::to_string).collect::<Vec<_>>().join(" ")
+    )]
+    Rejected(Box<Generation>),
+    /// The model's output holds no usable probabilities.
+    #[error("the model produced logits that are NaN or infinite; its weights may be damaged")]
+    BadLogits,
+    /// The matcher could not go on.
+    #[error(transparent)]
+    Matcher(#[from] MatchError),
+    /// No token of the model can continue the document.
+    #[error("no token of this model can continue the document at {pointer:?}")]
+    DeadEnd {
+        /// The JSON pointer of the value being written.
+        pointer: String,
+    },
+    /// The streaming callback asked to stop.
+    #[error("the generation was cancelled")]
+    Cancelled,
+}
+
+impl Error {
+    /// Fails with [`Error::Parameter`] unless `is_allowed`.
+    pub(crate) fn require(
+        is_allowed: bool,
+        name: &'static str,
+        expected: &'static str,
+        value: impl ToString,
+    ) -> Result<(), Self> {
+        if is_allowed { Ok(()) } else { Err(Self::Parameter { name, expected, value: value.to_string() }) }
+    }
+}

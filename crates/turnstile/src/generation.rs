@@ -1,0 +1,94 @@
+//! The record of one generation.
+
+use std::time::Duration;
+
+use serde::{Serialize, Serializer};
+use serde_json::Value;
+
+use crate::Violation;
+
+/// A generated document and how it came about. It serializes as the record that `turnstile generate --json` prints.
+///
+/// One that is returned as `Ok` is always valid. An invalid one comes only inside an [`Error`](crate::Error).
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Generation {
+    /// The document as the model wrote it.
+    pub text: String,
+    /// The parsed document, or null if it is not valid.
+    pub value: Value,
+    /// The door check's verdict on `text`.
+    pub valid: bool,
+    /// What the door check found wrong.
+    pub errors: Vec<Violation>,
+    /// Why decoding ended.
+    pub finish: Finish,
+    /// JSON pointers of the values that the engine chose, and the model did not.
+    pub steered: Vec<String>,
+    /// How many documents were generated to get this one.
+    pub attempts: usize,
+    /// The seed that repeats this generation. Greedy decoding has none.
+    pub seed: Option<u64>,
+    /// Settings that could not be followed as given, a sentence each.
+    pub warnings: Vec<String>,
+    /// The work done, in tokens and passes.
+    pub usage: Usage,
+    /// The work done, in time.
+    #[serde(rename = "timing_ms")]
+    pub timing: Timing,
+}
+
+/// Why decoding ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Finish {
+    /// The document was complete, and the model or the schema ended it.
+    Stop,
+    /// The token limit ended it. The text may be valid even so, as a number that was cut short is.
+    Length,
+}
+
+/// Counts of tokens and forward passes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Usage {
+    /// Tokens in the prompt, with its template and any schema shown in it.
+    pub prompt_tokens: usize,
+    /// Tokens in the document. The end-of-sequence token is not counted.
+    pub completion_tokens: usize,
+    /// Those of the document's tokens that the schema left no choice about.
+    pub forced_tokens: usize,
+    /// Passes through the model, the prompt's included.
+    pub forward_passes: usize,
+}
+
+/// Where the time went, loading the model aside. The parts do not overlap, and serialize as milliseconds.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Timing {
+    /// Building the grammar from the compiled schema and the vocabulary.
+    #[serde(serialize_with = "milliseconds")]
+    pub compile: Duration,
+    /// Running the prompt through the model.
+    #[serde(serialize_with = "milliseconds")]
+    pub prefill: Duration,
+    /// The later passes through the model, and sampling.
+    #[serde(serialize_with = "milliseconds")]
+    pub decode: Duration,
+    /// Filling masks and advancing the matcher.
+    #[serde(serialize_with = "milliseconds")]
+    pub mask: Duration,
+}
+
+fn milliseconds<S: Serializer>(duration: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_f64(duration.as_micros() as f64 / 1000.0)
+}
+
+/// Runs `work` and adds its time to `total`.
+pub(crate) fn timed<T>(total: &mut Duration, work: impl FnOnce() -> T) -> T {
+    let start = std::time::Instant::now();
+    let result = work();
+    *total += start.elapsed();
+    result
+}

@@ -1,0 +1,43 @@
+//! A local inference engine whose output always fits a JSON Schema.
+//!
+//! ```
+//! use turnstile::{Engine, Request, Schema};
+//!
+//! let schema = Schema::parse(
+//!     r#"{"type": "object", "required": ["mood"], "properties": {"mood": {"enum": ["happy", "angry"]}}}"#,
+//! )?;
+//! let engine = Engine::load("HuggingFaceTB/SmolLM2-135M-Instruct")?;
+//! let generation = engine.generate(&Request::new(&schema, "What is the mood? \"I love it!\""))?;
+//!
+//! let mood = &generation.value["mood"];
+//! assert!(mood == "happy" || mood == "angry");
+//! # Ok::<(), turnstile::Error>(())
+//! ```
+//!
+//! The caller gets a valid document or an [`Error`]. At each step a mask leaves the model only the tokens that can
+//! still lead to a valid document, and an independent [`DoorCheck`] validates the result before it is returned.
+//! A schema guarantees the shape of an answer, not its truth.
+
+mod decode;
+mod engine;
+mod error;
+mod generation;
+mod load;
+mod predictor;
+mod replay;
+mod request;
+mod sampler;
+mod sampling;
+mod schema;
+
+pub use engine::Engine;
+pub use error::Error;
+pub use generation::{Finish, Generation, Timing, Usage};
+pub use load::{DEFAULT_MODEL, LoadOptions, Tokenizer};
+pub use replay::{Replay, Stop, StopCause};
+pub use request::Request;
+pub use sampling::Sampling;
+pub use schema::Schema;
+pub use turnstile_check::{DoorCheck, SchemaError, Violation};
+pub use turnstile_mask::{KeyOrder, MatchError, Refusal, RefusalKind, Style, UndeclaredKeys, Whitespace};
+pub use turnstile_model::{Download, ModelError};

@@ -1,0 +1,86 @@
+//! Options for loading a model, and loading its tokenizer alone.
+
+use std::ffi::OsStr;
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+use turnstile_model::{DownloadObserver, Source};
+use turnstile_vocab::tokenizer;
+
+use crate::{Download, Error, ModelError};
+
+/// The hub id of the model that the command line uses when given none.
+pub const DEFAULT_MODEL: &str = "HuggingFaceTB/SmolLM2-360M-Instruct";
+
+/// How an [`Engine`](crate::Engine) or a [`Tokenizer`] is loaded.
+#[derive(Clone, Default)]
+#[must_use]
+pub struct LoadOptions {
+    observer: Option<DownloadObserver>,
+    pub(crate) defer_weights: bool,
+    split_pattern: Option<String>,
+}
+
+impl LoadOptions {
+    /// Loads everything at once, and reports no progress.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Reports the progress of each download to `observer`, possibly from another thread.
+    pub fn on_download(mut self, observer: impl Fn(Download<'_>) + Send + Sync + 'static) -> Self {
+        self.observer = Some(Arc::new(observer));
+        self
+    }
+
+    /// Leaves the weights until the first request has passed every check, so that a faulty one costs no download.
+    pub fn defer_weights(mut self, defer: bool) -> Self {
+        self.defer_weights = defer;
+        self
+    }
+
+    /// The regular expression that splits text for a `.tiktoken` file, in place of o200k's.
+    pub fn split_pattern(mut self, pattern: impl Into<String>) -> Self {
+        self.split_pattern = Some(pattern.into());
+        self
+    }
+
+    pub(crate) fn locate(&self, model: &str) -> Result<Source, Error> {
+        if let Some(pattern) = &self.split_pattern {
+            Error::require(false, "split-pattern", "left out unless the tokenizer is a .tiktoken file", pattern)?;
+        }
+        Ok(Source::locate(model, self.observer.clone())?)
+    }
+}
+
+impl fmt::Debug for LoadOptions {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("LoadOptions");
+        fields.field("defer_weights", &self.defer_weights).field("split_pattern", &self.split_pattern);
+        fields.finish_non_exhaustive()
+    }
+}
+
+/// A tokenizer without its model, for a [`Replay`](crate::Replay).
+#[derive(Debug)]
+pub struct Tokenizer(pub(crate) tokenizer::Tokenizer);
+
+impl Tokenizer {
+    /// Loads the tokenizer of a hub id or a model folder, or reads a `tokenizer.json` or a `.tiktoken` file.
+    pub fn load(name: &str) -> Result<Self, Error> {
+        Self::load_with(name, &LoadOptions::new())
+    }
+
+    /// Like [`load`](Self::load), with options.
+    pub fn load_with(name: &str, options: &LoadOptions) -> Result<Self, Error> {
+        let path = Path::new(name);
+        let extension = path.extension().filter(|_| !path.is_dir()).map(OsStr::to_ascii_lowercase);
+        let loaded = match extension.as_deref().and_then(OsStr::to_str) {
+            Some("tiktoken") => tokenizer::Tokenizer::from_tiktoken_file(path, options.split_pattern.as_deref()),
+            Some("json") if options.split_pattern.is_none() => tokenizer::Tokenizer::from_json_file(path),
+            _ => Ok(options.locate(name)?.tokenizer()?),
+        };
+        Ok(Self(loaded.map_err(ModelError::from)?))
+    }
+}
