@@ -1,0 +1,91 @@
+//! `turnstile generate`.
+
+use std::io::{self, IsTerminal};
+use std::ops::ControlFlow;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use turnstile::{Engine, Error, Finish, Generation, Request, Schema, Style};
+
+use crate::args::{GenerateArgs, PromptArgs};
+use crate::input::{Reader, STDIN};
+use crate::output::{Output, note};
+use crate::{Exit, progress};
+
+pub fn run(args: &GenerateArgs) -> Result<Exit> {
+    let mut reader = Reader::default();
+    let source = reader.schema(&args.schema)?;
+    let schema = Schema::parse(&source.text).with_context(|| source.name.clone())?;
+    let mut request = Request::new(&schema, read_prompt(&args.prompt, &mut reader)?)
+        .show_schema(!args.hide_schema)
+        .max_tokens(args.max_tokens)
+        .sampling(args.sampling.resolve())
+        .style(args.style.over(Style::default()));
+    if let Some(system) = &args.system {
+        request = request.system(system);
+    }
+    request.validate()?;
+    let engine = Engine::load_with(&args.model, &progress::load_options().defer_weights(true))?;
+
+    let mut output = Output::default();
+    let streams = !args.json && io::stdout().is_terminal();
+    let result = if streams { stream(&engine, &request, &mut output)? } else { engine.generate(&request) };
+    let generation = match result {
+        Ok(generation) => generation,
+        Err(Error::TokenLimit(generation) | Error::Rejected(generation)) => *generation,
+        Err(Error::Refused(refusal)) => return Err(refusal).context(source.name),
+        Err(other) => return Err(other.into()),
+    };
+
+    if args.json {
+        output.record(&generation)?;
+    } else if !streams {
+        output.line(&generation.text)?;
+    }
+    for warning in &generation.warnings {
+        note(format_args!("warning: {warning}"));
+    }
+    if let Some(seed) = generation.seed.filter(|_| !args.json && args.sampling.seed.is_none()) {
+        note(format_args!("repeat this run with --seed {seed}"));
+    }
+    Ok(verdict(&generation))
+}
+
+fn read_prompt(args: &PromptArgs, reader: &mut Reader) -> Result<String> {
+    let path = match args.prompt.as_deref() {
+        Some(text) if text != STDIN => return Ok(text.to_owned()),
+        _ => args.prompt_file.as_deref().unwrap_or(Path::new(STDIN)),
+    };
+    // How an editor ends lines and files should not change the prompt's tokens.
+    Ok(reader.file(path)?.text.replace("\r\n", "\n").trim_matches('\n').to_owned())
+}
+
+/// Prints the document as it is written. The outer error is a failure to print.
+fn stream(engine: &Engine, request: &Request, output: &mut Output) -> Result<Result<Generation, Error>> {
+    let mut printed = None;
+    let result = engine.generate_streaming(request, |text| match printed.insert(output.text(text)) {
+        Ok(()) => ControlFlow::Continue(()),
+        Err(_) => ControlFlow::Break(()),
+    });
+    if printed.transpose()?.is_some() {
+        output.line("")?;
+    }
+    Ok(result)
+}
+
+fn verdict(generation: &Generation) -> Exit {
+    if generation.finish == Finish::Length {
+        let state =
+            if generation.valid { "is valid, but may have been cut short" } else { "is cut short and not valid" };
+        let limit = generation.usage.completion_tokens;
+        note(format_args!(
+            "error: the token limit of {limit} was reached, and the document {state}; raise --max-tokens, or bound \
+             the schema with maxLength and maxItems"
+        ));
+        return Exit::TokenLimit;
+    }
+    for violation in &generation.errors {
+        note(format_args!("error: the door check rejected the document: {violation}"));
+    }
+    if generation.valid { Exit::Success } else { Exit::Invalid }
+}

@@ -1,0 +1,68 @@
+//! The one place that turns files and standard input into text.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use flate2::read::MultiGzDecoder;
+
+/// The file name that stands for standard input.
+pub const STDIN: &str = "-";
+/// What JSON counts as white space.
+pub const WHITESPACE: [char; 4] = [' ', '\t', '\n', '\r'];
+
+/// Some text, and what to call its source in a message.
+pub struct Input {
+    pub name: String,
+    pub text: String,
+}
+
+impl Input {
+    /// The lines that are not blank, with their numbers.
+    pub fn lines(&self) -> impl Iterator<Item = (usize, &str)> {
+        (1..).zip(self.text.lines()).filter(|(_, line)| !line.trim_matches(WHITESPACE).is_empty())
+    }
+}
+
+/// Reads the inputs of one command.
+#[derive(Default)]
+pub struct Reader {
+    stdin_is_spent: bool,
+}
+
+impl Reader {
+    /// Reads UTF-8, or the encoding that a byte-order mark names. A `.gz` file is decompressed first.
+    pub fn file(&mut self, path: &Path) -> Result<Input> {
+        let name = if path == STDIN { "standard input".to_owned() } else { path.display().to_string() };
+        let bytes = self.bytes(path).with_context(|| name.clone())?;
+        let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+        if is_malformed {
+            let line = text.lines().take_while(|line| !line.contains(char::REPLACEMENT_CHARACTER)).count() + 1;
+            bail!("{name}: line {line} is not valid {}; save the text as UTF-8", encoding.name());
+        }
+        Ok(Input { name, text: text.into_owned() })
+    }
+
+    /// Reads the value of `--schema`, which is inline JSON or a file.
+    pub fn schema(&mut self, argument: &str) -> Result<Input> {
+        let trimmed = argument.trim();
+        if trimmed.starts_with(['{', '[']) || matches!(trimmed, "true" | "false") {
+            return Ok(Input { name: "--schema".to_owned(), text: argument.to_owned() });
+        }
+        self.file(Path::new(argument))
+    }
+
+    fn bytes(&mut self, path: &Path) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        if path == STDIN {
+            ensure!(!std::mem::replace(&mut self.stdin_is_spent, true), "only one argument can be -");
+            io::stdin().read_to_end(&mut bytes)?;
+        } else if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz")) {
+            MultiGzDecoder::new(File::open(path)?).read_to_end(&mut bytes)?;
+        } else {
+            File::open(path)?.read_to_end(&mut bytes)?;
+        }
+        Ok(bytes)
+    }
+}

@@ -1,0 +1,38 @@
+//! The `turnstile` command: arguments and printing, over the `turnstile` library.
+
+mod args;
+mod generate;
+mod input;
+mod output;
+mod progress;
+mod replay;
+mod validate;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use args::{Cli, Command};
+
+/// How a command ends, as its exit code.
+#[derive(Clone, Copy)]
+enum Exit {
+    Success = 0,
+    /// A document is invalid, or a case fails.
+    Invalid = 1,
+    CouldNotRun = 2,
+    TokenLimit = 3,
+}
+
+fn main() -> ExitCode {
+    let outcome = match Cli::parse().command {
+        Command::Generate(args) => generate::run(&args),
+        Command::Validate(args) => validate::run(&args),
+        Command::Replay(args) => replay::run(&args),
+    };
+    let exit = outcome.unwrap_or_else(|error| {
+        output::note(format_args!("error: {error:#}"));
+        Exit::CouldNotRun
+    });
+    ExitCode::from(exit as u8)
+}

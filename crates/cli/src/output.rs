@@ -1,0 +1,45 @@
+//! Printing that survives a closed pipe, which `println!` does not.
+
+use std::fmt::Display;
+use std::io::{self, ErrorKind, Write};
+
+use anyhow::{Context, Result};
+use serde::Serialize;
+
+/// Standard output. Once its reader has gone, it discards what it is given.
+#[derive(Default)]
+pub struct Output {
+    is_closed: bool,
+}
+
+impl Output {
+    pub fn is_closed(&self) -> bool {
+        self.is_closed
+    }
+
+    /// Writes `text` at once, with no line break.
+    pub fn text(&mut self, text: &str) -> Result<()> {
+        if self.is_closed {
+            return Ok(());
+        }
+        let mut stdout = io::stdout().lock();
+        match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+            Err(error) if error.kind() == ErrorKind::BrokenPipe => self.is_closed = true,
+            written => written.context("cannot write to standard output")?,
+        }
+        Ok(())
+    }
+
+    pub fn line(&mut self, line: impl Display) -> Result<()> {
+        self.text(&format!("{line}\n"))
+    }
+
+    pub fn record(&mut self, record: &impl Serialize) -> Result<()> {
+        self.line(serde_json::to_string(record)?)
+    }
+}
+
+/// Writes a line to standard error. If that fails, there is nowhere left to say so.
+pub fn note(line: impl Display) {
+    let _ = writeln!(io::stderr(), "{line}");
+}

@@ -1,0 +1,56 @@
+//! `turnstile validate`. It uses the door check alone, so it also takes schemas that the masks refuse.
+
+use anyhow::{Context, Result, ensure};
+use serde::Serialize;
+use turnstile::{DoorCheck, Violation};
+
+use crate::Exit;
+use crate::args::ValidateArgs;
+use crate::input::Reader;
+use crate::output::Output;
+
+#[derive(Serialize)]
+struct Verdict<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    line: Option<usize>,
+    valid: bool,
+    errors: &'a [Violation],
+}
+
+pub fn run(args: &ValidateArgs) -> Result<Exit> {
+    let mut reader = Reader::default();
+    let schema = reader.schema(&args.schema)?;
+    let door = DoorCheck::parse(&schema.text).context(schema.name)?;
+    let input = reader.file(&args.document)?;
+    let documents: Vec<_> = if args.jsonl {
+        input.lines().map(|(number, line)| (Some(number), line)).collect()
+    } else {
+        vec![(None, input.text.as_str())]
+    };
+    ensure!(!documents.is_empty(), "{} holds no documents", input.name);
+
+    // A closed pipe does not end the loop, so that the exit code still covers every document.
+    let mut output = Output::default();
+    let mut exit = Exit::Success;
+    for (line, text) in documents {
+        let errors = door.check(text).err().unwrap_or_default();
+        let verdict = Verdict { line, valid: errors.is_empty(), errors: &errors };
+        if args.json {
+            output.record(&verdict)?;
+        } else {
+            print_for_people(&verdict, &mut output)?;
+        }
+        if !verdict.valid {
+            exit = Exit::Invalid;
+        }
+    }
+    Ok(exit)
+}
+
+fn print_for_people(verdict: &Verdict<'_>, output: &mut Output) -> Result<()> {
+    let place = verdict.line.map(|number| format!("line {number}: ")).unwrap_or_default();
+    if verdict.valid {
+        return output.line(format_args!("{place}valid"));
+    }
+    verdict.errors.iter().try_for_each(|error| output.line(format_args!("{place}{error} [{}]", error.keyword)))
+}

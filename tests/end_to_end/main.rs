@@ -1,0 +1,7 @@
+//! Runs the real `turnstile` binary. The tests that generate download SmolLM2-135M-Instruct on first use.
+
+mod bad_input;
+mod generate;
+mod harness;
+mod replay;
+mod validate;
