@@ -1,7 +1,11 @@
 //! Decides which draft a schema is written in, and respells older keywords when it names none.
 
+use std::collections::HashSet;
+
 use jsonschema::Draft;
 use serde_json::{Map, Value};
+
+use crate::patterns;
 
 /// Keywords whose value is data, however much it looks like a schema.
 const DATA: [&str; 4] = ["const", "default", "enum", "examples"];
@@ -78,6 +82,8 @@ impl Respeller<'_> {
                 self.follow_tuples(reference);
             }
         }
+        respell_patterns(schema);
+        drop_repeated_values(schema);
         for (keyword, child) in schema {
             match child {
                 _ if DATA.contains(&keyword.as_str()) => {}
@@ -156,5 +162,29 @@ fn respell_bound(schema: &mut Map<String, Value>, exclusive: &str, inclusive: &s
             }
         }
         _ => {}
+    }
+}
+
+fn respell_patterns(schema: &mut Map<String, Value>) {
+    if let Some(Value::String(pattern)) = schema.get_mut("pattern") {
+        *pattern = patterns::respell(pattern);
+    }
+    if let Some(Value::Object(by_pattern)) = schema.get_mut("patternProperties") {
+        for (pattern, subschema) in std::mem::take(by_pattern) {
+            // Two spellings of one pattern both apply, so the second gets an empty group to keep it apart.
+            let mut pattern = patterns::respell(&pattern);
+            while by_pattern.contains_key(&pattern) {
+                pattern += "(?:)";
+            }
+            by_pattern.insert(pattern, subschema);
+        }
+    }
+}
+
+/// Draft 4's metaschema forbids listing a value twice, which changes nothing and which real schemas do.
+fn drop_repeated_values(schema: &mut Map<String, Value>) {
+    if let Some(Value::Array(values)) = schema.get_mut("enum") {
+        let mut seen = HashSet::new();
+        values.retain(|value| seen.insert(value.clone()));
     }
 }

@@ -22,6 +22,7 @@ mod door;
 mod error;
 mod explain;
 mod formats;
+mod patterns;
 mod wording;
 
 pub use door::DoorCheck;

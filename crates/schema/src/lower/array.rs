@@ -68,13 +68,14 @@ impl Lowering<'_> {
         Ok(())
     }
 
-    /// The ways to fill a value that fits `conditions`: one for each combination of `trials` that it can pass.
+    /// The ways to fill a value that fits `conditions`: one for each combination of `trials` that it can pass and fail.
     pub(super) fn outcomes(&mut self, conditions: &[TermId], marks: Marks, trials: Vec<Trial>) -> Result<Outcomes> {
         if conditions.contains(&TermId::FALSE) {
             return Ok(Outcomes::new());
         }
-        let mut ways: SmallVec<[_; 1]> = smallvec![(self.algebra.terms.merged(conditions), marks)];
-        for trial in trials {
+        let whole = self.algebra.terms.merged(conditions);
+        let mut ways: SmallVec<[_; 1]> = smallvec![(whole, marks)];
+        for trial in &trials {
             let (passing, failing) = (trial.condition, self.algebra.terms.not(trial.condition));
             for (term, marks) in std::mem::take(&mut ways) {
                 if self.algebra.is_empty(&[term, failing])? {
@@ -82,11 +83,22 @@ impl Lowering<'_> {
                 } else if self.algebra.is_empty(&[term, passing])? {
                     ways.push((term, marks));
                 } else {
-                    ways.push((if trial.strict { self.algebra.terms.merged(&[term, failing]) } else { term }, marks));
+                    ways.push((self.algebra.terms.merged(&[term, failing]), marks));
                     ways.push((self.algebra.terms.merged(&[term, passing]), marks | trial.marks));
                 }
             }
-            self.algebra.permit(ways.len().saturating_mul(self.algebra.limits.alternatives) / MAX_OUTCOMES)?;
+            if ways.len() > MAX_OUTCOMES {
+                return Err(Fault::limit(format!(
+                    "one value can tell more than {MAX_OUTCOMES} combinations of branches apart; give each branch a \
+                     required key with a constant value"
+                )));
+            }
+        }
+        // Where counting too little does no harm, the way that counts least need not fail anything.
+        if ways.len() > 1 && trials.iter().all(|trial| !trial.strict) {
+            let least = ways.iter().fold(Marks::MAX, |least, way| least & way.1);
+            ways.retain(|way| way.1 != least);
+            ways.insert(0, (whole, least));
         }
         Ok(ways.into_iter().map(|(term, marks)| Outcome { node: self.node(term), marks }).collect())
     }

@@ -156,18 +156,4 @@ fn fold_clauses(rule: &mut ObjectRule) {
             rule.clauses &= !clause;
         }
     }
-    // Of the outcomes that now count alike, the first is the widest.
-    let named = rule.properties.iter_mut().map(|property| &mut property.outcomes);
-    for outcomes in
-        named.chain(rule.classes.iter_mut().map(|class| &mut class.outcomes)).filter(|outcomes| outcomes.len() > 1)
-    {
-        let all = outcomes.clone();
-        outcomes.retain(|narrow| {
-            !all.iter().any(|wide| {
-                wide.marks != narrow.marks
-                    && wide.marks & !narrow.marks == 0
-                    && (wide.marks ^ narrow.marks) & rule.clauses == 0
-            })
-        });
-    }
 }

@@ -81,7 +81,9 @@ impl<'a> References<'a> {
     /// The location of a subschema met inside `outer`. Its `$schema` counts only if it starts a resource.
     pub(super) fn enter(&mut self, schema: &'a Value, outer: ResourceId) -> Location<'a> {
         let starts = |draft: Draft| Some((draft.identifier(schema, self.legacy_base).0?, draft));
-        let own = Draft::declared(schema).and_then(starts).or_else(|| starts(self.draft(outer)));
+        // With no draft named, draft 4's `id` starts nothing by itself, even beside a `$schema`.
+        let counts = |draft: &Draft| *draft != Draft::Four || self.draft(outer) != Draft::Unnamed || self.legacy_base;
+        let own = Draft::declared(schema).filter(counts).and_then(starts).or_else(|| starts(self.draft(outer)));
         let resource =
             own.map_or(outer, |(id, draft)| self.intern(Resource { root: schema, parent: Some(outer), id, draft }));
         Location { schema, resource }
@@ -122,8 +124,8 @@ impl<'a> References<'a> {
         }
         let built_in = SPECIFICATIONS.resolver(uri).lookup("#").map_err(|_| {
             Fault::unsupported(format!(
-                "the reference to {address:?} points outside the schema, and remote references are never fetched; \
-                 copy its target into $defs"
+                "the reference to {address:?} is neither in the schema nor a file beside it, and remote references are \
+                 never fetched; copy its target into $defs"
             ))
         })?;
         Ok(self.add_document(built_in.contents()).resource)
