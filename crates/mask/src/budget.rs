@@ -13,6 +13,9 @@ use crate::{Grammar, Matcher};
 /// The longest ending that is searched for, in bytes.
 const MAX_ENDING: usize = 1 << 20;
 
+/// The deepest nesting that a closed document has. Common JSON parsers, and the door check, read no deeper.
+pub(crate) const MAX_NESTING: u16 = 127;
+
 impl Grammar {
     /// Checks that some document fits in `max_tokens` tokens, not counting the end id.
     ///
@@ -20,26 +23,33 @@ impl Grammar {
     ///
     /// A refusal of kind [`RefusalKind::Budget`] that says how many tokens are needed.
     pub fn check_budget(&self, max_tokens: usize) -> Result<(), Refusal> {
-        let needed = match self.matcher().completion(usize::MAX) {
-            Some(tokens) if tokens.len() <= max_tokens => return Ok(()),
-            Some(tokens) => format!("needs {} tokens", tokens.len()),
+        let message = match self.matcher().completion(usize::MAX).map(|tokens| tokens.len()) {
+            Some(needed) if needed <= max_tokens => return Ok(()),
+            Some(needed) => format!("the shortest valid document needs {needed} tokens, but the limit is {max_tokens}"),
             None => format!(
-                "is longer than {MAX_ENDING} bytes, and needs at least {} tokens",
+                "the shortest valid document needs over {} tokens ({MAX_ENDING} bytes) or over {MAX_NESTING} levels of \
+                 nesting, which is more than can be planned for",
                 MAX_ENDING / self.0.tables.longest_token
             ),
         };
-        Err(Refusal::whole(
-            RefusalKind::Budget,
-            format!("the shortest valid document {needed}, but the limit is {max_tokens}"),
-        ))
+        Err(Refusal::whole(RefusalKind::Budget, message))
     }
 }
 
 impl Matcher {
+    /// Whether the document has nested more than 127 levels deep, which common JSON parsers do not read. The masks allow
+    /// it, but such a document has no [`completion`](Self::completion), and closing it takes back the part that is too deep.
+    pub fn is_too_deep(&self) -> bool {
+        self.cursor.deepest > MAX_NESTING
+    }
+
     /// A short run of tokens that completes the document, if one of at most `max_tokens` is found.
     ///
     /// While there is one for the tokens that are left, [`Matcher::close_within`] will keep everything written so far.
     pub fn completion(&mut self, max_tokens: usize) -> Option<Vec<TokenId>> {
+        if self.is_too_deep() {
+            return None;
+        }
         let (grammar, cursor) = (self.grammar.clone(), self.cursor);
         let max_bytes = max_tokens.saturating_mul(grammar.0.tables.longest_token).min(MAX_ENDING);
         let text = self.machine().completion(cursor, max_bytes)?;
@@ -75,7 +85,9 @@ impl Matcher {
             steered.push(closed.pointer());
         }
         for token in ending {
-            let stuck = |error| Refusal::whole(RefusalKind::Budget, format!("the document cannot be closed: {error}"));
+            let stuck = |error| {
+                Refusal::whole(RefusalKind::Budget, format!("closing the document failed, which is a bug: {error}"))
+            };
             closed.advance(token).map_err(stuck)?;
         }
         *self = closed;

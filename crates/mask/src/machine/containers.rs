@@ -10,7 +10,7 @@ use super::{At, Cursor, Frame, Kind, Machine, Phase, Span, Strand, Thread};
 const FEW_KEYS: usize = 8;
 
 impl Machine<'_> {
-    pub(super) fn open(&mut self, cursor: Cursor, kind: Kind) -> Option<Cursor> {
+    pub(super) fn open(&mut self, mut cursor: Cursor, kind: Kind) -> Option<Cursor> {
         let (first, mut unique) = (self.store.threads.len(), false);
         for id in self.wanted(&cursor) {
             let node = &self.rules.nodes[id as usize];
@@ -19,8 +19,11 @@ impl Machine<'_> {
                 self.store.threads.push(Thread { node: id, rule, ..Thread::default() });
             }
         }
+        let depth = self.store.frame(&cursor).depth.saturating_add(1);
+        cursor.deepest = cursor.deepest.max(depth);
         let frame = Frame {
             kind,
+            depth,
             parent: cursor.frame,
             threads: Span::since(first, &self.store.threads)?,
             count: 0,

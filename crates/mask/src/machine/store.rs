@@ -79,6 +79,8 @@ pub(crate) struct Cursor {
     pub length: u32,
     /// The offset of the outermost array with `uniqueItems` whose current item could still repeat an earlier one.
     pub rival: Option<u32>,
+    /// How deeply the document has nested so far.
+    pub deepest: u16,
 }
 
 impl Cursor {
@@ -91,6 +93,7 @@ impl Cursor {
         start: 0,
         length: 0,
         rival: None,
+        deepest: 0,
     };
 
     /// The same place in a new phase, with no white space read.
@@ -117,6 +120,7 @@ pub(crate) enum Kind {
 pub(crate) struct Frame {
     pub kind: Kind,
     pub parent: u32,
+    pub depth: u16,
     pub threads: Span,
     /// The items or members begun.
     pub count: u32,
@@ -195,6 +199,7 @@ impl Store {
         let document = Frame {
             kind: Kind::Document,
             parent: 0,
+            depth: 0,
             threads: Span::new(0, 1),
             count: 0,
             open: 0,

@@ -9,6 +9,7 @@ mod string_moves;
 
 use smallvec::SmallVec;
 
+use crate::budget::MAX_NESTING;
 use crate::character::Partial;
 use crate::machine::{Cursor, Frame, Machine, Span, is_roomy};
 
@@ -40,7 +41,7 @@ impl Action {
 type Moves<'a> = Box<dyn Iterator<Item = (Keep, Action)> + 'a>;
 
 impl<'a> Machine<'a> {
-    /// A short text that completes the document, unless that takes more than `max_bytes`.
+    /// A short text that completes the document, unless that takes more than `max_bytes` or nests too deeply.
     pub(crate) fn completion(&mut self, from: Cursor, max_bytes: usize) -> Option<Vec<u8>> {
         let marks = self.store.marks();
         let end = (marks.text as usize).saturating_add(max_bytes);
@@ -87,6 +88,7 @@ impl<'a> Machine<'a> {
             };
             match self.make(*cursor, keep, action) {
                 Some(_) if self.store.text.len() > max_text => return false,
+                Some(next) if max_text != usize::MAX && next.deepest > MAX_NESTING => return false,
                 Some(next) if goal(self, &next) => return true,
                 Some(next) => path.push((next, self.store.marks(), self.moves(next))),
                 None if failures == 0 => return false,

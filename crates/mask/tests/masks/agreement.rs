@@ -1,0 +1,69 @@
+//! The turnstile and the door check share no code, and have to agree on random schemas and documents.
+
+use rand::seq::IteratorRandom;
+use serde_json::Value;
+use turnstile_check::DoorCheck;
+use turnstile_mask::{Grammar, RefusalKind, Schema, Style};
+
+use crate::generate::{Random, seeds};
+use crate::support::{BYTES, admits, styles};
+
+/// Whether all of a value's numbers are small enough to be printed in a spelling that is admitted.
+fn is_plain(value: &Value) -> bool {
+    match value {
+        Value::Number(number) => {
+            number.is_i64() && number.to_string().len() < 9
+                || number.to_string().len() < 6
+                    && number.as_f64().unwrap().fract() != 0.0
+                    && !number.to_string().contains('e')
+        }
+        Value::Array(items) => items.iter().all(is_plain),
+        Value::Object(members) => members.values().all(is_plain),
+        _ => true,
+    }
+}
+
+#[test]
+fn the_masks_admit_exactly_the_valid_documents() {
+    let (mut compiled, mut refused, mut valid, mut invalid) = (0, 0, 0, 0);
+    for seed in seeds(1500) {
+        let mut random = Random::new(seed);
+        let schema = random.schema();
+        let door = DoorCheck::new(&schema).unwrap_or_else(|error| panic!("seed {seed}: {schema}: {error}"));
+        let mut values: Vec<Value> = (0..30).map(|_| random.value(2)).collect();
+        let compiled_schema = match Schema::new(schema.clone()) {
+            Ok(compiled) => compiled,
+            Err(refusal) => {
+                let fitting = values.iter().find(|value| door.check(&value.to_string()).is_ok());
+                assert_ne!(refusal.kind(), RefusalKind::Invalid, "seed {seed}: {schema}: {refusal}");
+                assert!(
+                    refusal.kind() != RefusalKind::Unsatisfiable || fitting.is_none(),
+                    "seed {seed}: {fitting:?} fits {schema}"
+                );
+                refused += usize::from(refusal.kind() != RefusalKind::Unsatisfiable);
+                continue;
+            }
+        };
+        compiled += 1;
+        for (walk, style) in (0..).zip(styles().choose_multiple(&mut random.0, 4)) {
+            let sample = Grammar::new(&compiled_schema, &BYTES, style).unwrap().sample(400, seed + walk);
+            let text = sample.unwrap_or_else(|refusal| panic!("seed {seed}: {schema} in {style:?}: {refusal}"));
+            let value =
+                door.check(&text).unwrap_or_else(|errors| panic!("seed {seed}: {text} for {schema}: {}", errors[0]));
+            values.extend((0..4).map(|_| random.mutated(&value)).collect::<Vec<_>>());
+            values.push(value);
+        }
+        let grammar = Grammar::new(&compiled_schema, &BYTES, Style::PERMISSIVE).unwrap();
+        for value in &values {
+            let text = value.to_string();
+            let (is_valid, is_admitted) = (door.check(&text).is_ok(), admits(&grammar, &text));
+            assert!(
+                is_admitted == is_valid || (is_valid && !is_plain(value)),
+                "seed {seed}: {text} is valid: {is_valid}, for {schema}"
+            );
+            *(if is_valid { &mut valid } else { &mut invalid }) += 1;
+        }
+    }
+    println!("{compiled} schemas compiled and {refused} were refused; {valid} valid and {invalid} invalid documents");
+    assert!(refused * 20 < compiled && valid > 10_000 && invalid > 10_000);
+}

@@ -1,0 +1,68 @@
+//! Finishing within a number of tokens.
+
+use serde_json::json;
+use turnstile_check::DoorCheck;
+use turnstile_mask::{Grammar, RefusalKind, Schema, Style};
+
+use crate::generate::{Random, seeds};
+use crate::support::{BYTES, after, grammar};
+
+#[test]
+fn a_budget_that_is_too_small_says_how_many_tokens_are_needed() {
+    let schema = json!({"type": "object", "required": ["n", "tags"], "properties": {
+        "n": {"type": "number", "exclusiveMinimum": 0}, "tags": {"type": "array", "minItems": 2, "items": {"enum": ["long one", "b"]}},
+    }});
+    let (grammar, shortest) = (grammar(&schema, &BYTES, Style::default()), r#"{"n": 1, "tags": ["b", "b"]}"#);
+    let refusal = grammar.check_budget(shortest.len() - 1).unwrap_err();
+    assert!(
+        refusal.kind() == RefusalKind::Budget
+            && refusal.message().contains(&format!("needs {} tokens", shortest.len())),
+        "{refusal}"
+    );
+    assert_eq!(grammar.sample(shortest.len(), 1).unwrap().len(), shortest.len());
+}
+
+#[test]
+fn a_shortest_document_beyond_all_budgets_is_refused() {
+    let grammar = grammar(&json!({"type": "array", "minItems": 1_000_000_000}), &BYTES, Style::default());
+    assert_eq!(grammar.check_budget(1000).unwrap_err().kind(), RefusalKind::Budget);
+}
+
+#[test]
+fn closing_takes_the_branch_that_is_cheapest_in_the_end() {
+    let branch = |tag: &str, length: u32| json!({"type": "object", "required": ["kind", "text"], "properties": {"kind": {"const": tag}, "text": {"type": "string", "minLength": length}}});
+    let grammar = grammar(&json!({"anyOf": [branch("a", 50), branch("longer", 0)]}), &BYTES, Style::default());
+    let mut matcher = after(&grammar, r#"{"kind": ""#).unwrap();
+    assert_eq!(matcher.close_within(40).unwrap(), ["/kind", "/text"]);
+    assert_eq!(matcher.text(), br#"{"kind": "longer", "text": ""}"#);
+}
+
+#[test]
+fn many_distinct_items_and_keys_stay_short() {
+    for schema in [
+        json!({"type": "array", "items": {"type": "string"}, "uniqueItems": true, "minItems": 300}),
+        json!({"type": "array", "items": {"type": "integer", "minimum": 1, "maximum": 300}, "uniqueItems": true, "minItems": 300}),
+        json!({"type": "object", "minProperties": 300}),
+    ] {
+        let text = grammar(&schema, &BYTES, Style::default()).sample(3300, 0).unwrap();
+        assert!(DoorCheck::new(&schema).unwrap().check(&text).is_ok(), "{text}");
+    }
+}
+
+#[test]
+fn every_budget_from_the_shortest_up_gives_a_valid_document_within_it() {
+    for seed in seeds(300) {
+        let schema = Random::new(seed).schema();
+        let Ok(compiled) = Schema::new(schema.clone()) else { continue };
+        let (grammar, door) =
+            (Grammar::new(&compiled, &BYTES, Style::default()).unwrap(), DoorCheck::new(&schema).unwrap());
+        let shortest = grammar.matcher().completion(usize::MAX).unwrap().len();
+        for budget in shortest..shortest + 12 {
+            let text = grammar.sample(budget, seed).unwrap();
+            assert!(
+                text.len() <= budget && door.check(&text).is_ok(),
+                "seed {seed}: {text} in {budget} tokens for {schema}"
+            );
+        }
+    }
+}
