@@ -3,13 +3,17 @@
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use turnstile::{DEFAULT_MODEL, KeyOrder, Request, Sampling, Style, UndeclaredKeys, Whitespace};
+use turnstile::{
+    DEFAULT_MODEL, KeyOrder, LoadOptions, OnLimit, Request, Sampling, Style, Tokenizer, UndeclaredKeys, Whitespace,
+};
+
+use crate::progress;
 
 const EXIT_CODES: &str = "Exit codes:
   0  Success
   1  A document is invalid, or a case fails
-  2  The command could not run: arguments, files, schema or model
-  3  The token limit was reached";
+  2  The command could not run: arguments, files, schema, model, or too few tokens for any valid document
+  3  The token limit was reached. By default the document is valid, but was closed early";
 
 /// A local inference engine whose output always fits a JSON Schema
 #[derive(Parser)]
@@ -27,6 +31,8 @@ pub enum Command {
     Validate(ValidateArgs),
     /// Feed documents through the token masks, with no model
     Replay(ReplayArgs),
+    /// Write random valid documents by walking the token masks, with no model
+    Sample(SampleArgs),
 }
 
 #[derive(Args)]
@@ -46,6 +52,9 @@ pub struct GenerateArgs {
     /// The most tokens that the document may take
     #[arg(long, value_name = "N", default_value_t = Request::DEFAULT_MAX_TOKENS)]
     pub max_tokens: usize,
+    /// What to do with a document that does not fit
+    #[arg(long, value_name = "ACTION", default_value = "close")]
+    pub on_limit: OnLimitArg,
     /// Do not show the schema to the model; it is enforced all the same
     #[arg(long)]
     pub hide_schema: bool,
@@ -127,26 +136,80 @@ pub struct ReplayArgs {
     /// Replay one document against this schema, and say where it is stopped
     #[arg(long)]
     pub schema: Option<String>,
-    /// A hub id, a model folder, a tokenizer.json or a .tiktoken file
-    #[arg(long, default_value = DEFAULT_MODEL)]
-    pub tokenizer: String,
-    /// The regular expression that splits text for a .tiktoken file [default: o200k's]
-    #[arg(long, value_name = "REGEX")]
-    pub split_pattern: Option<String>,
+    #[command(flatten)]
+    pub tokenizer: TokenizerArgs,
     #[command(flatten)]
     pub style: StyleArgs,
 }
 
 #[derive(Args)]
+pub struct SampleArgs {
+    /// A file of cases, one a line. - is standard input
+    #[arg(required_unless_present = "schema", conflicts_with = "schema")]
+    pub cases: Option<PathBuf>,
+    /// Sample this one schema, and print a document a line
+    #[arg(long)]
+    pub schema: Option<String>,
+    /// How many documents to write for each schema
+    #[arg(short = 'n', long, value_name = "N", default_value_t = 5)]
+    pub count: u32,
+    /// The most tokens that a document may take
+    #[arg(long, value_name = "N", default_value_t = Request::DEFAULT_MAX_TOKENS)]
+    pub max_tokens: usize,
+    /// The same seed gives the same documents
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub seed: u64,
+    #[command(flatten)]
+    pub tokenizer: TokenizerArgs,
+    #[command(flatten)]
+    pub style: StyleArgs,
+}
+
+#[derive(Args)]
+pub struct TokenizerArgs {
+    /// A hub id, a model folder, a tokenizer.json or a .tiktoken file
+    #[arg(long, default_value = DEFAULT_MODEL)]
+    tokenizer: String,
+    /// The regular expression that splits text for a .tiktoken file [default: o200k's]
+    #[arg(long, value_name = "REGEX")]
+    split_pattern: Option<String>,
+}
+
+impl TokenizerArgs {
+    pub fn load(&self) -> Result<Tokenizer, turnstile::Error> {
+        let options = self.split_pattern.iter().fold(progress::load_options(), LoadOptions::split_pattern);
+        Tokenizer::load_with(&self.tokenizer, &options)
+    }
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum OnLimitArg {
+    /// End it early as a valid document, and say which values that affected
+    Close,
+    /// Stop at the limit, and print the text as far as it got
+    Cut,
+}
+
+impl From<OnLimitArg> for OnLimit {
+    fn from(flag: OnLimitArg) -> Self {
+        match flag {
+            OnLimitArg::Close => Self::Close,
+            OnLimitArg::Cut => Self::Cut,
+        }
+    }
+}
+
+#[derive(Args)]
 #[command(next_help_heading = "Style")]
 pub struct StyleArgs {
-    /// The order of an object's keys [default: declared; for replay: any]
+    /// The order of an object's keys [default: declared; for replay and sample: any]
     #[arg(long, value_name = "ORDER")]
     key_order: Option<KeyOrderArg>,
     /// White space between values [default: spaced; for replay: flexible]
     #[arg(long, value_name = "KIND")]
     whitespace: Option<WhitespaceArg>,
-    /// Other keys, where an object declares some and is silent about the rest [default: omit; for replay: allow]
+    /// Other keys, where an object declares some and is silent about the rest [default: omit; for replay and
+    /// sample: allow]
     #[arg(long, value_name = "RULE")]
     undeclared_keys: Option<UndeclaredKeysArg>,
 }

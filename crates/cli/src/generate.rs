@@ -5,12 +5,15 @@ use std::ops::ControlFlow;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use turnstile::{Engine, Error, Finish, Generation, Request, Schema, Style};
+use turnstile::{Engine, Error, Finish, Generation, OnLimit, Request, Schema, Style};
 
 use crate::args::{GenerateArgs, PromptArgs};
 use crate::input::{Reader, STDIN};
 use crate::output::{Output, note};
 use crate::{Exit, progress};
+
+/// How many steered values a message names. The record has them all.
+const STEERED_SHOWN: usize = 8;
 
 pub fn run(args: &GenerateArgs) -> Result<Exit> {
     let mut reader = Reader::default();
@@ -19,6 +22,7 @@ pub fn run(args: &GenerateArgs) -> Result<Exit> {
     let mut request = Request::new(&schema, read_prompt(&args.prompt, &mut reader)?)
         .show_schema(!args.hide_schema)
         .max_tokens(args.max_tokens)
+        .on_limit(args.on_limit.into())
         .sampling(args.sampling.resolve())
         .style(args.style.over(Style::default()));
     if let Some(system) = &args.system {
@@ -48,7 +52,7 @@ pub fn run(args: &GenerateArgs) -> Result<Exit> {
     if let Some(seed) = generation.seed.filter(|_| !args.json && args.sampling.seed.is_none()) {
         note(format_args!("repeat this run with --seed {seed}"));
     }
-    Ok(verdict(&generation))
+    Ok(verdict(&generation, args.on_limit.into()))
 }
 
 fn read_prompt(args: &PromptArgs, reader: &mut Reader) -> Result<String> {
@@ -73,14 +77,21 @@ fn stream(engine: &Engine, request: &Request, output: &mut Output) -> Result<Res
     Ok(result)
 }
 
-fn verdict(generation: &Generation) -> Exit {
-    if generation.finish == Finish::Length {
-        let state =
-            if generation.valid { "is valid, but may have been cut short" } else { "is cut short and not valid" };
-        let limit = generation.usage.completion_tokens;
+fn verdict(generation: &Generation, on_limit: OnLimit) -> Exit {
+    if generation.finish == Finish::Length && (generation.valid || on_limit == OnLimit::Cut) {
+        let shown: Vec<_> =
+            generation.steered.iter().take(STEERED_SHOWN).map(|pointer| format!("{pointer:?}")).collect();
+        let state = match generation.steered.len().saturating_sub(STEERED_SHOWN) {
+            _ if !generation.valid => "is cut short and not valid".to_owned(),
+            _ if shown.is_empty() => "is valid, but was cut short".to_owned(),
+            0 => format!("is valid, but was closed early: the model did not choose {}", shown.join(", ")),
+            more => {
+                format!("is valid, but was closed early: the model did not choose {} and {more} more", shown.join(", "))
+            }
+        };
         note(format_args!(
-            "error: the token limit of {limit} was reached, and the document {state}; raise --max-tokens, or bound \
-             the schema with maxLength and maxItems"
+            "error: the token limit was reached, and the document {state}; raise --max-tokens, or bound the schema with \
+             maxLength and maxItems"
         ));
         return Exit::TokenLimit;
     }

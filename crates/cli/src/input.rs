@@ -44,13 +44,14 @@ impl Reader {
         Ok(Input { name, text: text.into_owned() })
     }
 
-    /// Reads the value of `--schema`, which is inline JSON or a file.
+    /// Reads the value of `--schema`, which is inline JSON or a file. A file brings along those that it refers to.
     pub fn schema(&mut self, argument: &str) -> Result<Input> {
         let trimmed = argument.trim();
         if trimmed.starts_with(['{', '[']) || matches!(trimmed, "true" | "false") {
             return Ok(Input { name: "--schema".to_owned(), text: argument.to_owned() });
         }
-        self.file(Path::new(argument))
+        let (Input { name, text }, path) = (self.file(Path::new(argument))?, Path::new(argument));
+        Ok(Input { name, text: if argument == STDIN { text } else { turnstile::bundle(text, path)? } })
     }
 
     fn bytes(&mut self, path: &Path) -> Result<Vec<u8>> {

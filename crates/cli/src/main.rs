@@ -1,11 +1,13 @@
 //! The `turnstile` command: arguments and printing, over the `turnstile` library.
 
 mod args;
+mod cases;
 mod generate;
 mod input;
 mod output;
 mod progress;
 mod replay;
+mod sample;
 mod validate;
 
 use std::process::ExitCode;
@@ -29,6 +31,7 @@ fn main() -> ExitCode {
         Command::Generate(args) => generate::run(&args),
         Command::Validate(args) => validate::run(&args),
         Command::Replay(args) => replay::run(&args),
+        Command::Sample(args) => sample::run(&args),
     };
     let exit = outcome.unwrap_or_else(|error| {
         output::note(format_args!("error: {error:#}"));

@@ -1,15 +1,14 @@
 //! `turnstile replay`: a file of cases, or one document.
 
-use anyhow::{Context, Result, anyhow, ensure};
-use serde::Deserialize;
-use serde_json::value::RawValue;
+use anyhow::{Context, Result};
 use serde_json::{Value, json};
-use turnstile::{RefusalKind, Replay, Style, Tokenizer};
+use turnstile::{DoorCheck, RefusalKind, Replay, Style, Tokenizer};
 
+use crate::Exit;
 use crate::args::ReplayArgs;
+use crate::cases::{self, Case};
 use crate::input::{Input, Reader, WHITESPACE};
 use crate::output::{Output, note};
-use crate::{Exit, progress};
 
 const EXCERPT_CHARACTERS: usize = 24;
 
@@ -17,21 +16,18 @@ pub fn run(args: &ReplayArgs) -> Result<Exit> {
     let mut reader = Reader::default();
     let schema = args.schema.as_deref().map(|schema| reader.schema(schema)).transpose()?;
     let input = reader.file(&args.file)?;
-    let mut options = progress::load_options();
-    if let Some(pattern) = &args.split_pattern {
-        options = options.split_pattern(pattern);
-    }
-    let tokenizer = Tokenizer::load_with(&args.tokenizer, &options)?;
+    let tokenizer = args.tokenizer.load()?;
     let style = args.style.over(Style::PERMISSIVE);
     match schema {
         Some(schema) => {
-            replay_document(&Replay::new(&schema.text, &tokenizer, style).context(schema.name)?, &input.text)
+            let replay = Replay::new(&schema.text, &tokenizer, style).context(schema.name)?;
+            replay_document(&replay, &schema.text, &input.text)
         }
         None => replay_cases(&input, &tokenizer, style),
     }
 }
 
-fn replay_document(replay: &Replay<'_>, text: &str) -> Result<Exit> {
+fn replay_document(replay: &Replay<'_>, schema: &str, text: &str) -> Result<Exit> {
     // White space around the document belongs to the file.
     let document = text.trim_matches(WHITESPACE);
     let Some(stop) = replay.first_stop(document)? else {
@@ -42,21 +38,21 @@ fn replay_document(replay: &Replay<'_>, text: &str) -> Result<Exit> {
     let path = if stop.path.is_empty() { "the top-level value" } else { &stop.path };
     let next: String = document[stop.byte..].chars().take(EXCERPT_CHARACTERS).collect();
     let next = if next.is_empty() { next } else { format!(", before {next:?}") };
-    Output::default().line(format_args!("stopped at byte {byte}, in {path}{next}: {}", stop.cause))?;
+    let mut output = Output::default();
+    output.line(format_args!("stopped at byte {byte}, in {path}{next}: {}", stop.cause))?;
+    // The masks know where a document goes wrong, and the door check knows which keyword it breaks.
+    match DoorCheck::parse(schema).map(|door| door.check(document)) {
+        Ok(Ok(_)) => {
+            output.line("  the document is valid, but this spelling is outside the style or the stated limits")?
+        }
+        Ok(Err(errors)) => {
+            errors.iter().try_for_each(|error| output.line(format_args!("  {error} [{}]", error.keyword)))?
+        }
+        Err(error) => {
+            note(format_args!("warning: the door check cannot say why, because it refuses the schema: {error}"))
+        }
+    }
     Ok(Exit::Invalid)
-}
-
-#[derive(Deserialize)]
-#[serde(expecting = "an object with a schema")]
-struct Case<'a> {
-    name: Option<Value>,
-    /// Kept as text, so that a schema too deep or too odd to parse is one refusal and not a broken line.
-    #[serde(borrow)]
-    schema: &'a RawValue,
-    #[serde(default)]
-    valid: Vec<String>,
-    #[serde(default)]
-    invalid: Vec<String>,
 }
 
 #[derive(Default)]
@@ -70,38 +66,24 @@ struct Tally {
 }
 
 fn replay_cases(input: &Input, tokenizer: &Tokenizer, style: Style) -> Result<Exit> {
-    ensure!(input.lines().next().is_some(), "{} holds no cases", input.name);
-    let mut output = Output::default();
     let mut tally = Tally::default();
-    for (number, line) in input.lines() {
-        let case = serde_json::from_str::<Case<'_>>(line).map_err(|error| anyhow!("this is not a case: {error}"));
-        let name = case.as_ref().ok().and_then(|case| case.name.clone());
-        let name = name.unwrap_or_else(|| format!("line {number}").into());
-        tally.cases += 1;
-        let record = case.and_then(|case| tally.replay(&name, &case, tokenizer, style)).unwrap_or_else(|error| {
-            tally.broken += 1;
-            note(format_args!("error: {}: line {number}: {error:#}", input.name));
-            json!({"name": name, "error": format!("{error:#}")})
-        });
-        output.record(&record)?;
-        if output.is_closed() {
-            return Ok(tally.exit());
-        }
+    let run = cases::each(input, |case| tally.replay(case, tokenizer, style))?;
+    (tally.cases, tally.broken) = (run.cases, run.broken);
+    if run.is_whole {
+        note(tally.summary());
     }
-    note(tally.summary());
     Ok(tally.exit())
 }
 
 impl Tally {
     /// Counts one case, and gives its record.
-    fn replay(&mut self, name: &Value, case: &Case<'_>, tokenizer: &Tokenizer, style: Style) -> Result<Value> {
+    fn replay(&mut self, case: &Case<'_>, tokenizer: &Tokenizer, style: Style) -> Result<Value> {
         let replay = match Replay::new(case.schema.get(), tokenizer, style) {
             Ok(replay) => replay,
             Err(refusal) => {
                 let is_right = refusal.kind() == RefusalKind::Unsatisfiable && case.valid.is_empty();
                 *(if is_right { &mut self.passed } else { &mut self.refused }) += 1;
-                let (kind, pointer, message) = (refusal.kind().as_str(), refusal.pointer(), refusal.message());
-                return Ok(json!({"name": name, "refused": {"kind": kind, "pointer": pointer, "message": message}}));
+                return Ok(cases::refused(&refusal));
             }
         };
         let admitted = |documents: &[String]| -> Result<Vec<bool>> {
@@ -112,7 +94,7 @@ impl Tally {
         self.stopped_valid += usize::from(stops_valid);
         self.admitted_invalid += usize::from(admits_invalid);
         self.passed += usize::from(!stops_valid && !admits_invalid);
-        Ok(json!({"name": name, "refused": null, "valid": valid, "invalid": invalid}))
+        Ok(json!({"refused": null, "valid": valid, "invalid": invalid}))
     }
 
     fn summary(&self) -> String {

@@ -7,7 +7,7 @@ use turnstile_mask::{Grammar, Matcher, TokenId, Vocab};
 use crate::generation::timed;
 use crate::predictor::Predictor;
 use crate::sampler::Sampler;
-use crate::{Error, Finish, Timing, Usage};
+use crate::{Error, Finish, OnLimit, Timing, Usage};
 
 /// A long prompt goes through the model in pieces, because attention takes memory for each pair of tokens in a pass.
 const MAX_TOKENS_PER_PASS: usize = 256;
@@ -19,6 +19,9 @@ enum Allowed {
     Several,
 }
 
+/// Takes each new piece of the document, and may ask to stop.
+pub(crate) type OnText<'a> = &'a mut dyn FnMut(&str) -> ControlFlow<()>;
+
 /// One document in the making.
 pub(crate) struct Sequence<'a> {
     vocab: &'a Vocab,
@@ -26,10 +29,12 @@ pub(crate) struct Sequence<'a> {
     mask: Vec<u32>,
     sampler: Sampler,
     budget: usize,
+    on_limit: OnLimit,
     /// Tokens that the model has yet to read. They wait until there is a choice to make.
     unread: Vec<TokenId>,
     /// Bytes of the text that have been streamed.
     streamed: usize,
+    pub steered: Vec<String>,
     pub usage: Usage,
     pub timing: Timing,
 }
@@ -41,6 +46,7 @@ impl<'a> Sequence<'a> {
         prompt: Vec<TokenId>,
         sampler: Sampler,
         budget: usize,
+        on_limit: OnLimit,
     ) -> Self {
         Self {
             vocab,
@@ -48,6 +54,8 @@ impl<'a> Sequence<'a> {
             mask: vec![0; vocab.mask_words()],
             sampler,
             budget,
+            on_limit,
+            steered: Vec::new(),
             usage: Usage { prompt_tokens: prompt.len(), ..Usage::default() },
             unread: prompt,
             streamed: 0,
@@ -55,29 +63,43 @@ impl<'a> Sequence<'a> {
         }
     }
 
-    pub(crate) fn decode(
-        &mut self,
-        model: &mut impl Predictor,
-        on_text: &mut dyn FnMut(&str) -> ControlFlow<()>,
-    ) -> Result<Finish, Error> {
-        loop {
+    /// Decodes as if there were no limit, so that a document that fits is the same whatever the limit is.
+    pub(crate) fn decode(&mut self, model: &mut impl Predictor, mut on_text: Option<OnText>) -> Result<Finish, Error> {
+        let finish = loop {
+            let is_spent = self.usage.completion_tokens == self.budget;
             let token = match self.fill_mask()? {
-                Allowed::EndOnly => return Ok(Finish::Stop),
-                _ if self.usage.completion_tokens == self.budget => return Ok(Finish::Length),
+                _ if self.matcher.is_too_deep() => break Finish::Length,
+                Allowed::EndOnly => break Finish::Stop,
+                _ if is_spent && !self.matcher.is_complete() => break Finish::Length,
                 Allowed::One(token) => {
                     self.usage.forced_tokens += 1;
                     token
                 }
                 Allowed::Several => self.sample(model)?,
             };
-            if self.vocab.end_ids().contains(&token) {
-                return Ok(Finish::Stop);
+            // A number at the top level ends when the model writes anything but more of it.
+            if self.vocab.bytes(token).trim_ascii().is_empty() && self.matcher.is_complete() {
+                break Finish::Stop;
+            } else if is_spent {
+                break Finish::Length;
             }
             self.advance(token)?;
-            if self.stream(on_text).is_break() {
-                return Err(Error::Cancelled);
+            if on_text.is_some() && self.is_here_to_stay() {
+                self.stream(&mut on_text)?;
             }
+        };
+        if finish == Finish::Length && self.on_limit == OnLimit::Close {
+            self.steered = timed(&mut self.timing.mask, || self.matcher.close_within(self.budget))?;
+            self.usage.completion_tokens = self.matcher.token_count();
         }
+        self.stream(&mut on_text)?;
+        Ok(finish)
+    }
+
+    /// Whether closing at the limit would keep all of the text so far. Until it would, nothing more is streamed.
+    fn is_here_to_stay(&mut self) -> bool {
+        let left = self.budget - self.usage.completion_tokens;
+        self.on_limit == OnLimit::Cut || timed(&mut self.timing.mask, || self.matcher.completion(left).is_some())
     }
 
     /// The document so far, less a last character whose bytes have not all been written.
@@ -91,7 +113,10 @@ impl<'a> Sequence<'a> {
         let ends = self.vocab.end_ids().iter().filter(|&&end| allows(&self.mask, end)).count();
         match self.mask.iter().zip(0..).find(|(word, _)| **word != 0) {
             None => Err(Error::DeadEnd { pointer: self.matcher.pointer() }),
-            Some(_) if allowed == ends => Ok(Allowed::EndOnly),
+            // Only white space can follow a whole document, unless it is a number.
+            Some(_) if allowed == ends || (ends > 0 && !self.matcher.text().last().is_some_and(u8::is_ascii_digit)) => {
+                Ok(Allowed::EndOnly)
+            }
             Some((word, index)) if allowed == 1 => Ok(Allowed::One(index * u32::BITS + word.trailing_zeros())),
             Some(_) => Ok(Allowed::Several),
         }
@@ -115,10 +140,11 @@ impl<'a> Sequence<'a> {
         Ok(())
     }
 
-    fn stream(&mut self, on_text: &mut dyn FnMut(&str) -> ControlFlow<()>) -> ControlFlow<()> {
+    fn stream(&mut self, on_text: &mut Option<OnText>) -> Result<(), Error> {
         let fresh = whole_characters(&self.matcher.text()[self.streamed..]);
         self.streamed += fresh.len();
-        if fresh.is_empty() { ControlFlow::Continue(()) } else { on_text(fresh) }
+        let cancelled = !fresh.is_empty() && on_text.as_mut().is_some_and(|on_text| on_text(fresh).is_break());
+        if cancelled { Err(Error::Cancelled) } else { Ok(()) }
     }
 }
 
@@ -154,35 +180,66 @@ mod tests {
         }
     }
 
-    fn decode(schema: &str, script: &str, budget: usize) -> (Finish, Vec<String>, Usage) {
+    fn run(schema: &str, script: &str, budget: usize, on_limit: OnLimit) -> (Finish, Vec<String>, Usage, Vec<String>) {
         let tokens = (0..=255).map(|byte| vec![byte]).chain([Vec::new()]).collect();
         let vocab = Vocab::new(tokens, &[END], LeadingSpace::Kept).unwrap();
         let grammar = Grammar::new(&Schema::parse(schema).unwrap(), &vocab, Style::default()).unwrap();
-        let mut sequence = Sequence::new(&grammar, &vocab, vec![0], Sampler::new(Sampling::new()), budget);
+        let mut sequence = Sequence::new(&grammar, &vocab, vec![0], Sampler::new(Sampling::new()), budget, on_limit);
         let mut pieces = Vec::new();
         let mut collect = |piece: &str| {
             pieces.push(piece.to_owned());
             ControlFlow::Continue(())
         };
-        let finish = sequence.decode(&mut Scripted { script, read: 0 }, &mut collect).unwrap();
+        let finish = sequence.decode(&mut Scripted { script, read: 0 }, Some(&mut collect)).unwrap();
         assert_eq!(pieces.concat(), sequence.text());
-        (finish, pieces, sequence.usage)
+        assert!(sequence.usage.completion_tokens <= budget);
+        (finish, pieces, sequence.usage, sequence.steered)
+    }
+
+    fn decode(schema: &str, script: &str, budget: usize) -> (Finish, Vec<String>, Usage) {
+        let (finish, pieces, usage, _) = run(schema, script, budget, OnLimit::Cut);
+        (finish, pieces, usage)
     }
 
     #[test]
-    fn the_limit_counts_only_when_the_document_could_go_on() {
+    fn the_limit_counts_only_when_the_document_would_go_on() {
         let (string, integer) = (r#"{"type": "string"}"#, r#"{"type": "integer"}"#);
         for (schema, script, budget, finish, text) in [
             (string, r#""ab""#, 4, Finish::Stop, r#""ab""#),
             (string, r#""ab""#, 3, Finish::Length, r#""ab"#),
             (string, r#""a€""#, 4, Finish::Length, r#""a"#),
-            (integer, "123", 4, Finish::Stop, "123"),
+            (integer, "123", 3, Finish::Stop, "123"),
             (integer, "123", 2, Finish::Length, "12"),
             (r#"{"type": "integer", "minimum": 0, "maximum": 5000}"#, "9999", 9, Finish::Stop, "999"),
         ] {
             let (found, pieces, _) = decode(schema, script, budget);
             assert_eq!((found, pieces.concat().as_str()), (finish, text), "{script} in {budget} tokens");
         }
+    }
+
+    #[test]
+    fn closing_keeps_what_it_can_and_names_what_it_chose() {
+        let schema = r#"{"type": "object", "required": ["a", "b"], "additionalProperties": false,
+            "properties": {"a": {"type": "string"}, "b": {"type": "array", "items": {"type": "integer"}}}}"#;
+        let script = r#"{"a": "x€z", "b": [10, 20]}"#;
+        for (budget, text, steered) in [
+            (29, script, &[][..]),
+            (28, r#"{"a": "x€z", "b": [10, 2]}"#, &["/b/1", "/b"]),
+            (26, r#"{"a": "x€z", "b": [10]}"#, &["/b/0", "/b"]),
+            (23, r#"{"a": "x€z", "b": []}"#, &["/b"]),
+            (21, r#"{"a": "x", "b": []}"#, &["/a", "/b"]),
+        ] {
+            let (finish, pieces, _, found) = run(schema, script, budget, OnLimit::Close);
+            assert_eq!((pieces.concat().as_str(), found), (text, steered.iter().map(|&s| s.to_owned()).collect()));
+            assert_eq!(finish == Finish::Stop, steered.is_empty());
+        }
+    }
+
+    #[test]
+    fn nesting_that_parsers_cannot_read_is_closed_like_the_limit() {
+        let (finish, pieces, _, steered) = run("{}", &"[".repeat(400), 1000, OnLimit::Close);
+        assert_eq!((finish, pieces.concat()), (Finish::Length, "[".repeat(127) + &"]".repeat(127)));
+        assert_eq!(steered.len(), 127);
     }
 
     #[test]

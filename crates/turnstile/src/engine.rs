@@ -10,11 +10,11 @@ use turnstile_mask::{Grammar, TokenId};
 use turnstile_model::{ChatTemplate, Config, Decoder, Message, ModelError, Source};
 use turnstile_vocab::tokenizer::Tokenizer;
 
-use crate::decode::Sequence;
+use crate::decode::{OnText, Sequence};
 use crate::generation::timed;
 use crate::predictor::CachedDecoder;
 use crate::sampler::Sampler;
-use crate::{Error, Finish, Generation, LoadOptions, Request, Timing};
+use crate::{Error, Finish, Generation, LoadOptions, OnLimit, Request, Timing};
 
 /// A loaded model. It keeps nothing between requests, and threads can share it.
 pub struct Engine {
@@ -50,30 +50,41 @@ impl Engine {
     }
 
     /// Generates a document that fits the request's schema.
+    ///
+    /// A valid document may still have been closed early: see [`Generation::finish`] and [`Generation::steered`].
     pub fn generate(&self, request: &Request) -> Result<Generation, Error> {
-        self.generate_streaming(request, |_| ControlFlow::Continue(()))
+        self.run(request, None)
     }
 
     /// Like [`generate`](Self::generate), and hands `on_text` each new piece of the document, in whole characters.
     ///
-    /// The pieces join to [`Generation::text`], but only the result says whether that text is valid.
+    /// The pieces join to [`Generation::text`], but only the result says whether that text is valid. Near the
+    /// token limit, text that closing might take back is held until it is sure.
     /// Returning [`ControlFlow::Break`] ends the generation with [`Error::Cancelled`].
     pub fn generate_streaming(
         &self,
         request: &Request,
         mut on_text: impl FnMut(&str) -> ControlFlow<()>,
     ) -> Result<Generation, Error> {
+        self.run(request, Some(&mut on_text))
+    }
+
+    fn run(&self, request: &Request, on_text: Option<OnText>) -> Result<Generation, Error> {
         request.validate()?;
         let vocab = self.tokenizer.vocab();
         let mut compile = Duration::ZERO;
         let grammar = timed(&mut compile, || Grammar::new(&request.schema.compiled, vocab, request.style))?;
         let prompt = self.prompt(request)?;
         let budget = request.max_tokens.min(self.config.context() - prompt.len());
+        timed(&mut compile, || grammar.check_budget(request.max_tokens))?;
+        if budget < request.max_tokens && grammar.check_budget(budget).is_err() {
+            return Err(Error::PromptTooLong { tokens: prompt.len(), context: self.config.context() });
+        }
 
         let sampler = Sampler::new(request.sampling);
         let seed = sampler.seed();
-        let mut sequence = Sequence::new(&grammar, vocab, prompt, sampler, budget);
-        let finish = sequence.decode(&mut CachedDecoder::new(&*self.decoder()?), &mut on_text)?;
+        let mut sequence = Sequence::new(&grammar, vocab, prompt, sampler, budget, request.on_limit);
+        let finish = sequence.decode(&mut CachedDecoder::new(&*self.decoder()?), on_text)?;
 
         let (value, errors) = match request.schema.door.check(sequence.text()) {
             Ok(value) => (value, Vec::new()),
@@ -85,7 +96,7 @@ impl Engine {
             valid: errors.is_empty(),
             errors,
             finish,
-            steered: Vec::new(),
+            steered: std::mem::take(&mut sequence.steered),
             attempts: 1,
             seed,
             warnings: self.warnings(request, budget),
@@ -94,8 +105,8 @@ impl Engine {
         };
         match finish {
             _ if generation.valid => Ok(generation),
-            Finish::Length => Err(Error::TokenLimit(Box::new(generation))),
-            Finish::Stop => Err(Error::Rejected(Box::new(generation))),
+            Finish::Length if request.on_limit == OnLimit::Cut => Err(Error::TokenLimit(Box::new(generation))),
+            _ => Err(Error::Rejected(Box::new(generation))),
         }
     }
 

@@ -6,12 +6,20 @@ use crate::{Generation, MatchError, ModelError, Refusal, SchemaError};
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// The schema cannot be enforced while decoding.
+    /// The schema cannot be enforced while decoding, or the token limit is too small for any valid document.
     #[error(transparent)]
     Refused(#[from] Refusal),
     /// The door check cannot use the schema.
     #[error(transparent)]
     InvalidSchema(#[from] SchemaError),
+    /// A schema file, or one that it refers to, cannot be read.
+    #[error("{}: {reason}", path.display())]
+    SchemaFile {
+        /// The file.
+        path: std::path::PathBuf,
+        /// What is wrong with it.
+        reason: String,
+    },
     /// The model or its tokenizer cannot be loaded or run.
     #[error(transparent)]
     Model(#[from] ModelError),
@@ -27,8 +35,8 @@ pub enum Error {
     },
     /// The prompt leaves no room for an answer.
     #[error(
-        "the prompt takes {tokens} tokens with its template and any schema shown in it, which leaves no room in the \
-         model's context of {context}; shorten it"
+        "the prompt takes {tokens} tokens with its template and any schema shown in it, which leaves no room for a \
+         valid document in the model's context of {context}; shorten it"
     )]
     PromptTooLong {
         /// The length of the whole prompt.
@@ -36,7 +44,7 @@ pub enum Error {
         /// The most tokens that the model can hold.
         context: usize,
     },
-    /// The token limit cut the document short. The record holds the text as far as it got.
+    /// The token limit cut the document short, under [`OnLimit::Cut`](crate::OnLimit::Cut). The record holds the text as far as it got.
     #[error("the limit of {} tokens was reached before the document was complete", .0.usage.completion_tokens)]
     TokenLimit(Box<Generation>),
     /// The door check rejected a finished document. The record holds the text and its violations.

@@ -23,7 +23,7 @@ pub struct Generation {
     pub errors: Vec<Violation>,
     /// Why decoding ended.
     pub finish: Finish,
-    /// JSON pointers of the values that the engine chose, and the model did not.
+    /// JSON pointers of the values that were cut short or filled in, to close the document within the token limit.
     pub steered: Vec<String>,
     /// How many documents were generated to get this one.
     pub attempts: usize,
@@ -45,7 +45,8 @@ pub struct Generation {
 pub enum Finish {
     /// The document was complete, and the model or the schema ended it.
     Stop,
-    /// The token limit ended it. The text may be valid even so, as a number that was cut short is.
+    /// The token limit ended it, or it nested more than 127 levels deep. It may be valid even so, but the model had
+    /// more to write.
     Length,
 }
 

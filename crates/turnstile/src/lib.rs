@@ -18,6 +18,7 @@
 //! still lead to a valid document, and an independent [`DoorCheck`] validates the result before it is returned.
 //! A schema guarantees the shape of an answer, not its truth.
 
+mod bundle;
 mod decode;
 mod engine;
 mod error;
@@ -30,14 +31,15 @@ mod sampler;
 mod sampling;
 mod schema;
 
+pub use bundle::bundle;
 pub use engine::Engine;
 pub use error::Error;
 pub use generation::{Finish, Generation, Timing, Usage};
 pub use load::{DEFAULT_MODEL, LoadOptions, Tokenizer};
 pub use replay::{Replay, Stop, StopCause};
-pub use request::Request;
+pub use request::{OnLimit, Request};
 pub use sampling::Sampling;
 pub use schema::Schema;
 pub use turnstile_check::{DoorCheck, SchemaError, Violation};
-pub use turnstile_mask::{KeyOrder, MatchError, Refusal, RefusalKind, Style, UndeclaredKeys, Whitespace};
+pub use turnstile_mask::{KeyOrder, Limits, MatchError, Refusal, RefusalKind, Style, UndeclaredKeys, Whitespace};
 pub use turnstile_model::{Download, ModelError};

@@ -80,6 +80,11 @@ impl<'a> Replay<'a> {
         Ok(if can_end { None } else { stop(&matcher, StopCause::Incomplete) })
     }
 
+    /// A random valid document of at most `max_tokens` tokens, from a walk through the masks.
+    pub fn sample(&self, max_tokens: usize, seed: u64) -> Result<String, Refusal> {
+        self.grammar.sample(max_tokens, seed)
+    }
+
     /// The tokens of as much of the document as can be spelled, and whether any of it is left.
     fn spell_start(&self, document: &str) -> (Vec<TokenId>, bool) {
         match self.tokenizer.0.encode(document) {

@@ -2,6 +2,19 @@
 
 use crate::{Error, Sampling, Schema, Style};
 
+/// What happens to a document that does not fit in the token limit. Either way its finish is
+/// [`Finish::Length`](crate::Finish::Length).
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum OnLimit {
+    /// It is closed early as a valid document, and [`Generation::steered`](crate::Generation::steered) names the values
+    /// that the model did not choose.
+    #[default]
+    Close,
+    /// It is cut at the limit, which nearly always gives [`Error::TokenLimit`].
+    Cut,
+}
+
 /// A prompt, the schema that its answer must fit, and how to decode it.
 ///
 /// ```
@@ -19,6 +32,7 @@ pub struct Request {
     pub(crate) system: Option<String>,
     show_schema: bool,
     pub(crate) max_tokens: usize,
+    pub(crate) on_limit: OnLimit,
     pub(crate) style: Style,
     pub(crate) sampling: Sampling,
 }
@@ -35,6 +49,7 @@ impl Request {
             system: None,
             show_schema: true,
             max_tokens: Self::DEFAULT_MAX_TOKENS,
+            on_limit: OnLimit::Close,
             style: Style::default(),
             sampling: Sampling::new(),
         }
@@ -56,6 +71,12 @@ impl Request {
     /// The most tokens that the document may take. The end-of-sequence token is not counted.
     pub fn max_tokens(mut self, limit: usize) -> Self {
         self.max_tokens = limit;
+        self
+    }
+
+    /// What happens to a document that does not fit in the token limit.
+    pub fn on_limit(mut self, on_limit: OnLimit) -> Self {
+        self.on_limit = on_limit;
         self
     }
 

@@ -1,10 +1,11 @@
 //! A schema that both the masks and the door check have accepted.
 
 use std::fmt;
+use std::path::Path;
 
 use serde_json::Value;
 
-use crate::{DoorCheck, Error};
+use crate::{DoorCheck, Error, Limits, bundle};
 
 /// A JSON Schema, compiled once for any number of requests and models. Cloning is cheap.
 ///
@@ -25,7 +26,17 @@ pub struct Schema {
 impl Schema {
     /// Compiles a schema from JSON text.
     pub fn parse(text: &str) -> Result<Self, Error> {
-        Ok(Self { compiled: turnstile_mask::Schema::parse(text)?, door: DoorCheck::parse(text)? })
+        Self::parse_within(text, &Limits::default())
+    }
+
+    /// Like [`parse`](Self::parse), with other limits.
+    pub fn parse_within(text: &str, limits: &Limits) -> Result<Self, Error> {
+        Ok(Self { compiled: turnstile_mask::Schema::parse_within(text, limits)?, door: DoorCheck::parse(text)? })
+    }
+
+    /// Compiles the schema in a file, with the files that it refers to by relative paths.
+    pub fn from_file(path: impl AsRef<Path>) -> Result<Self, Error> {
+        Self::parse(&bundle::bundle(bundle::read(path.as_ref())?, path.as_ref())?)
     }
 
     /// Compiles a schema from a JSON value.

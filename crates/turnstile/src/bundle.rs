@@ -1,0 +1,168 @@
+//! Makes a schema file self-contained, by embedding the files that it refers to.
+//!
+//! The compiler, the door check and the model then all see the same one document, and neither of the first two ever has
+//! to open a file.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde_json::{Map, Value, json};
+
+use crate::{DoorCheck, Error, Limits};
+
+/// Keywords whose value is data, and those whose value maps names to subschemas.
+const DATA: [&str; 4] = ["const", "default", "enum", "examples"];
+const NAMED: [&str; 6] =
+    ["$defs", "definitions", "dependencies", "dependentSchemas", "patternProperties", "properties"];
+
+/// Gives `text`, the schema in the file `path`, with every file that it refers to by a relative path embedded under
+/// `$defs`. A schema that refers to no file comes back as it is. Nothing is read from the network.
+///
+/// Call it only for schemas that may read your files. [`Schema::from_file`](crate::Schema::from_file) does.
+pub fn bundle(text: String, path: &Path) -> Result<String, Error> {
+    // What is wrong with such a text is for whoever compiles it to say.
+    let is_worth_reading = text.len() <= Limits::default().schema_bytes && text.contains("$ref");
+    let Some(root) = is_worth_reading.then(|| parse(&text, path).ok()).flatten() else { return Ok(text) };
+    let Ok(path) = path.canonicalize() else { return Ok(text) };
+    let mut files = vec![File::new(path, "", root, None, 0)];
+    let (mut bytes, mut next, mut rewritten) = (text.len(), 0, false);
+    while let Some(file) = files.get_mut(next) {
+        let (mut schema, folder) = (std::mem::take(&mut file.schema), file.path.with_file_name(""));
+        let (mut references, mut identifiers) = (Vec::new(), Vec::new());
+        collect(&mut schema, &mut references, &mut identifiers);
+        for reference in references {
+            let (address, fragment) = reference.split_once('#').unwrap_or((reference, ""));
+            let Some(target) = file_at(address, &folder, &identifiers) else { continue };
+            let position = files.iter().position(|file| file.path == target).unwrap_or(files.len());
+            if position == files.len() {
+                let text = read(&target)?;
+                bytes += text.len();
+                if bytes > Limits::default().schema_bytes {
+                    return Err(unreadable(&target, "with this file the schema is larger than its limit of 16 MiB"));
+                }
+                let (schema, draft) = (parse(&text, &target)?, files[next].draft.clone());
+                files.push(File::new(target, address, schema, draft, position));
+            }
+            files[position].is_referenced = true;
+            (*reference, rewritten) = (format!("{}#{fragment}", files[position].id), true);
+        }
+        files[next].schema = schema;
+        next += 1;
+    }
+    Ok(if rewritten { join(files).to_string() } else { text })
+}
+
+struct File {
+    path: PathBuf,
+    /// The path as it was first written.
+    name: String,
+    schema: Value,
+    /// Its `$schema`, or that of the file that brought it in.
+    draft: Option<String>,
+    /// Its own absolute identifier, or one made for it.
+    id: String,
+    is_referenced: bool,
+}
+
+impl File {
+    fn new(path: PathBuf, name: &str, schema: Value, inherited: Option<String>, number: usize) -> Self {
+        let draft = schema["$schema"].as_str().map(str::to_owned).or(inherited);
+        let own = ["$id", "id"].iter().find_map(|keyword| schema[keyword].as_str()).filter(|id| id.contains(':'));
+        let id =
+            own.map_or_else(|| format!("json-schema:///files/{number}/"), |id| id.trim_end_matches('#').to_owned());
+        Self { path, name: name.to_owned(), schema, draft, id, is_referenced: false }
+    }
+
+    fn is_draft(&self, names: &[&str]) -> bool {
+        self.draft.as_ref().is_some_and(|draft| names.iter().any(|name| draft.contains(name)))
+    }
+
+    fn definitions_keyword(&self) -> &'static str {
+        if self.is_draft(&["draft-04", "draft-06", "draft-07"]) { "definitions" } else { "$defs" }
+    }
+
+    /// The schema as a resource that references can name.
+    fn into_resource(self) -> Map<String, Value> {
+        let is_older = self.definitions_keyword() == "definitions";
+        let id_keyword = if self.is_draft(&["draft-04"]) { "id" } else { "$id" };
+        let mut schema = match self.schema {
+            Value::Object(schema) => schema,
+            other => Map::from_iter([("allOf".to_owned(), json!([other]))]),
+        };
+        // Up to draft 7 a `$ref` hides the keywords beside it, and would hide the identifier too.
+        if is_older && let Some(reference) = schema.shift_remove("$ref") {
+            schema.retain(|keyword, _| ["$schema", "$defs", "definitions", "$id", "id"].contains(&keyword.as_str()));
+            schema.insert("allOf".to_owned(), json!([{"$ref": reference}]));
+        }
+        if self.is_referenced {
+            schema.insert(id_keyword.to_owned(), self.id.into());
+        }
+        schema.extend(self.draft.map(|draft| ("$schema".to_owned(), draft.into())));
+        schema
+    }
+}
+
+/// The first file, with the others among its definitions.
+fn join(mut files: Vec<File>) -> Value {
+    let root = files.remove(0);
+    let keyword = root.definitions_keyword();
+    let mut schema = root.into_resource();
+    if let Value::Object(definitions) = schema.entry(keyword).or_insert_with(|| json!({})) {
+        for file in files {
+            let mut name = file.name.clone();
+            while definitions.contains_key(&name) {
+                name.push('_');
+            }
+            definitions.insert(name, file.into_resource().into());
+        }
+    }
+    schema.into()
+}
+
+/// The file that a reference names, unless the reference is absolute or names an identifier of the same document.
+fn file_at(address: &str, folder: &Path, identifiers: &[String]) -> Option<PathBuf> {
+    let is_own =
+        identifiers.iter().any(|id| id.trim_end_matches('#').rsplit('/').next() == Some(address) || id == address);
+    let relative = PathBuf::from(percent_encoding::percent_decode_str(address).decode_utf8().ok()?.into_owned());
+    let is_candidate = !address.contains(':') && !relative.has_root() && !is_own;
+    is_candidate.then(|| folder.join(relative).canonicalize().ok()).flatten().filter(|path| path.is_file())
+}
+
+fn collect<'a>(value: &'a mut Value, references: &mut Vec<&'a mut String>, identifiers: &mut Vec<String>) {
+    let members = match value {
+        Value::Array(items) => return items.iter_mut().for_each(|item| collect(item, references, identifiers)),
+        Value::Object(members) => members,
+        _ => return,
+    };
+    for (keyword, member) in members {
+        match (keyword.as_str(), member) {
+            ("$ref", Value::String(reference)) => references.push(reference),
+            ("$id" | "id", Value::String(id)) => identifiers.push(id.clone()),
+            (keyword, _) if DATA.contains(&keyword) => {}
+            (keyword, named) if NAMED.contains(&keyword) => {
+                let schemas = named.as_object_mut().into_iter().flat_map(Map::values_mut);
+                schemas.for_each(|schema| collect(schema, references, identifiers));
+            }
+            (_, member) => collect(member, references, identifiers),
+        }
+    }
+}
+
+pub(crate) fn read(path: &Path) -> Result<String, Error> {
+    let bytes = fs::read(path).map_err(|error| unreadable(path, error))?;
+    match encoding_rs::UTF_8.decode(&bytes) {
+        (text, _, false) => Ok(text.into_owned()),
+        (_, encoding, true) => {
+            Err(unreadable(path, format!("this is not valid {}; save it as UTF-8", encoding.name())))
+        }
+    }
+}
+
+/// Reads JSON as strictly as the door check does, so that a repeated key is not lost on the way.
+fn parse(text: &str, path: &Path) -> Result<Value, Error> {
+    DoorCheck::new(&Value::Bool(true))?.check(text).map_err(|errors| unreadable(path, &errors[0]))
+}
+
+fn unreadable(path: &Path, reason: impl ToString) -> Error {
+    Error::SchemaFile { path: path.to_owned(), reason: reason.to_string() }
+}
