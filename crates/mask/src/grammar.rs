@@ -8,6 +8,7 @@ use turnstile_schema::{Refusal, RefusalKind, Schema};
 use turnstile_vocab::Vocab;
 use turnstile_vocab::internal::ByteSet;
 
+use crate::fill::Memo;
 use crate::machine::is_roomy;
 use crate::spellings::Spellings;
 use crate::tables::Tables;
@@ -27,6 +28,7 @@ pub(crate) struct Prepared {
     pub vocab: Vocab,
     pub style: Style,
     pub tables: Arc<Tables>,
+    pub memo: Memo,
     /// By string rule and by object rule. A document reaches few of a large schema's rules, so each is sorted on first use.
     listed: Vec<OnceLock<Box<Spellings>>>,
     names: Vec<OnceLock<Box<Names>>>,
@@ -37,8 +39,9 @@ pub(crate) struct Names {
     pub spellings: Spellings,
     /// The position in `spellings` of each property.
     pub positions: Vec<u32>,
-    /// The properties in the order of their names. Like the next two, it is only needed beside other keys.
+    /// The properties in the order of their names. It is only needed, and filled, beside other keys.
     by_name: Vec<u32>,
+    /// The last byte of each name.
     pub last_bytes: ByteSet,
     /// Whether one of the names would be a key of some class that few other keys extend.
     pub tight: bool,
@@ -71,7 +74,8 @@ impl Names {
 
     /// Whether a key that the rule has classes for is one of its named keys instead.
     pub(crate) fn contains(&self, rule: &ObjectRule, key: &[u8]) -> bool {
-        self.by_name.binary_search_by_key(&key, |&index| rule.properties[index as usize].name.as_bytes()).is_ok()
+        key.last().is_none_or(|&last| self.last_bytes.contains(last))
+            && self.by_name.binary_search_by_key(&key, |&index| rule.properties[index as usize].name.as_bytes()).is_ok()
     }
 }
 
@@ -91,7 +95,15 @@ impl Grammar {
         let rules = schema.rules();
         let listed = rules.strings.iter().map(|_| OnceLock::new()).collect();
         let names = rules.objects.iter().map(|_| OnceLock::new()).collect();
-        Ok(Self(Arc::new(Prepared { schema: schema.clone(), vocab: vocab.clone(), style, tables, listed, names })))
+        Ok(Self(Arc::new(Prepared {
+            schema: schema.clone(),
+            vocab: vocab.clone(),
+            style,
+            tables,
+            memo: Memo::new(rules),
+            listed,
+            names,
+        })))
     }
 
     /// A matcher at the start of a document.

@@ -1,11 +1,11 @@
 //! The matcher: one sequence's place in a grammar.
 
+use std::borrow::BorrowMut;
 use std::fmt;
 
 use turnstile_vocab::internal::allow;
 use turnstile_vocab::{LeadingSpace, TokenId};
 
-use crate::fill::Tails;
 use crate::machine::{Cursor, Machine, Marks, Store};
 use crate::{Grammar, MatchError};
 
@@ -25,19 +25,11 @@ pub struct Matcher {
     trail: Vec<(Cursor, Marks)>,
     /// How many of the last tokens are end ids.
     ends: usize,
-    tails: Tails,
 }
 
 impl Matcher {
     pub(crate) fn new(grammar: Grammar) -> Self {
-        Self {
-            grammar,
-            store: Store::new(),
-            cursor: Cursor::START,
-            trail: Vec::new(),
-            ends: 0,
-            tails: Tails::default(),
-        }
+        Self { grammar, store: Store::new(), cursor: Cursor::START, trail: Vec::new(), ends: 0 }
     }
 
     pub(crate) fn machine(&mut self) -> Machine<'_> {
@@ -56,7 +48,7 @@ impl Matcher {
         if self.ends > 0 {
             mask.fill(0);
         } else {
-            Machine::new(&self.grammar.0, &mut self.store).fill(self.cursor, &mut self.tails, mask);
+            Machine::new(&self.grammar.0, &mut self.store).fill(self.cursor, mask);
         }
         if self.is_complete() {
             vocab.end_ids().iter().for_each(|&id| allow(mask, id));
@@ -106,7 +98,6 @@ impl Matcher {
             self.store.truncate(marks);
             self.trail.truncate(kept);
             self.ends = self.ends.saturating_sub(tokens);
-            self.tails.forget();
         }
         Ok(())
     }
@@ -127,6 +118,21 @@ impl Matcher {
     pub fn pointer(&self) -> String {
         self.store.pointer(&self.cursor)
     }
+}
+
+/// Fills the masks of a batch: `masks` has one row for each matcher, in their order, as vLLM lays them out.
+///
+/// The matchers may have different grammars. If the rows do not add up to `masks`, nothing is written.
+pub fn fill_masks<M: BorrowMut<Matcher>>(matchers: &mut [M], mut masks: &mut [u32]) -> Result<(), MatchError> {
+    let words = |matcher: &M| matcher.borrow().grammar.0.vocab.mask_words();
+    let expected = matchers.iter().map(words).sum();
+    if masks.len() != expected {
+        return Err(MatchError::MaskLength { expected, found: masks.len() });
+    }
+    matchers.iter_mut().try_for_each(|matcher| {
+        let row = masks.split_off_mut(..words(matcher)).unwrap_or_default();
+        matcher.borrow_mut().fill_mask(row)
+    })
 }
 
 impl fmt::Debug for Matcher {

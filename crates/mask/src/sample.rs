@@ -1,16 +1,16 @@
 //! Random documents, from walking the real masks with no model.
 
 use rand::rngs::StdRng;
-use rand::seq::IndexedRandom;
+use rand::seq::{IndexedRandom, IteratorRandom};
 use rand::{Rng, SeedableRng};
 use turnstile_schema::{Refusal, RefusalKind};
 use turnstile_vocab::TokenId;
-use turnstile_vocab::internal::{is_allowed, tokens_in};
+use turnstile_vocab::internal::{ByteSet, Trie, is_allowed, tokens_in};
 
 use crate::{Grammar, MatchError};
 
-/// Above this many allowed tokens, the walk is inside a string.
-const MANY: usize = 2048;
+/// With more words than this, a mask that allows tokens in most of them is one from inside a string.
+const SMALL_MASK: usize = 256;
 
 /// How often a step inside a string tries to end it, or to write an escape.
 const CLOSE_CHANCE: f64 = 0.25;
@@ -45,12 +45,11 @@ impl Grammar {
     /// Among few tokens, each first byte is as likely as another, so that `null` comes up as often as a string does.
     fn pick(&self, mask: &[u32], rng: &mut StdRng) -> Option<TokenId> {
         let (vocab, tables) = (&self.0.vocab, &self.0.tables);
-        let mut allowed: Vec<TokenId> = tokens_in(mask).take(MANY).collect();
-        if allowed.len() == MANY {
+        if mask.iter().filter(|&&word| word != 0).nth(mask.len() / 2).is_some() && mask.len() > SMALL_MASK {
             let chance: f64 = rng.random();
-            allowed.clear();
+            let mut allowed: Vec<TokenId> = Vec::new();
             if chance < CLOSE_CHANCE {
-                allowed.extend(tables.closers.tokens.iter().map(|closer| closer.token));
+                allowed.extend(tables.closers.tails.tokens_under(Trie::ROOT));
             } else if chance < CLOSE_CHANCE + ESCAPE_CHANCE {
                 allowed.extend(&tables.strings.escaping);
             }
@@ -65,8 +64,10 @@ impl Grammar {
         let kind = |token: &TokenId| {
             vocab.bytes(*token).trim_ascii_start().first().map(|&byte| if byte.is_ascii_digit() { b'0' } else { byte })
         };
-        allowed.sort_by_key(kind);
-        let alike = *allowed.chunk_by(|a, b| kind(a) == kind(b)).collect::<Vec<_>>().choose(rng)?;
+        let mut alike: Vec<TokenId> = tokens_in(mask).collect();
+        let kinds: ByteSet = alike.iter().map(|token| kind(token).unwrap_or(b' ')).collect();
+        let chosen = kinds.iter().choose(rng)?;
+        alike.retain(|token| kind(token).unwrap_or(b' ') == chosen);
         // Most tokens that start alike run on into a string, so the shortest gets a chance of its own.
         if rng.random() { alike.iter().min_by_key(|&&token| vocab.bytes(token).len()) } else { alike.choose(rng) }
             .copied()

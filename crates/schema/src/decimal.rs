@@ -33,7 +33,7 @@ impl Decimal {
         }
         // 128-bit division is a slow library call, and nearly every mantissa fits in 64 bits.
         while i64::try_from(mantissa).map_or_else(|_| mantissa % 10 == 0, |small| small % 10 == 0) {
-            mantissa /= 10;
+            mantissa = i64::try_from(mantissa).map_or_else(|_| mantissa / 10, |small| (small / 10).into());
             exponent += 1;
         }
         Self { mantissa, exponent }
@@ -85,10 +85,15 @@ impl Decimal {
 
     /// The mantissa that this number has with a smaller or equal exponent.
     fn scaled_to(self, exponent: i32) -> Option<i128> {
-        if self.mantissa == 0 {
-            return Some(0);
+        if self.mantissa == 0 || self.exponent == exponent {
+            return Some(self.mantissa);
         }
-        self.mantissa.checked_mul(*POWERS.get(usize::try_from(self.exponent - exponent).ok()?)?)
+        let power = *POWERS.get(usize::try_from(self.exponent - exponent).ok()?)?;
+        // Checking a 128-bit product is slow, and one of two 64-bit factors needs no check.
+        match (i64::try_from(self.mantissa), i64::try_from(power)) {
+            (Ok(mantissa), Ok(power)) => Some(i128::from(mantissa) * i128::from(power)),
+            _ => self.mantissa.checked_mul(power),
+        }
     }
 
     fn aligned(self, other: Self) -> Option<(i128, i128, i32)> {

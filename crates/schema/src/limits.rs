@@ -18,8 +18,8 @@
 pub struct Limits {
     /// The size of the schema's text. The default is 16 MiB.
     pub schema_bytes: usize,
-    /// How deep the schema's JSON may nest, and how many references and combinators may apply to one value in a chain.
-    /// The default is 127, which is also the deepest JSON text that can be read.
+    /// How deep the schema's JSON may nest. The default is 127, which is also the deepest JSON text that can be read.
+    /// Three times as many references and combinators may apply to one value in a chain.
     pub nesting: usize,
     /// How many alternatives one value may have once `anyOf`, `oneOf`, `not`, `if` and `contains` are multiplied out.
     /// The default is 4,096. The values of an `enum` count as one.

@@ -72,6 +72,12 @@ impl Schema {
         &self.0.limits
     }
 
+    /// An estimate of the memory that it holds, in bytes.
+    #[doc(hidden)]
+    pub fn heap_size(&self) -> usize {
+        size_of::<Compiled>() + json_size(self.json()) + self.rules().heap_size()
+    }
+
     /// The rules that a matcher follows.
     #[doc(hidden)]
     #[inline]
@@ -95,6 +101,18 @@ fn least_size(value: &Value, levels: usize) -> Option<usize> {
         Value::Object(members) => members.iter().map(|(key, member)| Some(key.len() + below(member)? + 4)).sum(),
         _ => Some(1),
     }
+}
+
+fn json_size(value: &Value) -> usize {
+    // A member also has its key, its hash and a place in the index.
+    const MEMBER: usize = size_of::<(String, u64, usize)>();
+    size_of::<Value>()
+        + match value {
+            Value::String(text) => text.len(),
+            Value::Array(items) => items.iter().map(json_size).sum(),
+            Value::Object(members) => members.iter().map(|(key, member)| MEMBER + key.len() + json_size(member)).sum(),
+            _ => 0,
+        }
 }
 
 fn too_large(limits: &Limits) -> Refusal {

@@ -2,10 +2,21 @@
 
 use crate::TokenId;
 
+/// A load is quicker than a shift by a variable on x86 without BMI2, and masks set hundreds of bits a step.
+static BITS: [u32; 32] = {
+    let mut bits = [1; 32];
+    let mut i = 1;
+    while i < bits.len() {
+        bits[i] = bits[i - 1] << 1;
+        i += 1;
+    }
+    bits
+};
+
 /// Sets a token's bit.
 #[inline]
 pub fn allow(mask: &mut [u32], token: TokenId) {
-    mask[token as usize / 32] |= 1 << (token % 32);
+    mask[token as usize / 32] |= BITS[token as usize % 32];
 }
 
 /// Clears a token's bit.
@@ -22,9 +33,14 @@ pub fn is_allowed(mask: &[u32], token: TokenId) -> bool {
 
 /// The tokens whose bits are set, in ascending order.
 pub fn tokens_in(mask: &[u32]) -> impl Iterator<Item = TokenId> {
-    (0u32..).zip(mask).filter(|(_, word)| **word != 0).flat_map(|(index, &word)| {
-        std::iter::successors(Some(word), |rest| Some(rest & (rest - 1)).filter(|&rest| rest != 0))
-            .map(move |rest| index * 32 + rest.trailing_zeros())
+    let (mut words, mut first, mut rest) = (mask.iter().zip((0..).step_by(32)), 0, 0u32);
+    std::iter::from_fn(move || {
+        if rest == 0 {
+            (rest, first) = words.find(|(word, _)| **word != 0).map(|(&word, first)| (word, first))?;
+        }
+        let bit = rest.trailing_zeros();
+        rest &= rest - 1;
+        Some(first + bit)
     })
 }
 

@@ -142,15 +142,31 @@ impl Trie {
     /// The tokens that end at a node, in ascending order.
     #[inline]
     pub fn tokens_at(&self, index: NodeIndex) -> &[TokenId] {
-        let node = self.node(index);
-        &self.tokens[node.start as usize..node.own_end as usize]
+        self.tokens(self.range_at(index))
     }
 
     /// The tokens that end at or below a node.
     #[inline]
     pub fn tokens_under(&self, index: NodeIndex) -> &[TokenId] {
-        let node = self.node(index);
-        &self.tokens[node.start as usize..node.end as usize]
+        self.tokens(self.range_under(index))
+    }
+
+    /// The positions of [`Trie::tokens_at`].
+    #[inline]
+    pub fn range_at(&self, index: NodeIndex) -> Range<u32> {
+        self.node(index).start..self.node(index).own_end
+    }
+
+    /// The positions of [`Trie::tokens_under`].
+    #[inline]
+    pub fn range_under(&self, index: NodeIndex) -> Range<u32> {
+        self.node(index).start..self.node(index).end
+    }
+
+    /// The tokens at some positions.
+    #[inline]
+    pub fn tokens(&self, positions: Range<u32>) -> &[TokenId] {
+        &self.tokens[positions.start as usize..positions.end as usize]
     }
 
     /// The length of the longest path below a node.

@@ -158,6 +158,12 @@ impl Vocab {
         Some(tokens)
     }
 
+    /// A number that its clones share, and that no other living vocabulary has.
+    #[doc(hidden)]
+    pub fn identity(&self) -> usize {
+        Arc::as_ptr(&self.0).addr()
+    }
+
     /// The trie of all tokens that have bytes.
     #[doc(hidden)]
     #[inline]

@@ -3,6 +3,7 @@
 //! Outside quotes, and in a listed string, few tokens are allowed, and `walk` finds them in a trie. In any other string
 //! most are allowed, and `open_string` starts from precomputed sets.
 
+mod memo;
 mod open_string;
 mod repeats;
 mod walk;
@@ -10,22 +11,27 @@ mod walk;
 use turnstile_vocab::TokenId;
 use turnstile_vocab::internal::{Trie, allow, forbid, is_allowed};
 
-pub(crate) use self::open_string::Tails;
+pub(crate) use self::memo::Memo;
+use self::memo::{Found, Walk};
 use self::walk::Bulk;
 use crate::character::Partial;
 use crate::machine::{At, Cursor, Machine};
 use crate::style::MAX_WHITESPACE;
 
 impl Machine<'_> {
-    pub(crate) fn fill(&mut self, cursor: Cursor, tails: &mut Tails, mask: &mut [u32]) {
+    pub(crate) fn fill(&mut self, cursor: Cursor, mask: &mut [u32]) {
         let (tables, marks) = (&self.grammar.tables, self.store.marks());
         if cursor.in_quotes() {
-            self.fill_open(cursor, tails, mask);
+            self.fill_open(cursor, mask);
+            self.settle_closing(cursor, mask);
             self.add_listed(cursor, mask);
             self.remove_repeats(cursor, mask);
         } else {
             mask.fill(0);
-            self.walk(&tables.outside, Trie::ROOT, cursor, Bulk::No, &mut |tokens| allow_all(mask, tokens));
+            let walk = |machine: &mut Self, found: &mut Found| {
+                machine.walk(&tables.outside, Trie::ROOT, cursor, Bulk::No, found)
+            };
+            allow_all(mask, &tables.outside, self.remembered(Walk::Outside, &cursor, walk));
             // An outline does not keep the length of a run, so one that joins the run before it may be too long.
             let too_long = tables.indents.iter().take_while(|(indent, _)| *indent > MAX_WHITESPACE - cursor.run);
             too_long.for_each(|&(_, token)| forbid(mask, token));
@@ -55,12 +61,15 @@ impl Machine<'_> {
         let Some(listed) = self.store.with_strands(cursor, |strand| matches!(strand.at, At::Listed(..))) else {
             return;
         };
-        let (grammar, mut add) = (self.grammar, |tokens: &[TokenId]| allow_all(mask, tokens));
-        if cursor.partial == Partial::None {
-            self.walk(grammar.vocab.trie(), Trie::ROOT, listed, Bulk::UntilQuote, &mut add);
-            self.walk(&grammar.tables.closers.whole, Trie::ROOT, listed, Bulk::No, &mut add);
-        } else {
-            self.walk(grammar.vocab.trie(), Trie::ROOT, listed, Bulk::Verbatim, &mut add);
+        let (grammar, between_characters) = (self.grammar, cursor.partial == Partial::None);
+        let mut add = |walk, trie, bulk| {
+            let found =
+                self.remembered(walk, &cursor, |machine, found| machine.walk(trie, Trie::ROOT, listed, bulk, found));
+            allow_all(mask, trie, found);
+        };
+        add(Walk::Listed, grammar.vocab.trie(), if between_characters { Bulk::UntilQuote } else { Bulk::Verbatim });
+        if between_characters {
+            add(Walk::ListedClosing, &grammar.tables.closers.whole, Bulk::No);
         }
     }
 
@@ -75,6 +84,8 @@ impl Machine<'_> {
 }
 
 #[inline]
-fn allow_all(mask: &mut [u32], tokens: &[TokenId]) {
-    tokens.iter().for_each(|&token| allow(mask, token));
+fn allow_all(mask: &mut [u32], trie: &Trie, found: Found) {
+    for positions in found {
+        trie.tokens(positions).iter().for_each(|&token| allow(mask, token));
+    }
 }

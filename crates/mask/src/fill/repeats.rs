@@ -2,17 +2,33 @@
 //!
 //! History is never part of a cached set. It names the few tokens that it might rule out, and the machine decides.
 
+use smallvec::SmallVec;
 use turnstile_vocab::TokenId;
-use turnstile_vocab::internal::tokens_in;
+use turnstile_vocab::internal::{forbid, tokens_in};
 
 use super::allow_all;
-use super::walk::Bulk;
+use super::memo::Found;
+use super::walk::{Bulk, add};
 use crate::character::{Partial, unescaped};
 use crate::machine::{ANY_ITEM, At, Cursor, Machine, Phase, digest};
 
 impl Machine<'_> {
+    /// Corrects the closing tokens, which were chosen as if the string were new and had no effect on later ones.
+    pub(super) fn settle_closing(&mut self, cursor: Cursor, mask: &mut [u32]) {
+        let (closers, frame) = (&self.grammar.tables.closers, self.store.frame(&cursor));
+        let mut open =
+            self.store.strands[cursor.strands.range()].iter().filter_map(|strand| self.opened(strand)).peekable();
+        if !(cursor.phase == Phase::InKey || frame.watched) || cursor.partial != Partial::None || open.peek().is_none()
+        {
+            return;
+        }
+        let may_run_out = frame.watched || frame.tight || open.any(|(language, _)| !language.is_free());
+        self.recheck(cursor, if may_run_out { &closers.going_on } else { &closers.with_key }.iter().copied(), mask);
+        self.repeating_endings(&cursor).into_iter().for_each(|ending| self.redo_ending(cursor, ending, mask));
+    }
+
     /// The endings that would make the string one that is not new, as positions in `Closers::endings`.
-    pub(super) fn repeating_endings(&self, cursor: &Cursor) -> Vec<u32> {
+    fn repeating_endings(&self, cursor: &Cursor) -> Vec<u32> {
         let (closers, history) = (&self.grammar.tables.closers, &self.store.history);
         let strands = &self.store.strands[cursor.strands.range()];
         let keys = || strands.iter().filter(|strand| cursor.phase == Phase::InKey && matches!(strand.at, At::Open(_)));
@@ -20,7 +36,7 @@ impl Machine<'_> {
         let last_bytes = names.fold(history.last_bytes, |all, bytes| all | bytes);
         let candidates = last_bytes.iter().flat_map(|byte| &closers.by_last_byte[usize::from(byte)]);
 
-        let mut text = unescaped(self.store.lexeme(cursor)).into_owned();
+        let mut text = SmallVec::<[u8; 64]>::from_slice(&unescaped(self.store.lexeme(cursor)));
         let written = text.len();
         let repeating = [&0].into_iter().chain(candidates).copied().filter(|&ending| {
             text.truncate(written);
@@ -31,17 +47,20 @@ impl Machine<'_> {
         repeating.collect()
     }
 
-    /// Adds the tokens with one ending that the machine takes.
-    pub(super) fn add_with_ending(&mut self, cursor: Cursor, ending: u32, mask: &mut [u32]) {
-        let (closers, marks) = (&self.grammar.tables.closers, self.store.marks());
+    /// Leaves in the mask exactly those tokens with one ending that the open strands take.
+    fn redo_ending(&mut self, cursor: Cursor, ending: u32, mask: &mut [u32]) {
+        let closers = &self.grammar.tables.closers;
         let bytes = &closers.endings[ending as usize].bytes;
-        if let Some(node) = closers.whole.path(bytes).nth(bytes.len() - 1)
-            && let Some(closed) = self.take(cursor, bytes)
-        {
-            allow_all(mask, closers.whole.tokens_at(node));
-            self.walk(&closers.whole, node, closed, Bulk::No, &mut |tokens| allow_all(mask, tokens));
+        let Some(node) = closers.whole.path(bytes).nth(bytes.len() - 1) else { return };
+        closers.whole.tokens_under(node).iter().for_each(|&token| forbid(mask, token));
+        let (mut found, marks) = (Found::new(), self.store.marks());
+        let open = self.store.with_strands(cursor, |strand| matches!(strand.at, At::Open(_)));
+        if let Some(closed) = open.and_then(|open| self.take(open, bytes)) {
+            add(&mut found, closers.whole.range_at(node));
+            self.walk(&closers.whole, node, closed, Bulk::No, &mut found);
         }
         self.store.truncate(marks);
+        allow_all(mask, &closers.whole, found);
     }
 
     /// Removes the tokens that stay inside the string but leave it nothing new to become.

@@ -1,12 +1,14 @@
 //! Walks a trie beside the machine, stepping only into the bytes that the machine may take.
 
+use std::ops::Range;
+
 use turnstile_schema::rules::NumberText;
-use turnstile_vocab::TokenId;
 use turnstile_vocab::internal::{ByteSet, NodeIndex, Trie};
 
+use super::memo::Found;
 use crate::character::Partial;
-use crate::machine::{Cursor, Machine};
-use crate::tables::{ONLY_DIGITS, STAYS_INSIDE};
+use crate::machine::{At, Cursor, Machine, Phase, Strand, Thread};
+use crate::tables::{ANY_CONTENT, CONTENT_ENDS, MARKERS, ONLY_DIGITS, SHORT_CONTENT, STAYS_INSIDE, WITH_CONTENT};
 
 /// What is known of all the tokens below a node.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -22,18 +24,11 @@ pub(super) enum Bulk {
 }
 
 impl Machine<'_> {
-    /// Hands `add` the tokens below `node` that the machine takes from `cursor`.
-    pub(super) fn walk(
-        &mut self,
-        trie: &Trie,
-        node: NodeIndex,
-        cursor: Cursor,
-        bulk: Bulk,
-        add: &mut impl FnMut(&[TokenId]),
-    ) {
+    /// Adds the tokens below `node` that the machine takes from `cursor`.
+    pub(super) fn walk(&mut self, trie: &Trie, node: NodeIndex, cursor: Cursor, bulk: Bulk, found: &mut Found) {
         let mut bytes = self.next_bytes(&cursor);
         match bulk {
-            Bulk::No => bytes |= const { ByteSet::of(&[ONLY_DIGITS, STAYS_INSIDE]) },
+            Bulk::No => bytes |= MARKERS,
             Bulk::UntilQuote if cursor.partial == Partial::None => bytes = bytes & !const { ByteSet::of(b"\"") },
             _ => {}
         }
@@ -42,19 +37,42 @@ impl Machine<'_> {
             let (next, bulk) = match (bulk, byte) {
                 (Bulk::No, STAYS_INSIDE) => (Some(cursor), Bulk::StaysInside),
                 (Bulk::No, ONLY_DIGITS) => (Some(cursor), Bulk::OnlyDigits),
+                (Bulk::No, WITH_CONTENT) => ((!self.takes_any_content(&cursor)).then_some(cursor), bulk),
+                (Bulk::No, ANY_CONTENT) => {
+                    (self.takes_any_content(&cursor).then(|| self.skip_content(cursor)).flatten(), bulk)
+                }
                 _ => (self.step(cursor, byte), bulk),
             };
             if let Some(next) = next.filter(|next| !self.may_repeat(next) || self.escapes_history(*next)) {
                 let height = trie.height(child);
                 if height == 0 || self.takes_all(&next, bulk, height) {
-                    add(trie.tokens_under(child));
+                    add(found, trie.range_under(child));
                 } else {
-                    add(trie.tokens_at(child));
-                    self.walk(trie, child, next, bulk, add);
+                    add(found, trie.range_at(child));
+                    self.walk(trie, child, next, bulk, found);
                 }
             }
             self.store.truncate(marks);
         });
+    }
+
+    /// Whether all contents that an outline may skip have the same effect, just after an opening quote.
+    fn takes_any_content(&self, cursor: &Cursor) -> bool {
+        let (frame, in_key) = (self.store.frame(cursor), cursor.phase == Phase::InKey);
+        let is_indifferent = |strand: &Strand| match self.opened(strand) {
+            Some((language, _)) => language.dfa.is_any() && language.min <= 1 && language.max > SHORT_CONTENT as u64,
+            None => in_key,
+        };
+        let may_be_named = |thread: &Thread| !(self.grammar.names(thread.rule).last_bytes & CONTENT_ENDS).is_empty();
+        self.store.strands[cursor.strands.range()].iter().all(is_indifferent)
+            && !frame.watched
+            && !(in_key
+                && (cursor.has_token_sized_key || self.store.threads[frame.threads.range()].iter().any(may_be_named)))
+    }
+
+    fn skip_content(&mut self, cursor: Cursor) -> Option<Cursor> {
+        let open = self.store.with_strands(cursor, |strand| matches!(strand.at, At::Open(_)))?;
+        self.end_as_new(open)
     }
 
     /// Whether the machine surely takes any `height` further bytes of the kind that `bulk` promises.
@@ -65,7 +83,9 @@ impl Machine<'_> {
             Bulk::StaysInside => strands.filter_map(|strand| self.opened(strand)).any(|(language, state)| {
                 // With room for one more character after them, history cannot stand in the way.
                 let reach = u64::from(height) + u64::from(self.may_repeat(cursor));
-                language.dfa.is_universal(state) && u64::from(cursor.length) + reach <= language.max
+                let is_sure =
+                    language.dfa.is_universal(state) || (!language.dfa.is_mortal(state) && !self.may_repeat(cursor));
+                is_sure && language.safe_length(state, cursor.length.into()).is_some_and(|safe| reach <= safe)
             }),
             Bulk::OnlyDigits if cursor.rival.is_none() => {
                 NumberText::parse(self.store.lexeme(cursor)).is_some_and(|text| {
@@ -74,5 +94,13 @@ impl Machine<'_> {
             }
             _ => false,
         }
+    }
+}
+
+#[inline]
+pub(super) fn add(found: &mut Found, positions: Range<u32>) {
+    match found.last_mut() {
+        Some(last) if last.end == positions.start => last.end = positions.end,
+        _ => found.extend((!positions.is_empty()).then_some(positions)),
     }
 }

@@ -4,7 +4,7 @@ use turnstile_schema::rules::{Key, Progress};
 
 use super::history::digest;
 use super::values::distinct;
-use super::{At, Cursor, Frame, Kind, Machine, Phase, Span, Strand, Thread};
+use super::{At, Cursor, Frame, Kind, Machine, Phase, Span, StackId, Strand, Thread};
 
 /// With no more candidates for the next key than this, they are looked at one by one.
 const FEW_KEYS: usize = 8;
@@ -22,6 +22,7 @@ impl Machine<'_> {
         let depth = self.store.frame(&cursor).depth.saturating_add(1);
         cursor.deepest = cursor.deepest.max(depth);
         let frame = Frame {
+            id: StackId::Unknown,
             kind,
             depth,
             parent: cursor.frame,

@@ -14,7 +14,7 @@ use turnstile_vocab::LeadingSpace;
 use turnstile_vocab::internal::ByteSet;
 
 pub(crate) use self::history::{ANY_ITEM, digest};
-pub(crate) use self::store::{At, Cursor, Frame, Kind, Marks, Phase, Span, Store, Strand, Thread};
+pub(crate) use self::store::{At, Cursor, Frame, Kind, Marks, Phase, Span, StackId, Store, Strand, Thread};
 pub(crate) use self::strings::is_roomy;
 pub(crate) use self::values::WORDS;
 use crate::Whitespace;

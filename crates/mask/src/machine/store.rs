@@ -79,6 +79,8 @@ pub(crate) struct Cursor {
     pub length: u32,
     /// The offset of the outermost array with `uniqueItems` whose current item could still repeat an earlier one.
     pub rival: Option<u32>,
+    /// Whether an undeclared key has been written that a single token holds, with both its quotes.
+    pub has_token_sized_key: bool,
     /// How deeply the document has nested so far.
     pub deepest: u16,
 }
@@ -93,6 +95,7 @@ impl Cursor {
         start: 0,
         length: 0,
         rival: None,
+        has_token_sized_key: false,
         deepest: 0,
     };
 
@@ -115,9 +118,19 @@ pub(crate) enum Kind {
     Object,
 }
 
+/// A name for a frame together with all those around it. It is worked out when a mask first needs it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum StackId {
+    Unknown,
+    Known(u64),
+    /// What may follow depends on history, so it has no name.
+    Historic,
+}
+
 /// An open container. Nesting is plain to see in JSON, so all live alternatives share one stack of these.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Frame {
+    pub id: StackId,
     pub kind: Kind,
     pub parent: u32,
     pub depth: u16,
@@ -197,6 +210,7 @@ pub(crate) struct Store {
 impl Store {
     pub(crate) fn new() -> Self {
         let document = Frame {
+            id: StackId::Known(0),
             kind: Kind::Document,
             parent: 0,
             depth: 0,
@@ -250,7 +264,7 @@ impl Store {
     /// Makes `frame` the cursor's innermost container.
     #[inline]
     pub(crate) fn with_frame(&mut self, cursor: Cursor, frame: Frame) -> Cursor {
-        self.frames.push(frame);
+        self.frames.push(Frame { id: StackId::Unknown, ..frame });
         Cursor { frame: self.frames.len() as u32 - 1, ..cursor }
     }
 

@@ -111,6 +111,7 @@ impl<'a> Machine<'a> {
             return self.end_as(cursor, 0, false);
         }
         let text = unescaped(self.store.lexeme(&cursor));
+        let is_token_sized = undeclared && self.grammar.tables.may_enclose(&text);
         let (hash, last_byte) = (digest(&*text), text.last().copied());
         let strands = self.store.strands[cursor.strands.range()].iter();
         let is_tight = |(language, state)| !is_roomy(language, state, cursor.length.into());
@@ -120,6 +121,7 @@ impl<'a> Machine<'a> {
                 strands.filter(|strand| is_open(strand) && self.is_taken(&cursor, strand, &text)).copied().collect();
             cursor = self.store.with_strands(cursor, |strand| !taken.contains(strand))?;
             self.store.history.insert(frame.open, hash);
+            cursor.has_token_sized_key |= is_token_sized;
         }
         if frame.watched {
             cursor.rival = cursor.rival.filter(|_| self.store.history.contains(ANY_ITEM, hash));

@@ -11,10 +11,12 @@ use super::Inner;
 use super::string_sets::Bits;
 use crate::character::Partial;
 
+type InnerKey = (u64, State, Partial, Option<(u64, u64)>);
+
 #[derive(Default)]
 pub(super) struct Entries {
-    /// By automaton, state and unfinished character.
-    pub inner: FxHashMap<(u64, State, Partial), Arc<Inner>>,
+    /// By automaton, state, unfinished character and, if lengths count, the fewest and most characters still to come.
+    pub inner: FxHashMap<InnerKey, Arc<Inner>>,
     /// By the arguments of `StringSets::made_of`.
     pub made_of: FxHashMap<(ByteSet, ByteSet), Bits>,
     bytes: usize,

@@ -1,22 +1,14 @@
 //! The tokens that close a string, each split at its quote into an ending and a tail.
 //!
 //! Whether the ending suits the string and whether the tail suits the container are separate questions, each with a few
-//! hundred cases. The answer for the tails holds for as long as the string lasts.
+//! hundred cases. The answer for the tails holds for as long as the string lasts, and is remembered.
 
 use rustc_hash::FxHashMap;
 use turnstile_vocab::internal::Trie;
 use turnstile_vocab::{TokenId, Vocab};
 
-use super::outline::{Inside, outline, scan_inside};
+use super::outline::{Inside, has_later_member, outlines, scan_inside};
 use crate::character::unescaped;
-
-pub(crate) struct Closer {
-    pub token: TokenId,
-    /// A position in [`Closers::endings`].
-    pub ending: u32,
-    /// Whether the tail goes on to another item or member, which the string itself may have used up.
-    pub goes_on: bool,
-}
 
 /// What a token holds before the closing quote.
 pub(crate) struct Ending {
@@ -27,12 +19,19 @@ pub(crate) struct Ending {
 }
 
 pub(crate) struct Closers {
-    pub tokens: Vec<Closer>,
+    /// For each token of `tails`, a position in `endings`.
+    pub ending_of: Vec<u32>,
+    /// The tokens that go on to another item or member, which the string itself may have used up.
+    pub going_on: Vec<TokenId>,
+    /// Those of them that may hold all of that member's key.
+    pub with_key: Vec<TokenId>,
     /// The first is the empty one.
     pub endings: Vec<Ending>,
+    /// The most characters in an ending.
+    pub longest_ending: u64,
     /// The endings by the last byte of their text.
     pub by_last_byte: Vec<Vec<u32>>,
-    /// The outlines of the tails. Its tokens are positions in `tokens`.
+    /// The outlines of the tails.
     pub tails: Trie,
     /// Each ending, followed by the outline of its tail.
     pub whole: Trie,
@@ -40,20 +39,24 @@ pub(crate) struct Closers {
 
 impl Closers {
     pub(super) fn new(vocab: &Vocab) -> Self {
-        let (mut tokens, mut tails, mut whole) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut ending_of, mut tails, mut whole) = (FxHashMap::default(), Vec::new(), Vec::new());
+        let (mut going_on, mut with_key) = (Vec::new(), Vec::new());
         let mut spelled: Vec<&[u8]> = vec![b"\""];
         let mut positions = FxHashMap::from_iter([(spelled[0], 0)]);
         for (token, bytes) in super::tokens(vocab).filter(|(_, bytes)| bytes.contains(&b'"')) {
             let Some(Inside::Closes(quote)) = scan_inside(bytes) else { continue };
             let (ending, tail) = bytes.split_at(quote + 1);
-            let Some(tail) = outline(tail) else { continue };
-            whole.push(([ending, &tail].concat(), token));
+            let outlines = outlines(tail);
+            let Some(tail) = outlines.first() else { continue };
+            whole.extend(outlines.iter().map(|tail| ([ending, tail].concat(), token)));
             let ending = *positions.entry(ending).or_insert_with(|| {
                 spelled.push(ending);
                 spelled.len() as u32 - 1
             });
-            tokens.push(Closer { token, ending, goes_on: tail.contains(&b',') });
-            tails.push((tail, tokens.len() as u32 - 1));
+            ending_of.insert(token, ending);
+            going_on.extend(tail.contains(&b',').then_some(token));
+            with_key.extend(has_later_member(tail).then_some(token));
+            tails.extend(outlines.into_iter().zip([token; 2]));
         }
         let mut by_last_byte = vec![Vec::new(); 256];
         let endings = spelled.into_iter().zip(0..).map(|(bytes, position)| {
@@ -61,7 +64,10 @@ impl Closers {
             text.bytes().last().into_iter().for_each(|last| by_last_byte[usize::from(last)].push(position));
             Ending { bytes: bytes.to_vec(), characters: text.chars().count() as u64, text }
         });
-        let endings = endings.collect();
-        Self { tokens, endings, by_last_byte, tails: Trie::new(tails), whole: Trie::new(whole) }
+        let endings: Vec<Ending> = endings.collect();
+        let longest_ending = endings.iter().map(|ending| ending.characters).max().unwrap_or(0);
+        let tails = Trie::new(tails);
+        let ending_of = tails.tokens_under(Trie::ROOT).iter().map(|token| ending_of[token]).collect();
+        Self { ending_of, going_on, with_key, endings, longest_ending, by_last_byte, tails, whole: Trie::new(whole) }
     }
 }

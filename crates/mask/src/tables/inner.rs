@@ -1,15 +1,16 @@
-//! The tokens that an automaton lets through from one state, whatever the lengths and the container.
+//! The tokens that an automaton lets through from one place in a string, whatever the container.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use turnstile_schema::rules::{Dfa, State};
+use turnstile_schema::rules::State;
 use turnstile_vocab::internal::{ByteSet, NodeIndex, Trie, allow};
 use turnstile_vocab::{TokenId, Vocab};
 
-use super::Tables;
 use super::stretch::{Stretch, bytes_by_class};
 use super::string_sets::Bits;
-use crate::character::{Decoded, Partial};
+use super::{Spot, Tables};
+use crate::character::Partial;
 use crate::grammar::Prepared;
 
 /// Fewer tokens than this are quicker to walk than to handle as a set.
@@ -29,18 +30,21 @@ pub(crate) struct Inner {
 
 impl Prepared {
     #[inline]
-    pub(crate) fn inner(&self, dfa: &Dfa, state: State, partial: Partial) -> Arc<Inner> {
-        let max_bytes = self.schema.limits().cache_bytes;
+    pub(crate) fn inner(&self, spot: Spot) -> Arc<Inner> {
+        let (max_bytes, language) = (self.schema.limits().cache_bytes, spot.language);
+        let window = spot.length.map(|length| (language.min.saturating_sub(length), language.max - length));
         // All automata are alike once they accept everything.
-        let key = if dfa.is_universal(state) { (u64::MAX, 0, partial) } else { (dfa.id(), state, partial) };
+        let (id, state) =
+            if language.dfa.is_universal(spot.state) { (u64::MAX, 0) } else { (language.dfa.id(), spot.state) };
         self.tables.cache.get(
             |entries| &mut entries.inner,
-            key,
+            (id, state, spot.partial, window),
             max_bytes,
             || {
+                let closing = spot.partial != Partial::None;
                 let mut builder =
-                    Builder { dfa, vocab: &self.vocab, tables: &self.tables, max_bytes, inner: Inner::default() };
-                builder.build(state, partial);
+                    Builder { vocab: &self.vocab, tables: &self.tables, max_bytes, closing, inner: Inner::default() };
+                builder.build(spot);
                 let size = builder.compact();
                 (Arc::new(builder.inner), size)
             },
@@ -49,28 +53,30 @@ impl Prepared {
 }
 
 struct Builder<'a> {
-    dfa: &'a Dfa,
     vocab: &'a Vocab,
     tables: &'a Tables,
     max_bytes: usize,
+    /// Whether the tokens that close the string are listed too.
+    closing: bool,
     inner: Inner,
 }
 
+/// The stretch that a path through the trie has kept to, and how many more bytes it surely covers.
+type Cover<'s> = Option<(&'s Stretch, u64)>;
+
 impl Builder<'_> {
-    fn build(&mut self, state: State, partial: Partial) {
-        if partial != Partial::None {
-            return self.walk_below(Trie::ROOT, state, partial, None, true);
+    fn build(&mut self, spot: Spot) {
+        let (dfa, state) = (spot.dfa(), spot.state);
+        if self.closing {
+            return self.walk_below(Trie::ROOT, spot, None);
         }
-        let matches = |text: &str| self.dfa.is_accepting(self.dfa.run(state, text));
-        let endings: Vec<bool> = self.tables.closers.endings.iter().map(|ending| matches(&ending.text)).collect();
-        if endings.contains(&true) {
-            self.inner.endings = endings;
-        }
-        if self.dfa.is_universal(state) {
+        let endings = self.tables.closers.endings.iter().map(|ending| dfa.is_accepting(dfa.run(state, &ending.text)));
+        self.inner.endings =
+            Some(endings.collect()).filter(|endings: &Vec<bool>| endings.contains(&true)).unwrap_or_default();
+        if !dfa.is_mortal(state) && spot.length.is_none() {
             return self.inner.sets.push((Arc::clone(&self.tables.strings.free), u64::MAX));
         }
-        let classes = bytes_by_class(self.dfa);
-        let successors = self.dfa.successors(state);
+        let (classes, successors) = (bytes_by_class(dfa), dfa.successors(state));
         let leading = |to: &dyn Fn(State) -> bool| {
             classes
                 .iter()
@@ -78,107 +84,81 @@ impl Builder<'_> {
                 .filter(|(_, next)| to(**next))
                 .fold(ByteSet::EMPTY, |all, (class, _)| all | *class)
         };
-        let mut unvisited = leading(&|next| next != Dfa::DEAD) | ByteSet::of(b"\\");
-        for &next in successors.iter().filter(|&&next| next != Dfa::DEAD) {
+        let mut unvisited = leading(&|next| spot.is_open(next, 1)) | ByteSet::of(b"\\");
+        // The first bytes whose tokens have the same set to start from.
+        let mut sets: Vec<(ByteSet, ByteSet, u64)> = Vec::new();
+        for &next in successors.iter().filter(|&&next| spot.is_open(next, 1)).collect::<BTreeSet<_>>() {
             // A lead byte whose characters part ways is left to the walk.
-            let first = unvisited & leading(&|other| other == next) & !leading(&|other| other != next);
-            if self.take_stretch(state, first, next, &classes) {
-                unvisited = unvisited & !first;
+            let first = leading(&|other| other == next) & !leading(&|other| other != next);
+            let Some(stretch) = self.stretch_after(spot, first, next, &classes) else { continue };
+            let (trie, characters) = (self.vocab.trie(), stretch.length.saturating_add(1));
+            trie.for_children_in(Trie::ROOT, first, |_, child| self.walk(child, spot, Some((&stretch, characters))));
+            unvisited = unvisited & !first;
+            match sets.iter_mut().find(|set| (set.1, set.2) == (stretch.bytes, characters)) {
+                Some(set) => set.0 |= first,
+                None => sets.push((first, stretch.bytes, characters)),
             }
         }
-        let trie = self.vocab.trie();
-        trie.for_children_in(Trie::ROOT, unvisited, |_, child| self.walk(child, state, Partial::None, None, false));
+        for (first, later, characters) in sets {
+            let strings = &self.tables.strings;
+            let build = || (strings.made_of(first, later), size_of_val(&*strings.free));
+            self.inner.sets.push((
+                self.tables.cache.get(|entries| &mut entries.made_of, (first, later), self.max_bytes, build),
+                characters,
+            ));
+        }
+        self.vocab.trie().for_children_in(Trie::ROOT, unvisited, |_, child| self.walk(child, spot, None));
     }
 
-    /// Adds the tokens that start with one of `first`, all of which lead to `next`, unless they are few.
-    fn take_stretch(&mut self, state: State, first: ByteSet, next: State, classes: &[ByteSet]) -> bool {
-        let (trie, sets) = (self.vocab.trie(), &self.tables.strings);
-        let mut starting = 0;
+    /// The stretch that follows one of `first`, all of which lead to `next`, unless its tokens are few.
+    fn stretch_after(&self, spot: Spot, first: ByteSet, next: State, classes: &[ByteSet]) -> Option<Stretch> {
+        let (trie, mut starting) = (self.vocab.trie(), 0);
         trie.for_children_in(Trie::ROOT, first, |_, child| starting += trie.tokens_under(child).len());
-        if starting < FEW_TOKENS {
-            return false;
-        }
-        let stretch = Stretch::new(self.dfa, next, classes, sets);
+        let stretch = (starting >= FEW_TOKENS).then(|| Stretch::new(&spot, next, classes, &self.tables.strings))?;
         // One character, such as the next of a fixed text, soon leaves the trie.
-        if stretch.exact && (stretch.length == 0 || stretch.bytes.iter().nth(1).is_none()) {
-            return false;
-        }
-        let bits = self.tables.cache.get(
-            |entries| &mut entries.made_of,
-            (first, stretch.bytes),
-            self.max_bytes,
-            || (sets.made_of(first, stretch.bytes), size_of_val(&*sets.free)),
-        );
-        let characters = stretch.length.saturating_add(1);
-        self.inner.sets.push((bits, characters));
-        trie.for_children_in(Trie::ROOT, first, |_, child| {
-            self.walk(child, state, Partial::None, Some((&stretch, characters)), false)
-        });
-        true
+        (!stretch.exact || stretch.bytes.iter().nth(1).is_some()).then_some(stretch)
     }
 
-    /// Lists the tokens at and below `node`, whose label has not been read yet.
-    ///
-    /// `cover` is the stretch that the path has kept to, with the bytes that it surely has left. `closing` says to list
-    /// the tokens that close the string too.
-    fn walk(
-        &mut self,
-        node: NodeIndex,
-        mut state: State,
-        partial: Partial,
-        cover: Option<(&Stretch, u64)>,
-        closing: bool,
-    ) {
+    /// Lists the tokens at and below `node`, whose label has not been read yet, unless the cover's set has them.
+    fn walk(&mut self, node: NodeIndex, spot: Spot, cover: Cover) {
         let trie = self.vocab.trie();
-        if let Some((stretch, left)) = cover
-            && (stretch.exact || u64::from(trie.height(node)) < left)
-            && (self.tables.strings.below[node as usize] & stretch.exits).is_empty()
+        if let Some(next) = spot.after(trie.label(node)) {
+            if cover.is_none() {
+                self.inner.listed.extend(trie.tokens_at(node));
+            }
+            self.walk_below(node, next, cover);
+        } else if self.closing
+            && trie.label(node) == b'"'
+            && spot.partial == Partial::None
+            && spot.dfa().is_accepting(spot.state)
         {
-            return;
+            self.inner.closing.extend(trie.tokens_under(node));
         }
-        let partial = match partial.feed(trie.label(node)) {
-            Some(Decoded::Character(character)) => {
-                state = self.dfa.step(state, character);
-                (state != Dfa::DEAD).then_some(Partial::None)
-            }
-            Some(Decoded::Partial(partial)) => {
-                let successors = self.dfa.successors(state);
-                let mut classes = partial.codes().flat_map(|codes| self.dfa.classes_in(codes));
-                classes.any(|(_, class)| successors[class] != Dfa::DEAD).then_some(partial)
-            }
-            Some(Decoded::Close) if closing && self.dfa.is_accepting(state) => {
-                return self.inner.closing.extend(trie.tokens_under(node));
-            }
-            _ => None,
-        };
-        let Some(partial) = partial else { return };
-        if cover.is_none() {
-            self.inner.listed.extend(trie.tokens_at(node));
-        }
-        self.walk_below(node, state, partial, cover, closing);
     }
 
-    fn walk_below(
-        &mut self,
-        node: NodeIndex,
-        state: State,
-        partial: Partial,
-        cover: Option<(&Stretch, u64)>,
-        closing: bool,
-    ) {
+    fn walk_below(&mut self, node: NodeIndex, spot: Spot, cover: Cover) {
         let trie = self.vocab.trie();
+        let Some((stretch, left)) = cover else {
+            return trie.child_range(node).for_each(|child| self.walk(child, spot, None));
+        };
+        // Counting bytes for characters only leaves a stretch early.
+        let cover = (stretch.exact || left > 1).then(|| (stretch, left.saturating_sub(1)));
         for child in trie.child_range(node) {
-            let byte = trie.label(child);
-            match cover {
-                Some((stretch, left)) if partial != Partial::None || stretch.bytes.contains(byte) => {
-                    // Counting bytes for characters only leaves a stretch early.
-                    let cover = (stretch.exact || left > 1).then(|| (stretch, left.saturating_sub(1)));
-                    self.walk(child, state, partial, cover, closing);
+            if spot.partial != Partial::None || stretch.bytes.contains(trie.label(child)) {
+                if !cover.is_some_and(|cover| self.covers(child, cover)) {
+                    self.walk(child, spot, cover);
                 }
-                Some((stretch, left)) if !stretch.exits.contains(byte) && (stretch.exact || left > 0) => {}
-                _ => self.walk(child, state, partial, None, closing),
+            } else if stretch.exits.contains(trie.label(child)) {
+                self.walk(child, spot, None);
             }
         }
+    }
+
+    /// Whether every token at and below a node is either in the stretch's set or dead.
+    #[inline]
+    fn covers(&self, node: NodeIndex, (stretch, left): (&Stretch, u64)) -> bool {
+        (self.tables.strings.below[node as usize] & stretch.exits).is_empty()
+            && (stretch.exact || u64::from(self.vocab.trie().height(node)) < left)
     }
 
     /// Turns a long list into a set, and gives the memory that the entry holds on its own.

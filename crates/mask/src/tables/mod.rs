@@ -4,6 +4,7 @@ mod cache;
 mod closers;
 mod inner;
 mod outline;
+mod spot;
 mod stretch;
 mod string_sets;
 
@@ -16,7 +17,11 @@ use turnstile_vocab::{TokenId, Vocab};
 use self::cache::Cache;
 use self::closers::Closers;
 pub(crate) use self::inner::Inner;
-pub(crate) use self::outline::{ONLY_DIGITS, STAYS_INSIDE};
+use self::outline::Inside;
+pub(crate) use self::outline::{
+    ANY_CONTENT, CONTENT_ENDS, MARKERS, ONLY_DIGITS, SHORT_CONTENT, STAYS_INSIDE, WITH_CONTENT,
+};
+pub(crate) use self::spot::Spot;
 use self::string_sets::StringSets;
 use crate::character::{self, Spelled};
 use crate::machine::WHITESPACE;
@@ -40,6 +45,8 @@ pub(crate) struct Tables {
     pub has_gaps: bool,
     /// With gaps, the tokens that may end inside a character.
     pub splitting: Vec<TokenId>,
+    /// The strings that some token holds with both their quotes.
+    enclosed: FxHashSet<Vec<u8>>,
     /// In bytes.
     pub longest_token: usize,
 }
@@ -49,6 +56,14 @@ fn tokens(vocab: &Vocab) -> impl Iterator<Item = (TokenId, &[u8])> {
     (0..vocab.width() as TokenId).map(|token| (token, vocab.bytes(token))).filter(|(_, bytes)| !bytes.is_empty())
 }
 
+/// The strings that a token holds whole, whichever of its quotes open one.
+fn enclosed_strings(bytes: &[u8]) -> impl Iterator<Item = Vec<u8>> {
+    (0..bytes.len()).filter(|&quote| bytes[quote] == b'"').filter_map(|quote| {
+        let Inside::Closes(length) = outline::scan_inside(&bytes[quote + 1..])? else { return None };
+        Some(character::unescaped(&bytes[quote + 1..][..length]).into_owned())
+    })
+}
+
 impl Tables {
     pub(crate) fn of(vocab: &Vocab) -> Arc<Self> {
         vocab.derived(|| Self::new(vocab))
@@ -56,7 +71,7 @@ impl Tables {
 
     fn new(vocab: &Vocab) -> Self {
         let outlines: Vec<_> =
-            tokens(vocab).filter_map(|(token, bytes)| Some((outline::outline(bytes)?, token))).collect();
+            tokens(vocab).flat_map(|(token, bytes)| outline::outlines(bytes).into_iter().zip([token; 2])).collect();
         let indent = |token| vocab.bytes(token).iter().take_while(|&&byte| WHITESPACE.contains(byte)).count() as u8;
         let mut indents: Vec<_> =
             outlines.iter().map(|&(_, token)| (indent(token), token)).filter(|entry| entry.0 > 0).collect();
@@ -80,8 +95,14 @@ impl Tables {
                 .filter(|(_, bytes)| has_gaps && str::from_utf8(bytes).is_err())
                 .map(|entry| entry.0)
                 .collect(),
+            enclosed: tokens(vocab).flat_map(|(_, bytes)| enclosed_strings(bytes)).collect(),
             longest_token: vocab.trie().height(Trie::ROOT).max(1) as usize,
         }
+    }
+
+    /// Whether some token holds this string with both its quotes.
+    pub(crate) fn may_enclose(&self, text: &[u8]) -> bool {
+        text.len() < self.longest_token && self.enclosed.contains(text)
     }
 
     pub(crate) fn missing_json_byte(&self) -> Option<u8> {

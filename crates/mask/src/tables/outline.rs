@@ -4,15 +4,50 @@
 //! A vocabulary has hundreds of runs of white space and a thousand runs of digits. In a trie of outlines the first are
 //! two nodes, and the second hang below a marker at which a walk can take them all at once.
 
+use turnstile_vocab::internal::ByteSet;
+
 use crate::character::{Decoded, Partial};
 use crate::machine::WHITESPACE;
 use crate::style::MAX_WHITESPACE;
 
-/// Follows an opening quote whose string the token does not close. No JSON text holds either marker.
+/// Follows an opening quote whose string the token does not close. No JSON text holds a marker.
 pub(crate) const STAYS_INSIDE: u8 = 0xFF;
 
 /// Follows a digit outside quotes after which the token has only digits.
 pub(crate) const ONLY_DIGITS: u8 = 0xFE;
+
+/// Follows an opening quote whose string the token also closes. Such a token has two outlines: one that goes on with the
+/// string's content, and one that skips to what follows it, for the many places where any content will do.
+pub(crate) const WITH_CONTENT: u8 = 0xFD;
+pub(crate) const ANY_CONTENT: u8 = 0xFC;
+
+pub(crate) const MARKERS: ByteSet = ByteSet::of(&[STAYS_INSIDE, ONLY_DIGITS, WITH_CONTENT, ANY_CONTENT]);
+
+/// The most bytes of content that an outline skips. They end in punctuation other than `_`, as few keys do.
+pub(crate) const SHORT_CONTENT: usize = 8;
+pub(crate) const CONTENT_ENDS: ByteSet = ByteSet::of(b" !#$%&'()*+,-./:;<=>?@[]^`{|}~");
+
+/// The outlines of bytes that start outside quotes. There are none if no document holds them there.
+pub(super) fn outlines(bytes: &[u8]) -> Vec<Vec<u8>> {
+    let Some(whole) = outline(bytes) else { return Vec::new() };
+    let mut pieces = whole.splitn(3, |&byte| byte == b'"');
+    let (Some(before), Some(content), Some(after)) = (pieces.next(), pieces.next(), pieces.next()) else {
+        return vec![whole];
+    };
+    let is_short = content.len() <= SHORT_CONTENT && content.is_ascii() && !content.contains(&b'\\');
+    if !is_short || !content.last().is_some_and(|&last| CONTENT_ENDS.contains(last)) || has_later_member(after) {
+        return vec![whole];
+    }
+    vec![
+        [before, &[b'"', WITH_CONTENT], content, b"\"", after].concat(),
+        [before, &[b'"', ANY_CONTENT], after].concat(),
+    ]
+}
+
+/// Whether the outline of what follows a key may hold the whole of another key, which must differ from it.
+pub(super) fn has_later_member(tail: &[u8]) -> bool {
+    tail.iter().skip_while(|&&byte| byte != b',').filter(|&&byte| byte == b'"').count() >= 2
+}
 
 /// How a run of bytes inside quotes ends.
 pub(super) enum Inside {
@@ -36,8 +71,8 @@ pub(super) fn scan_inside(bytes: &[u8]) -> Option<Inside> {
     Some(Inside::Stays(characters))
 }
 
-/// The outline of bytes that start outside quotes, or `None` if no document holds them there.
-pub(super) fn outline(mut rest: &[u8]) -> Option<Vec<u8>> {
+/// The outline that keeps the content of strings.
+fn outline(mut rest: &[u8]) -> Option<Vec<u8>> {
     let mut outline = Vec::new();
     while let Some((&byte, after)) = rest.split_first() {
         let read = match byte {

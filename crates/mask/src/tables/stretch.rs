@@ -8,11 +8,15 @@ use smallvec::SmallVec;
 use turnstile_schema::rules::{Dfa, State};
 use turnstile_vocab::internal::ByteSet;
 
+use super::Spot;
 use super::string_sets::StringSets;
 use crate::character::{Decoded, Partial};
 
 /// How many characters ahead a stretch is followed. Longer tokens are few, and are walked.
 const HORIZON: u64 = 48;
+
+/// A byte is rare if less than one token in so many holds it after its first.
+const RARE: usize = 150;
 
 /// The bytes that start a plain character of each of an automaton's classes. A lead byte may be in several.
 pub(super) fn bytes_by_class(dfa: &Dfa) -> Vec<ByteSet> {
@@ -40,10 +44,11 @@ pub(super) struct Stretch {
 }
 
 impl Stretch {
-    pub(super) fn new(dfa: &Dfa, start: State, classes: &[ByteSet], sets: &StringSets) -> Self {
+    /// The stretch that follows one character from `spot`, which leads to `start`.
+    pub(super) fn new(spot: &Spot, start: State, classes: &[ByteSet], sets: &StringSets) -> Self {
         let mut bytes = classes.iter().fold(ByteSet::EMPTY, |all, &class| all | class);
         loop {
-            match Self::over(bytes, dfa, start, classes, sets) {
+            match Self::over(bytes, spot, start, classes, sets) {
                 Ok(stretch) => return stretch,
                 Err(troublesome) => bytes = bytes & !troublesome,
             }
@@ -51,15 +56,29 @@ impl Stretch {
     }
 
     /// The stretch over `bytes`, or some of them that it is better off without.
-    fn over(bytes: ByteSet, dfa: &Dfa, start: State, classes: &[ByteSet], sets: &StringSets) -> Result<Self, ByteSet> {
+    fn over(
+        bytes: ByteSet,
+        spot: &Spot,
+        start: State,
+        classes: &[ByteSet],
+        sets: &StringSets,
+    ) -> Result<Self, ByteSet> {
+        let dfa = spot.dfa();
         let mut level: SmallVec<[State; 8]> = SmallVec::from_slice(&[start]);
         let (mut visited, mut alive) = (vec![false; dfa.state_count()], ByteSet::of(b"\\"));
+        if spot.length.is_none() && !dfa.is_mortal(start) {
+            return Ok(Self { bytes, length: u64::MAX, exact: true, exits: alive });
+        }
+        // The bytes that lead elsewhere than the commonest class does.
+        let weight = |bytes: ByteSet| bytes.iter().map(|byte| sets.weights[usize::from(byte)]).sum::<usize>();
+        let (commonest, mut straying) =
+            ((0..classes.len()).max_by_key(|&class| weight(classes[class] & bytes)).unwrap_or(0), ByteSet::EMPTY);
         for length in 0.. {
             let (mut next, mut deadly) = (SmallVec::<[State; 8]>::new(), ByteSet::EMPTY);
             for &state in &level {
                 visited[state as usize] = true;
                 for (&class, &successor) in classes.iter().zip(dfa.successors(state)) {
-                    if successor == Dfa::DEAD {
+                    if !spot.is_open(successor, length + 2) {
                         deadly |= class & bytes;
                     } else {
                         alive |= class;
@@ -71,14 +90,24 @@ impl Stretch {
             if next.is_empty() {
                 return stretch(length, true);
             } else if !deadly.is_empty() {
-                // Either the tokens that hold these bytes are walked, or all that are longer than this.
-                let holding: usize = deadly.iter().map(|byte| sets.weights[usize::from(byte)]).sum();
-                let longer = sets.longer.get(length as usize + 1).copied().unwrap_or(0);
-                return if length == 0 || holding < longer { Err(deadly) } else { stretch(length, false) };
-            } else if next.iter().all(|&state| visited[state as usize]) {
+                // Either the tokens that hold these bytes are walked, or those with a rare byte that led here, or all
+                // that are longer than this.
+                let rare: ByteSet = straying
+                    .iter()
+                    .filter(|&byte| sets.weights[usize::from(byte)] < sets.characters.len() / RARE)
+                    .collect();
+                let dropped = if rare.is_empty() || weight(deadly) <= weight(rare) { deadly } else { rare };
+                let longer = sets.longer_than(length + 1, u64::MAX).len();
+                return if length == 0 || weight(dropped) < longer { Err(dropped) } else { stretch(length, false) };
+            } else if spot.length.is_none() && next.iter().all(|&state| visited[state as usize]) {
                 return stretch(u64::MAX, true);
             } else if length == HORIZON {
                 return stretch(length, false);
+            }
+            for successors in level.iter().map(|&state| dfa.successors(state)) {
+                let others =
+                    classes.iter().zip(successors).filter(|(_, successor)| **successor != successors[commonest]);
+                others.for_each(|(&class, _)| straying |= class & bytes);
             }
             next.sort_unstable();
             next.dedup();

@@ -19,8 +19,8 @@ pub(crate) struct StringSets {
     pub characters: Vec<u16>,
     /// `at_most[n]`: those of at most `n` characters. The last is all of them.
     at_most: Vec<Bits>,
-    /// `longer[n]`: how many hold more than `n` characters.
-    pub(super) longer: Vec<usize>,
+    /// All of them, the shortest first.
+    by_length: Vec<TokenId>,
     /// The plain tokens by their first byte.
     starting: Vec<TokenSet>,
     /// The plain tokens in which a later character starts with one of these bytes. Common groups come first, so that
@@ -56,7 +56,6 @@ impl StringSets {
             tokens.iter().for_each(|&token| allow(&mut so_far, token));
             at_most.push(at_most.last().filter(|_| tokens.is_empty()).cloned().unwrap_or_else(|| so_far[..].into()));
         }
-        let longer = (1..=by_length.len()).map(|length| by_length[length..].iter().map(Vec::len).sum()).collect();
 
         let set = |tokens| TokenSet::from_tokens(tokens, words);
         let groups = [0xC2..=0xF4, b'a'..=b'z', b'g'..=b'z', b'A'..=b'Z', b'G'..=b'Z']
@@ -70,7 +69,7 @@ impl StringSets {
             escaping,
             characters,
             at_most,
-            longer,
+            by_length: by_length.concat(),
             starting: starting.into_iter().map(set).collect(),
             weights: holding.iter().map(Vec::len).collect(),
             holding: groups.map(group).collect(),
@@ -86,6 +85,13 @@ impl StringSets {
     #[inline]
     pub(crate) fn at_most(&self, characters: u64) -> &[u32] {
         &self.at_most[characters.min(self.longest()) as usize]
+    }
+
+    /// Those of more than `least` and at most `most` characters.
+    pub(crate) fn longer_than(&self, least: u64, most: u64) -> &[TokenId] {
+        let up_to =
+            |length| self.by_length.partition_point(|&token| u64::from(self.characters[token as usize]) <= length);
+        &self.by_length[up_to(least.min(most))..up_to(most)]
     }
 
     /// The plain tokens that start with one of `first`, and whose later characters all start with one of `later`.

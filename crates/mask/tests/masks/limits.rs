@@ -40,7 +40,7 @@ fn a_refusal_gives_its_kind_and_place() {
         (json!({"type": "array", "items": {"type": "boolean"}, "uniqueItems": true, "minItems": 3}), Unsatisfiable, ""),
         (json!({"pattern": "(a|b)*a(a|b){40}"}), Limit, "/pattern"),
         (json!({"allOf": (0..30).map(either).collect::<Value>()}), Limit, "/allOf/10/oneOf"),
-        (chain(5000, |next| json!({"anyOf": [next, {"type": "null"}]})), Limit, "/$defs/127/anyOf"),
+        (chain(5000, |next| json!({"anyOf": [next, {"type": "null"}]})), Limit, "/$defs/381/anyOf"),
     ];
     for (schema, kind, pointer) in rows {
         let refusal = Schema::new(schema.clone()).expect_err(&schema.to_string());

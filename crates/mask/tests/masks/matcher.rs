@@ -1,9 +1,9 @@
 //! The calls that another inference engine makes.
 
 use serde_json::json;
-use turnstile_mask::{Grammar, LeadingSpace, MatchError, RefusalKind, Schema, Style};
+use turnstile_mask::{Grammar, GrammarCache, LeadingSpace, MatchError, RefusalKind, Schema, Style, fill_masks};
 
-use crate::support::{BYTES, after, grammar, has, mask_of, single_bytes, vocab_of};
+use crate::support::{BYTES, admits, after, grammar, has, mask_of, single_bytes, vocab_of};
 
 #[test]
 fn end_ids_are_allowed_exactly_when_the_document_is_complete_and_control_ids_never() {
@@ -111,4 +111,42 @@ fn a_vocabulary_that_cannot_write_json_is_refused() {
     let vocab = vocab_of(single_bytes().filter(|token| token != b"}"), LeadingSpace::Kept);
     let refusal = Grammar::new(&Schema::parse("{}").unwrap(), &vocab, Style::default()).unwrap_err();
     assert!(refusal.kind() == RefusalKind::Unsupported && refusal.message().contains("'}'"), "{refusal}");
+}
+
+#[test]
+fn a_batch_gets_the_same_masks_row_by_row() {
+    let rows = [(json!({"type": "null"}), "nu"), (json!({}), "[\"a"), (json!({"maximum": 50}), "4")];
+    let mut matchers = rows.map(|(schema, text)| after(&grammar(&schema, &BYTES, Style::default()), text).unwrap());
+    let mut masks = vec![u32::MAX; 3 * BYTES.mask_words()];
+    assert_eq!(fill_masks(&mut matchers[..2], &mut masks), Err(MatchError::MaskLength { expected: 18, found: 27 }));
+    fill_masks(&mut matchers, &mut masks).unwrap();
+    assert_eq!(masks, matchers.map(|mut matcher| mask_of(&mut matcher, &BYTES)).concat());
+}
+
+#[test]
+fn the_cache_tells_schemas_styles_and_vocabularies_apart() {
+    let (cache, other) = (GrammarCache::new(1 << 20), vocab_of(single_bytes().skip(1), LeadingSpace::Kept));
+    for _ in 0..2 {
+        assert!(!admits(&cache.get("{}", &BYTES, Style::default()).unwrap(), "[ ]"));
+        assert!(admits(&cache.get("{}", &BYTES, Style::PERMISSIVE).unwrap(), "[ ]"));
+        assert!(!admits(&cache.get("{}", &other, Style::PERMISSIVE).unwrap(), "[ ]"));
+        assert_eq!(cache.get("false", &BYTES, Style::default()).unwrap_err().kind(), RefusalKind::Unsatisfiable);
+    }
+    assert_eq!(cache.len(), 3);
+}
+
+#[test]
+fn the_cache_keeps_to_its_limit_while_threads_share_it() {
+    let cache = GrammarCache::new(2_000_000);
+    let use_many = |first: usize| {
+        for length in (first..first + 300).map(|length| length % 100) {
+            let schema = json!({"pattern": "^[a-z]*$", "minLength": length, "maxLength": length});
+            let grammar = cache.get(&schema.to_string(), &BYTES, Style::default()).unwrap();
+            assert!(admits(&grammar, &json!("a".repeat(length)).to_string()) && cache.bytes() <= 2_000_000);
+        }
+    };
+    std::thread::scope(|scope| {
+        [0, 1, 50].map(|first| scope.spawn(move || use_many(first))).map(|thread| thread.join().unwrap())
+    });
+    assert!((5..100).contains(&cache.len()), "{cache:?}");
 }

@@ -43,8 +43,12 @@ impl Table {
 
     /// The fewest steps from each state to one that is `accepting`, or to one that is not.
     pub(super) fn distances_to(&self, accepting: bool) -> Vec<Option<u32>> {
+        self.distances(|state| self.accepting[state] == accepting)
+    }
+
+    fn distances(&self, is_goal: impl Fn(usize) -> bool) -> Vec<Option<u32>> {
         let predecessors = self.predecessors();
-        let mut distances: Vec<_> = self.accepting.iter().map(|&accepts| (accepts == accepting).then_some(0)).collect();
+        let mut distances: Vec<_> = (0..predecessors.len()).map(|state| is_goal(state).then_some(0)).collect();
         let mut queue: VecDeque<_> = (0..distances.len()).filter(|&state| distances[state].is_some()).collect();
         while let Some(state) = queue.pop_front() {
             for &earlier in &predecessors[state] {
@@ -89,6 +93,7 @@ pub struct Dfa {
     longest: Option<u32>,
     /// The state from which every string matches.
     universal: Option<State>,
+    mortal: Vec<bool>,
 }
 
 impl Dfa {
@@ -115,7 +120,8 @@ impl Dfa {
         let table =
             Table { classes: raw.classes, next, accepting: shortest.iter().map(|&distance| distance == 0).collect() };
         let (id, start) = (NEXT_ID.fetch_add(1, Ordering::Relaxed), renamed[0]);
-        Self { id, alphabet, longest: table.longest(start), table, start, shortest, universal }
+        let mortal = table.distances(|state| state == Self::DEAD as usize).iter().map(Option::is_some).collect();
+        Self { id, alphabet, mortal, longest: table.longest(start), table, start, shortest, universal }
     }
 
     /// The automaton of all strings.
@@ -137,6 +143,12 @@ impl Dfa {
     #[inline]
     pub fn is_universal(&self, state: State) -> bool {
         self.universal == Some(state)
+    }
+
+    /// Whether some string leads from `state` to the dead state. In a pattern with no anchor, none does.
+    #[inline]
+    pub fn is_mortal(&self, state: State) -> bool {
+        self.mortal[state as usize]
     }
 
     /// A number that no other automaton of this process has.
@@ -204,7 +216,7 @@ impl Dfa {
         self.longest
     }
 
-    pub(super) fn heap_size(&self) -> usize {
-        size_of_val(&*self.table.next) + 5 * self.shortest.len() + self.alphabet.heap_size()
+    pub(crate) fn heap_size(&self) -> usize {
+        size_of_val(&*self.table.next) + 6 * self.shortest.len() + self.alphabet.heap_size()
     }
 }

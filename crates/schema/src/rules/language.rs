@@ -109,11 +109,13 @@ impl Language {
         self.dfa.classes_in(codes).any(|(_, class)| self.is_open(successors[class], length + 1))
     }
 
-    /// The numbers of further characters after which any live state is open, so that only the automaton has a say.
+    /// Up to how many further characters every live state is open, so that only the automaton has a say.
     #[inline]
-    pub fn safe_lengths(&self, length: u64) -> RangeInclusive<u64> {
-        let least = if self.short_is_safe { 0 } else { self.min.saturating_sub(length) };
-        least..=self.max.saturating_sub(length + self.margin)
+    pub fn safe_length(&self, state: State, length: u64) -> Option<u64> {
+        if self.dfa.is_universal(state) {
+            return Some(self.max - length);
+        }
+        (self.short_is_safe || length >= self.min).then(|| self.max.saturating_sub(length + self.margin))
     }
 
     /// Counts the ways to finish the string, stopping once there are `cap` of them.
@@ -141,6 +143,10 @@ impl Language {
             }
         }
         many
+    }
+
+    pub(super) fn heap_size(&self) -> usize {
+        self.dfa.heap_size() + self.excess.len() * size_of_val(self.dfa.shortest())
     }
 
     /// All the strings of a language that [`Language::count`] has found to be small.

@@ -63,6 +63,23 @@ pub struct Rules {
 impl Rules {
     /// The node that a document must fit.
     pub const ROOT: NodeId = 0;
+
+    /// An estimate of the memory that they hold, in bytes. An automaton counts for each rule that uses it.
+    pub(crate) fn heap_size(&self) -> usize {
+        fn total<T>(list: &[T], own: impl Fn(&T) -> usize) -> usize {
+            size_of_val(list) + list.iter().map(own).sum::<usize>()
+        }
+        let outcomes = |outcomes: &Outcomes| size_of_val(&**outcomes);
+        let string = |rule: &StringRule| match rule {
+            StringRule::Listed(values) => total(values, |value| value.len()),
+            StringRule::Open(language) => language.heap_size(),
+        };
+        total(&self.nodes, |_| size_of::<Cost>())
+            + total(&self.numbers, |rule| rule.sides.iter().map(|runs| size_of_val(&**runs)).sum())
+            + total(&self.strings, string)
+            + total(&self.arrays, |rule| total(&rule.slots, outcomes))
+            + total(&self.objects, |rule| total(&rule.properties, |own| own.name.len() + outcomes(&own.outcomes)))
+    }
 }
 
 /// A set of values.

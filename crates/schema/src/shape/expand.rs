@@ -42,10 +42,10 @@ impl Algebra<'_> {
             return Ok(shapes);
         }
         // One level of a schema is at most a conjunction, a combinator and a reference.
+        let longest = self.limits.nesting.saturating_mul(3);
         self.depth += 1;
-        let restricted = if self.depth / 3 > self.limits.nesting {
-            let levels = self.limits.nesting;
-            Err(Fault::limit(format!("more than {levels} references and combinators apply to one value in a chain")))
+        let restricted = if self.depth > longest {
+            Err(Fault::limit(format!("more than {longest} references and combinators apply to one value in a chain")))
         } else {
             self.apply(shapes, term, track)
         };

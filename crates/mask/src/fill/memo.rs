@@ -1,0 +1,171 @@
+//! Remembers what each walk found, for the next time that any matcher of the grammar is in the same state.
+//!
+//! The items of an array, and the documents of one schema, pass through the same states again and again. A state is
+//! named by its stack, with each frame numbered once, and by the text of the key or scalar under way. History is no
+//! part of the name: where it could have a say, nothing is remembered.
+
+use std::ops::Range;
+use std::sync::{PoisonError, RwLock};
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+use turnstile_schema::rules::{Rules, UNBOUNDED};
+
+use crate::machine::{Cursor, Frame, Kind, Machine, Phase, StackId};
+use crate::style::MAX_WHITESPACE;
+
+/// Runs of positions in a trie's tokens.
+pub(super) type Found = SmallVec<[Range<u32>; 24]>;
+
+type Key = SmallVec<[u32; 32]>;
+
+/// The walk that is remembered.
+#[derive(Clone, Copy)]
+pub(super) enum Walk {
+    Outside,
+    Listed,
+    ListedClosing,
+    /// The tails after a string of this rule.
+    Tails(u32),
+}
+
+/// A listed string longer than this has few tokens to find, and a long name.
+const MAX_LEXEME: usize = 64;
+
+/// What an entry takes beside its key and value.
+const ENTRY_BYTES: usize = 64;
+
+pub(crate) struct Memo {
+    entries: RwLock<Entries>,
+    /// When the entries grow past this they are dropped.
+    pub max_bytes: usize,
+}
+
+#[derive(Default)]
+struct Entries {
+    stacks: FxHashMap<Box<[u32]>, u64>,
+    walks: FxHashMap<Box<[u32]>, Box<[Range<u32>]>>,
+    /// Never reset, because matchers hold on to the numbers of their frames.
+    stacks_numbered: u64,
+    bytes: usize,
+}
+
+impl Memo {
+    /// Room for the states of a few ways through each object.
+    pub(crate) fn new(rules: &Rules) -> Self {
+        let properties: usize = rules.objects.iter().map(|rule| rule.properties.len()).sum();
+        Self { entries: RwLock::default(), max_bytes: ((128 << 10) + (4 << 10) * properties).min(8 << 20) }
+    }
+
+    fn write<T>(&self, bytes: usize, change: impl FnOnce(&mut Entries) -> T) -> T {
+        let mut entries = self.entries.write().unwrap_or_else(PoisonError::into_inner);
+        if entries.bytes > self.max_bytes {
+            *entries = Entries { stacks_numbered: entries.stacks_numbered, ..Entries::default() };
+        }
+        entries.bytes += bytes + ENTRY_BYTES;
+        change(&mut entries)
+    }
+
+    fn number(&self, frame: &[u32]) -> u64 {
+        let known = self.entries.read().unwrap_or_else(PoisonError::into_inner).stacks.get(frame).copied();
+        known.unwrap_or_else(|| {
+            self.write(size_of_val(frame), |entries| {
+                entries.stacks_numbered += 1;
+                *entries.stacks.entry(frame.into()).or_insert(entries.stacks_numbered)
+            })
+        })
+    }
+}
+
+fn halves(word: u64) -> [u32; 2] {
+    [word as u32, (word >> 32) as u32]
+}
+
+impl Machine<'_> {
+    /// What a walk from `cursor` finds. `run` makes it, unless it is remembered.
+    #[inline]
+    pub(super) fn remembered(&mut self, walk: Walk, cursor: &Cursor, run: impl FnOnce(&mut Self, &mut Found)) -> Found {
+        let (memo, key) = (&self.grammar.memo, self.key(walk, cursor));
+        if let Some(key) = &key
+            && let Some(found) = memo.entries.read().unwrap_or_else(PoisonError::into_inner).walks.get(&key[..])
+        {
+            return found.iter().cloned().collect();
+        }
+        let (mut found, marks) = (Found::new(), self.store.marks());
+        run(self, &mut found);
+        self.store.truncate(marks);
+        if let Some(key) = key {
+            memo.write(size_of_val(&key[..]) + size_of_val(&found[..]), |entries| {
+                entries.walks.insert(key[..].into(), found[..].into())
+            });
+        }
+        found
+    }
+
+    fn key(&mut self, walk: Walk, cursor: &Cursor) -> Option<Key> {
+        if cursor.has_token_sized_key || cursor.run == MAX_WHITESPACE {
+            return None;
+        }
+        let stack = self.stack_id(cursor.frame)?;
+        let (kind, rule) = match walk {
+            Walk::Outside => (0, 0),
+            Walk::Listed => (1, 0),
+            Walk::ListedClosing => (2, 0),
+            Walk::Tails(rule) => (3, rule),
+        };
+        // Its strands follow from the stack and this text.
+        let under_way =
+            kind != 3 && matches!(cursor.phase, Phase::InKey | Phase::InString | Phase::InNumber | Phase::InWord);
+        let text = if under_way { self.store.lexeme(cursor) } else { &[] };
+        let fresh = u8::from(cursor.run == 0) + u8::from(self.store.text.is_empty());
+        let mut key = Key::from_slice(&halves(stack));
+        key.extend([rule, u32::from_le_bytes([kind, cursor.phase as u8, fresh, text.len() as u8])]);
+        let words = text.chunks(4).map(|bytes| bytes.iter().fold(0, |word, &byte| word << 8 | u32::from(byte)));
+        (text.len() <= MAX_LEXEME).then(|| key.extend(words))?;
+        Some(key)
+    }
+
+    /// The number of the stack whose innermost frame is at `index`.
+    #[inline]
+    fn stack_id(&mut self, index: u32) -> Option<u64> {
+        if self.store.frames[index as usize].id == StackId::Unknown {
+            let outwards = std::iter::successors(Some(index), |&index| Some(self.store.frames[index as usize].parent));
+            let unknown: SmallVec<[u32; 8]> =
+                outwards.take_while(|&index| self.store.frames[index as usize].id == StackId::Unknown).collect();
+            for index in unknown.into_iter().rev() {
+                let frame = self.store.frames[index as usize];
+                self.store.frames[index as usize].id = match self.store.frames[frame.parent as usize].id {
+                    StackId::Known(parent) if !frame.watched && !frame.tight => {
+                        StackId::Known(self.number(parent, &frame))
+                    }
+                    _ => StackId::Historic,
+                };
+            }
+        }
+        if let StackId::Known(id) = self.store.frames[index as usize].id { Some(id) } else { None }
+    }
+
+    fn number(&self, parent: u64, frame: &Frame) -> u64 {
+        let mut key = Key::from_slice(&halves(parent));
+        key.push(frame.kind as u32);
+        for thread in &self.store.threads[frame.threads.range()] {
+            let (settled_from, max, is_planned) = if frame.kind == Kind::Array {
+                let rule = &self.rules.arrays[thread.rule as usize];
+                (rule.min.max(rule.slots.len() as u64), rule.max, !rule.counters.is_empty())
+            } else {
+                let rule = &self.rules.objects[thread.rule as usize];
+                (rule.min, rule.max, true)
+            };
+            // A count that is past every minimum, and that no token can take to the maximum, makes no difference.
+            let count = u64::from(frame.count);
+            let is_far = max == UNBOUNDED || (!is_planned && max - count > self.grammar.tables.longest_token as u64);
+            let count = if count >= settled_from && is_far { u32::MAX } else { frame.count };
+            let seen = &self.store.words[thread.seen.range()];
+            key.extend([thread.node, thread.rule, thread.want, thread.required, thread.next, count, seen.len() as u32]);
+            key.extend(
+                [thread.marks as u64, (thread.marks >> 64) as u64].iter().chain(seen).flat_map(|&word| halves(word)),
+            );
+        }
+        self.grammar.memo.number(&key)
+    }
+}
