@@ -1,0 +1,100 @@
+//! Compiling a schema, filling a mask and applying it, with the o200k vocabulary.
+
+#![allow(missing_docs)]
+
+use std::hint::black_box;
+
+use criterion::{BenchmarkId, Criterion, Throughput, criterion_group, criterion_main};
+use serde_json::{Map, json};
+use turnstile_benches::O200k;
+use turnstile_mask::{Grammar, Matcher, Schema, Style, TokenId, Vocab, apply_mask};
+
+const ORDER: &str = r#"{"type": "object", "additionalProperties": false, "required": ["sku", "outcome", "quantity", "reason"],
+    "properties": {"sku": {"type": "string", "pattern": "^[A-Z]{3}-[a-z0-9]+$"}, "outcome": {"enum": ["reorder", "hold", "drop"]},
+    "quantity": {"type": "integer", "minimum": 0, "maximum": 5000}, "reason": {"type": "string", "maxLength": 200}}}"#;
+
+fn matcher(schema: &str, vocab: &Vocab, style: Style) -> Matcher {
+    Grammar::new(&Schema::parse(schema).unwrap(), vocab, style).unwrap().matcher()
+}
+
+fn replay(mut matcher: Matcher, tokens: &[TokenId], mask: &mut [u32]) -> Matcher {
+    for &token in tokens {
+        matcher.fill_mask(mask).unwrap();
+        matcher.advance(token).unwrap();
+    }
+    matcher
+}
+
+/// From schema text to the first mask.
+fn compile(criterion: &mut Criterion, vocab: &Vocab) {
+    let (mut group, mut mask) = (criterion.benchmark_group("compile"), vec![0; vocab.mask_words()]);
+    let mut first_mask = |schema: &str| matcher(schema, vocab, Style::default()).fill_mask(&mut mask).unwrap();
+    group.bench_function("record", |bencher| bencher.iter(|| first_mask(ORDER)));
+    for count in [500, 5000] {
+        let properties: Map<_, _> =
+            (0..count).map(|i| (format!("field_{i}"), json!({"type": "string", "maxLength": i}))).collect();
+        let schema = json!({"type": "object", "properties": properties}).to_string();
+        group.throughput(Throughput::Elements(count));
+        group.bench_function(BenchmarkId::new("properties", count), |bencher| bencher.iter(|| first_mask(&schema)));
+    }
+}
+
+fn mask(criterion: &mut Criterion, vocab: &Vocab) {
+    let (mut group, mut mask) = (criterion.benchmark_group("mask"), vec![0; vocab.mask_words()]);
+    let document = r#"{"sku": "ABC-x1", "outcome": "hold", "quantity": 250, "reason": "Stock is low"}"#;
+    for (name, after) in [
+        ("key", "{\""),
+        ("pattern", "ABC-"),
+        ("enum", "outcome\": \""),
+        ("number", "quantity\": "),
+        ("string", "Stock"),
+    ] {
+        let written = &document[..document.find(after).unwrap() + after.len()];
+        let mut matcher =
+            replay(matcher(ORDER, vocab, Style::default()), &vocab.spell(written.as_bytes()).unwrap(), &mut mask);
+        group.bench_function(name, |bencher| bencher.iter(|| matcher.fill_mask(black_box(&mut mask)).unwrap()));
+    }
+}
+
+/// Whole documents, as time per token. Keys and items that may not repeat are the part that could grow.
+fn document(criterion: &mut Criterion, o200k: &O200k, vocab: &Vocab) {
+    let (mut group, mut mask) = (criterion.benchmark_group("document"), vec![0; vocab.mask_words()]);
+    let schema = r#"{"type": "object", "additionalProperties": {"type": "array", "uniqueItems": true, "items": {"type": "string"}}}"#;
+    let start = matcher(schema, vocab, Style::PERMISSIVE);
+    group.sample_size(10);
+    for (name, members) in [("1 KB", 20), ("1 MB", 20_000)] {
+        let members: Map<_, _> = (0..members)
+            .map(|i| (format!("order {i:05}"), json!([format!("shipped on day {i:05}"), "paid in full"])))
+            .collect();
+        let tokens = o200k.encode(&json!(members).to_string());
+        group.throughput(Throughput::Elements(tokens.len() as u64));
+        group.bench_function(name, |bencher| bencher.iter(|| replay(start.clone(), &tokens, &mut mask)));
+    }
+}
+
+/// Applying a mask, beside the cost of copying the logits.
+fn apply(criterion: &mut Criterion, vocab: &Vocab) {
+    let (mut group, mut mask) = (criterion.benchmark_group("apply"), vec![0; vocab.mask_words()]);
+    let source: Vec<f32> = (0..vocab.width()).map(|id| (id as f32).sin()).collect();
+    let mut logits = source.clone();
+    group.bench_function("copy", |bencher| bencher.iter(|| black_box(&mut logits).copy_from_slice(&source)));
+    for (name, schema) in
+        [("few", r#"{"enum": ["yes", "no"]}"#), ("half", r#"{"pattern": "^[a-z ]*$"}"#), ("most", "{}")]
+    {
+        let mut inside = replay(matcher(schema, vocab, Style::default()), &vocab.spell(b"\"").unwrap(), &mut mask);
+        inside.fill_mask(&mut mask).unwrap();
+        group.bench_function(name, |bencher| bencher.iter(|| apply_mask(&mask, black_box(&mut logits)).unwrap()));
+    }
+}
+
+fn all(criterion: &mut Criterion) {
+    let o200k = O200k::load().unwrap();
+    let vocab = o200k.vocab().unwrap();
+    compile(criterion, &vocab);
+    mask(criterion, &vocab);
+    document(criterion, &o200k, &vocab);
+    apply(criterion, &vocab);
+}
+
+criterion_group!(benches, all);
+criterion_main!(benches);
