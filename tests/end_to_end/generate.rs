@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{Folder, REORDER, REORDER_BOUNDED, Run, command, real_model, turnstile, turnstile_reading};
+use crate::harness::{Folder, REORDER_BOUNDED, Run, command, real_model, turnstile, turnstile_reading};
 
 const LETTERS: &str = r#"{"type": "string", "pattern": "^[a-z]{20}$"}"#;
 
@@ -44,26 +44,49 @@ fn the_real_model_answers_from_the_cache_and_the_record_is_complete() {
     }
 }
 
-#[test]
-fn the_token_limit_is_reported_with_exit_3() {
-    let model = Folder::uniform_model(1.0);
-    let run = generate(&model, REORDER, &["--max-tokens", "5"]).exits(3);
-    assert_eq!(run.stdout, "{\"sku\n");
-    assert!(run.stderr.contains("token limit of 5"), "{run:?}");
+const NOTE: &str = r#"{"type": "object", "required": ["note", "ok"], "properties": {"note": {"type": "string"}, "ok": {"const": true}}}"#;
 
-    let record = generate(&model, REORDER, &["--max-tokens", "5", "--json"]).exits(3).record();
+#[test]
+fn at_the_token_limit_the_document_is_closed_and_reported_with_exit_3() {
+    // This model writes "!" for as long as it may.
+    let model = Folder::uniform_model(1.0);
+    let run = generate(&model, NOTE, &["--max-tokens", "27"]).exits(3);
+    assert_eq!(run.stdout, "{\"note\": \"!!!\", \"ok\": true}\n");
+    assert!(run.stderr.contains("closed early") && run.stderr.contains(r#""/note", "/ok""#), "{run:?}");
+
+    let record = generate(&model, NOTE, &["--max-tokens", "27", "--json"]).exits(3).record();
     assert_eq!(
-        [&record["finish"], &record["valid"], &record["value"]],
-        [&json!("length"), &json!(false), &Value::Null]
+        [&record["finish"], &record["valid"], &record["steered"]],
+        [&json!("length"), &json!(true), &json!(["/note", "/ok"])]
     );
-    assert_eq!(record["errors"][0]["keyword"], "json");
+    assert_eq!(record["usage"]["completion_tokens"], 27);
 
     assert_eq!(generate(&model, r#"{"const": null}"#, &["--max-tokens", "4"]).exits(0).stdout, "null\n");
 }
 
 #[test]
+fn on_request_the_document_is_cut_instead() {
+    let run =
+        generate(&Folder::uniform_model(1.0), NOTE, &["--max-tokens", "24", "--on-limit", "cut", "--json"]).exits(3);
+    let record = run.record();
+    assert_eq!(record["text"], format!("{{\"note\": \"{}", "!".repeat(14)));
+    assert_eq!(
+        [&record["finish"], &record["valid"], &record["value"]],
+        [&json!("length"), &json!(false), &Value::Null]
+    );
+    assert!(record["errors"][0]["keyword"] == "json" && run.stderr.contains("not valid"), "{run:?}");
+}
+
+#[test]
+fn a_budget_too_small_for_any_document_is_refused_before_the_weights_load() {
+    generate(&Folder::model_without_weights(), NOTE, &["--max-tokens", "23"]).cannot_run("needs 24 tokens");
+    generate(&Folder::model_without_weights(), r#"{"type": "string", "minLength": 100}"#, &[])
+        .cannot_run("context of 64");
+}
+
+#[test]
 fn a_budget_that_the_context_cuts_is_reported() {
-    let run = generate(&Folder::uniform_model(1.0), r#"{"type": "string", "minLength": 100}"#, &["--json"]).exits(3);
+    let run = generate(&Folder::uniform_model(1.0), NOTE, &["--json"]).exits(3);
     assert_eq!(run.record()["usage"]["completion_tokens"], 62);
     assert!(run.stderr.contains("room for 62 tokens") && run.record()["warnings"][0].is_string(), "{run:?}");
 }

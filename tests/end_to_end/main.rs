@@ -4,4 +4,6 @@ mod bad_input;
 mod generate;
 mod harness;
 mod replay;
+mod sample;
+mod schema_files;
 mod validate;
