@@ -3,9 +3,10 @@
 use std::collections::HashSet;
 
 use jsonschema::Draft;
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use serde_json::{Map, Value};
 
-use crate::patterns;
+use crate::{effort, patterns};
 
 /// Keywords whose value is data, however much it looks like a schema.
 const DATA: [&str; 4] = ["const", "default", "enum", "examples"];
@@ -35,6 +36,12 @@ pub(crate) fn read(schema: &Value, legacy_id: LegacyId) -> (Draft, Value) {
     let mut respelled = schema.clone();
     Respeller { original: schema, legacy_id }.visit(&mut respelled, declared.is_none());
     (declared.unwrap_or(Draft::Draft202012), respelled)
+}
+
+pub(crate) fn is_before_draft_4(schema: &Value) -> bool {
+    schema["$schema"]
+        .as_str()
+        .is_some_and(|uri| (0..4).any(|draft| uri.contains(&format!("json-schema.org/draft-0{draft}/"))))
 }
 
 fn declared_draft(schema: &Map<String, Value>) -> Option<Draft> {
@@ -83,7 +90,10 @@ impl Respeller<'_> {
             }
         }
         respell_patterns(schema);
-        drop_repeated_values(schema);
+        forgive_slips(schema);
+        if ["allOf", "anyOf", "oneOf"].iter().any(|keyword| schema.get(*keyword).is_some_and(Value::is_array)) {
+            schema.insert(effort::KEYWORD.into(), true.into());
+        }
         for (keyword, child) in schema {
             match child {
                 _ if DATA.contains(&keyword.as_str()) => {}
@@ -181,10 +191,35 @@ fn respell_patterns(schema: &mut Map<String, Value>) {
     }
 }
 
-/// Draft 4's metaschema forbids listing a value twice, which changes nothing and which real schemas do.
-fn drop_repeated_values(schema: &mut Map<String, Value>) {
-    if let Some(Value::Array(values)) = schema.get_mut("enum") {
-        let mut seen = HashSet::new();
-        values.retain(|value| seen.insert(value.clone()));
-    }
+/// Removes what a metaschema or a URI forbids although it changes nothing, and real schemas do it.
+fn forgive_slips(schema: &mut Map<String, Value>) {
+    const NOT_IN_A_FRAGMENT: &AsciiSet = &CONTROLS
+        .add(b' ')
+        .add(b'"')
+        .add(b'<')
+        .add(b'>')
+        .add(b'[')
+        .add(b']')
+        .add(b'\\')
+        .add(b'^')
+        .add(b'`')
+        .add(b'{')
+        .add(b'|')
+        .add(b'}');
+    schema.retain(|keyword, value| match (keyword.as_str(), value) {
+        (keyword @ ("enum" | "required"), Value::Array(values)) => {
+            let mut seen = HashSet::new();
+            values.retain(|value| seen.insert(value.clone()));
+            keyword == "enum" || !values.is_empty()
+        }
+        ("$ref", Value::String(reference)) => {
+            *reference = utf8_percent_encode(reference, NOT_IN_A_FRAGMENT).to_string();
+            true
+        }
+        // Under an unknown keyword, an object by one of these names may be a subschema.
+        ("title" | "description" | "$comment" | "examples" | "deprecated" | "readOnly" | "writeOnly", value) => {
+            value.is_object()
+        }
+        _ => true,
+    });
 }

@@ -10,7 +10,7 @@ use serde_json::Value;
 use crate::dialect::{self, LegacyId};
 use crate::error::{SchemaError, Violation};
 use crate::wording::shown;
-use crate::{depth, document, explain, formats};
+use crate::{depth, document, effort, explain, formats};
 
 /// Checks documents against one schema. Cloning is cheap.
 ///
@@ -26,6 +26,7 @@ pub struct DoorCheck {
 impl DoorCheck {
     /// Reads a schema from JSON text.
     pub fn parse(schema: &str) -> Result<Self, SchemaError> {
+        let schema = schema.strip_prefix('\u{feff}').unwrap_or(schema);
         let schema =
             document::parse(schema).map_err(|fault| SchemaError { pointer: fault.path, message: fault.message })?;
         Self::new(&schema)
@@ -34,6 +35,10 @@ impl DoorCheck {
     /// Prepares to check against `schema`, which must fit its draft's metaschema and hold all that it refers to.
     pub fn new(schema: &Value) -> Result<Self, SchemaError> {
         let whole = |message| SchemaError { pointer: String::new(), message };
+        if dialect::is_before_draft_4(schema) {
+            let message = "drafts before 4 have other keywords, which would not be checked".to_owned();
+            return Err(SchemaError { pointer: "/$schema".to_owned(), message });
+        }
         if depth::nesting(schema) > depth::MAX_NESTING {
             return Err(whole(format!("the schema nests more than {} levels deep", depth::MAX_NESTING)));
         }
@@ -46,24 +51,34 @@ impl DoorCheck {
     pub fn check(&self, text: &str) -> Result<Value, Vec<Violation>> {
         let value = document::parse(text).map_err(|violation| vec![violation])?;
         let steps = self.steps_in_place.saturating_mul(depth::nesting(&value) + 1);
-        let violations = depth::with_room(steps, || self.violations(&value)).unwrap_or_else(|error| {
+        let violations = depth::with_room(steps, || self.violations(&value, text.len())).unwrap_or_else(|error| {
             let message = format!("The document nests too deeply to be checked against this schema: {error}.");
             vec![Violation::unreadable("", message)]
         });
         if violations.is_empty() { Ok(value) } else { Err(violations) }
     }
 
-    fn violations(&self, value: &Value) -> Vec<Violation> {
-        let mut seen = HashSet::new();
-        let all = self.validator.iter_errors(value).flat_map(|error| explain::violations(&error));
-        all.filter(|violation| seen.insert(violation.clone())).collect()
+    fn violations(&self, value: &Value, bytes: usize) -> Vec<Violation> {
+        if self.validator.is_valid(value) {
+            return Vec::new();
+        }
+        let explained = effort::within(bytes, || {
+            let mut seen = HashSet::new();
+            let all = self.validator.iter_errors(value).flat_map(|error| explain::violations(&error));
+            all.filter(|violation| seen.insert(violation.clone())).collect::<Vec<_>>()
+        });
+        explained.filter(|violations| !violations.is_empty()).unwrap_or_else(|| {
+            let message = "The document does not fit the schema, and there are too many combinations of branches to say \
+                           where; check its innermost values first.";
+            vec![Violation::new("", "anyOf", message)]
+        })
     }
 }
 
 fn build(schema: &Value) -> Result<Validator, SchemaError> {
     let attempt = |legacy_id| {
         let (draft, respelled) = dialect::read(schema, legacy_id);
-        formats::options(draft)?.build(&respelled)
+        formats::options(draft)?.with_keyword(effort::KEYWORD, |_, _, _| Ok(Box::new(effort::Meter))).build(&respelled)
     };
     // `id` is no keyword of 2020-12, so it sets a base only where a reference has no meaning without that.
     attempt(LegacyId::Anchor).or_else(|error| match error.kind() {

@@ -4,6 +4,7 @@ use jsonschema::error::{TypeKind, ValidationErrorKind as Kind};
 use jsonschema::{JsonType, ValidationError};
 use serde_json::Value;
 
+use crate::effort;
 use crate::error::{Violation, child_pointer};
 use crate::formats;
 use crate::wording::{counted, described, listed, quoted, shortened, shown};
@@ -81,7 +82,9 @@ fn sentence(error: &ValidationError<'_>) -> String {
             Some(example) => format!("be in the {format} format, like \"{example}\""),
             None => format!("be in the {format} format"),
         }),
-        Kind::Not { schema } => must(format!("not fit the schema {}", shortened(&schema.to_string(), 200))),
+        Kind::Not { schema } => {
+            must(format!("not fit the schema {}", shortened(&effort::without_keyword(&schema.to_string()), 200)))
+        }
         Kind::FalseSchema => "The schema allows no value here; remove it.".to_owned(),
         Kind::AnyOf { context } | Kind::OneOfNotValid { context } => no_branch_fits(error, context),
         Kind::OneOfMultipleValid { context } => {

@@ -19,6 +19,7 @@ mod depth;
 mod dialect;
 mod document;
 mod door;
+mod effort;
 mod error;
 mod explain;
 mod formats;

@@ -1,27 +1,46 @@
-//! Respells the few parts of a pattern that the validator would read differently from ECMA-262.
+//! Respells the few parts of a pattern that the validator would refuse, or read differently from ECMA-262.
 
 const WORD: &str = "[A-Za-z0-9_]";
+const CLASS_ESCAPES: [&str; 6] = [r"\d", r"\D", r"\s", r"\S", r"\w", r"\W"];
 
-/// The same pattern, with ASCII word boundaries, `\<` and `\>` as plain characters, and stray `]` and `}` escaped.
+/// The same pattern with ASCII word boundaries, and with every character that stands for itself escaped as such.
 pub(crate) fn respell(pattern: &str) -> String {
-    let (mut respelled, mut in_class, mut in_braces) = (String::new(), false, false);
-    let mut characters = pattern.chars();
-    while let Some(character) = characters.next() {
-        match character {
-            '\\' => match characters.next() {
-                Some('b') if !in_class => respelled += &format!("(?:(?<={WORD})(?!{WORD})|(?<!{WORD})(?={WORD}))"),
-                Some('B') if !in_class => respelled += &format!("(?:(?<={WORD})(?={WORD})|(?<!{WORD})(?!{WORD}))"),
-                Some(angle @ ('<' | '>')) => respelled += &format!("\\x{:X}", u32::from(angle)),
-                other => respelled.extend(['\\'].into_iter().chain(other)),
-            },
-            ']' if !in_class => respelled += "\\]",
-            '}' if !in_class && !in_braces => respelled += "\\}",
-            _ => {
-                respelled.push(character);
-                in_class = if in_class { character != ']' } else { character == '[' };
-                in_braces = !in_class && if in_braces { character != '}' } else { character == '{' };
-            }
+    let (mut respelled, mut rest, mut in_class) = (String::new(), pattern, false);
+    let mut previous = "";
+    while !rest.is_empty() {
+        let (piece, after) = rest.split_at(piece_length(rest, in_class));
+        let by_class_escape = CLASS_ESCAPES.iter().any(|escape| previous == *escape || after.starts_with(escape));
+        match (piece, in_class) {
+            (r"\b", false) => respelled += &format!("(?:(?<={WORD})(?!{WORD})|(?<!{WORD})(?={WORD}))"),
+            (r"\B", false) => respelled += &format!("(?:(?<={WORD})(?={WORD})|(?<!{WORD})(?!{WORD}))"),
+            (r"\<", _) => respelled += r"\x3C",
+            (r"\>", _) => respelled += r"\x3E",
+            ("[^]", _) => respelled += r"[\s\S]",
+            ("[]", _) => respelled += r"[^\s\S]",
+            ("]" | "{" | "}", false) => respelled.extend([r"\", piece]),
+            ("-", true) if by_class_escape => respelled += r"\-",
+            _ => respelled += piece,
         }
+        in_class = if in_class { piece != "]" } else { piece == "[" };
+        (previous, rest) = (piece, after);
     }
     respelled
+}
+
+/// The length of the escape, count, empty class or character that `text` starts with.
+fn piece_length(text: &str, in_class: bool) -> usize {
+    let characters = |count| text.chars().take(count).map(char::len_utf8).sum();
+    let braced = || text.find('}').map(|end| &text[..=end]);
+    let is_count = |braced: &&str| {
+        let (least, most) = braced[1..braced.len() - 1].split_once(',').unwrap_or((&braced[1..braced.len() - 1], ""));
+        !least.is_empty() && least.chars().chain(most.chars()).all(|digit| digit.is_ascii_digit())
+    };
+    match text.as_bytes() {
+        [b'\\', b'p' | b'P' | b'u', b'{', ..] => braced().map_or(2, str::len),
+        [b'\\', ..] => characters(2),
+        [b'[', b']', ..] if !in_class => 2,
+        [b'[', b'^', b']', ..] if !in_class => 3,
+        [b'{', ..] if !in_class => braced().filter(is_count).map_or(1, str::len),
+        _ => characters(1),
+    }
 }

@@ -157,3 +157,14 @@ fn depth_never_overflows_the_stack() {
     assert_eq!(door.check("[[[[[[[[1]]]]]]]]").unwrap_err()[0].keyword, "type");
     assert!(door.check(&deepest).unwrap_err()[0].message.contains("too deeply"));
 }
+
+#[test]
+fn a_fault_deep_inside_a_recursive_union_is_reported_without_explaining_every_branch() {
+    let branch =
+        |tag| json!({"type": "object", "properties": {"c": {"$ref": "#"}, "t": {"const": tag}}, "required": ["t"]});
+    let door = DoorCheck::new(&json!({"anyOf": [branch("a"), branch("b"), branch("c")]})).unwrap();
+    let nested = |depth, tag| format!(r#"{}{{"t":"{tag}"}}{}"#, r#"{"c":"#.repeat(depth), r#","t":"c"}"#.repeat(depth));
+    assert!(door.check(&nested(60, "a")).is_ok());
+    assert!(door.check(&nested(60, "x")).unwrap_err()[0].message.contains("too many combinations"));
+    assert!(!door.check(&nested(2, "x")).unwrap_err()[0].message.contains("too many combinations"));
+}
