@@ -89,9 +89,20 @@ fn every_random_walk_ends_in_a_document_that_the_door_check_accepts() {
         let cases = cases(name);
         let doors: Vec<_> = cases.iter().map(|case| DoorCheck::new(&case["schema"])).collect();
         let runs = [(SMALL_MODEL, "48"), (SMALL_MODEL, "512"), (&o200k, "48"), (&o200k, "512")];
-        for (seed, (tokenizer, budget)) in runs.into_iter().enumerate() {
-            let arguments = ["--tokenizer", tokenizer, "-n", "5", "--max-tokens", budget, "--seed", &seed.to_string()];
-            for (door, record) in doors.iter().zip(run("sample", name, &arguments, &cases)) {
+        let sample = |(seed, (tokenizer, budget)): (usize, (&str, &str))| {
+            run(
+                "sample",
+                name,
+                &["--tokenizer", tokenizer, "-n", "5", "--max-tokens", budget, "--seed", &seed.to_string()],
+                &cases,
+            )
+        };
+        let results: Vec<_> = std::thread::scope(|scope| {
+            let threads: Vec<_> = runs.into_iter().enumerate().map(|run| scope.spawn(move || sample(run))).collect();
+            threads.into_iter().map(|thread| thread.join().unwrap()).collect()
+        });
+        for records in results {
+            for (door, record) in doors.iter().zip(records) {
                 // A walk that meets a dead end, or cannot close within its budget, says that it is a bug.
                 if record["refused"]["message"].as_str().is_some_and(|message| message.contains("a bug")) {
                     faults.push(record.to_string());

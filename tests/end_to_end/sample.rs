@@ -19,7 +19,7 @@ fn one_schema_gives_a_valid_document_a_line_and_a_seed_repeats_them() {
 
 #[test]
 fn a_budget_that_is_too_small_is_an_error() {
-    sample(&["--max-tokens", "5"]).cannot_run("the shortest valid document needs");
+    sample(&["--max-tokens", "5"]).cannot_run("that was found needs");
 }
 
 #[test]

@@ -25,7 +25,9 @@ impl Grammar {
     pub fn check_budget(&self, max_tokens: usize) -> Result<(), Refusal> {
         let message = match self.matcher().completion(usize::MAX).map(|tokens| tokens.len()) {
             Some(needed) if needed <= max_tokens => return Ok(()),
-            Some(needed) => format!("the shortest valid document needs {needed} tokens, but the limit is {max_tokens}"),
+            Some(needed) => format!(
+                "the shortest valid document that was found needs {needed} tokens, but the limit is {max_tokens}"
+            ),
             None => format!(
                 "the shortest valid document needs over {} tokens ({MAX_ENDING} bytes) or over {MAX_NESTING} levels of \
                  nesting, which is more than can be planned for",

@@ -24,7 +24,7 @@ pub struct Limits {
     /// How many alternatives one value may have once `anyOf`, `oneOf`, `not`, `if` and `contains` are multiplied out.
     /// The default is 4,096. The values of an `enum` count as one.
     pub alternatives: usize,
-    /// The states of one string automaton. The default is 50,000.
+    /// The states of one string's automaton. The default is 50,000. All of a schema's patterns may have four times as many.
     pub automaton_states: usize,
     /// The work of combining alternatives over the whole schema, in steps of roughly one keyword comparison. The
     /// default is 10 million.

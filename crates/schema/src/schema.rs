@@ -44,7 +44,9 @@ impl Schema {
         if text.len() > limits.schema_bytes {
             return Err(too_large(limits));
         }
-        let json = serde_json::from_str(text).map_err(|error| match error.to_string() {
+        let json = serde_json::from_str(text.strip_prefix('\u{feff}').unwrap_or(text)).map_err(|error| match error
+            .to_string()
+        {
             message if message.starts_with("recursion limit") => too_deep(limits),
             message => Refusal::whole(RefusalKind::Invalid, format!("the schema is not JSON: {message}")),
         })?;

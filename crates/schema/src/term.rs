@@ -73,6 +73,8 @@ pub(crate) enum Term {
         items: Option<TermId>,
         members: Option<TermId>,
     },
+    /// The same condition, but it evaluates nothing.
+    Silent(TermId),
     Types(u8),
 
     /// In draft 4 an integer is a number written `bare`, with no fraction, so `1.0` is not one.

@@ -87,7 +87,7 @@ impl Machine<'_> {
                     language.dfa.is_universal(state) || (!language.dfa.is_mortal(state) && !self.may_repeat(cursor));
                 is_sure && language.safe_length(state, cursor.length.into()).is_some_and(|safe| reach <= safe)
             }),
-            Bulk::OnlyDigits if cursor.rival.is_none() => {
+            Bulk::OnlyDigits if cursor.phase == Phase::InNumber && cursor.rival.is_none() => {
                 NumberText::parse(self.store.lexeme(cursor)).is_some_and(|text| {
                     strands.any(|strand| self.rules.numbers[strand.rule as usize].admits_all_digits(&text, height))
                 })

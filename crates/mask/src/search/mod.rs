@@ -13,7 +13,7 @@ use crate::budget::MAX_NESTING;
 use crate::character::Partial;
 use crate::machine::{Cursor, Frame, Machine, Span, is_roomy};
 
-/// The repeats that a search may meet, beyond one for each entry in the history, before it gives up.
+/// The repeats that a search may meet in a row, beyond two for each entry in the history, before it gives up.
 const SPARE_FAILURES: usize = 10_000;
 
 /// The one alternative that a move goes on with, as a position in the store.
@@ -45,8 +45,7 @@ impl<'a> Machine<'a> {
     pub(crate) fn completion(&mut self, from: Cursor, max_bytes: usize) -> Option<Vec<u8>> {
         let marks = self.store.marks();
         let end = (marks.text as usize).saturating_add(max_bytes);
-        let found =
-            self.search(from, end, usize::MAX, |machine, cursor| machine.store.is_complete(machine.grammar, cursor));
+        let found = self.search(from, end, |machine, cursor| machine.store.is_complete(machine.grammar, cursor));
         let text = found.then(|| self.store.text[marks.text as usize..].to_vec());
         self.store.truncate(marks);
         text
@@ -63,22 +62,17 @@ impl<'a> Machine<'a> {
                     && strands().any(|(language, state)| is_roomy(language, state, cursor.length.into())))
         };
         let marks = self.store.marks();
-        let found = self.search(from, usize::MAX, SPARE_FAILURES + 2 * self.store.history.len(), escaped);
+        let found = self.search(from, usize::MAX, escaped);
         self.store.truncate(marks);
         found
     }
 
     /// Leaves the text of the way that it finds in the store.
-    fn search(
-        &mut self,
-        from: Cursor,
-        max_text: usize,
-        mut failures: usize,
-        goal: impl Fn(&Self, &Cursor) -> bool,
-    ) -> bool {
+    fn search(&mut self, from: Cursor, max_text: usize, goal: impl Fn(&Self, &Cursor) -> bool) -> bool {
         if goal(self, &from) {
             return true;
         }
+        let (mut failures, mut furthest) = (0, self.store.history.len());
         let mut path = vec![(from, self.store.marks(), self.moves(from))];
         while let Some((cursor, marks, moves)) = path.last_mut() {
             self.store.truncate(*marks);
@@ -91,8 +85,11 @@ impl<'a> Machine<'a> {
                 Some(next) if max_text != usize::MAX && next.deepest > MAX_NESTING => return false,
                 Some(next) if goal(self, &next) => return true,
                 Some(next) => path.push((next, self.store.marks(), self.moves(next))),
-                None if failures == 0 => return false,
-                None => failures -= 1,
+                None if failures > SPARE_FAILURES + 2 * furthest => return false,
+                None => failures += 1,
+            }
+            if self.store.history.len() > furthest {
+                (failures, furthest) = (0, self.store.history.len());
             }
         }
         false

@@ -67,19 +67,19 @@ impl<'a> Machine<'a> {
             let (rule, keep) = (rule(index), Keep::Strand(index));
             let complete = rule.is_match(&text, minus_zero);
             moves.extend(complete.then_some((keep, Action::EndNumber)));
-            if cursor.rival.is_none() {
+            if cursor.rival.is_none() || !rule.has_other_values(&text, minus_zero) {
                 moves.extend(
                     rule.completion(written, minus_zero).filter(|_| !complete).map(|rest| (keep, Action::write(&rest))),
                 );
-            } else if !complete || rule.has_other_values(&text, minus_zero) {
-                let mut digits = *b"0123456789";
-                digits.rotate_left(self.rotation(cursor, 10));
-                let admitted = |byte: &&u8| {
-                    NumberText::parse(&[written, &[**byte]].concat())
-                        .is_some_and(|longer| rule.admits(&longer, minus_zero))
-                };
-                moves.extend(digits.iter().chain(b".-").filter(admitted).map(|&byte| (keep, Action::write(&[byte]))));
+                continue;
             }
+            // A zero comes last in a fraction, where it changes nothing.
+            let mut digits = *b"1234567890";
+            digits[..if written.contains(&b'.') { 9 } else { 10 }].rotate_left(self.rotation(cursor, 9));
+            let admitted = |byte: &&u8| {
+                NumberText::parse(&[written, &[**byte]].concat()).is_some_and(|longer| rule.admits(&longer, minus_zero))
+            };
+            moves.extend(digits.iter().chain(b".-").filter(admitted).map(|&byte| (keep, Action::write(&[byte]))));
         }
         moves
     }

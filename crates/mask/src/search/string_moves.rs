@@ -22,6 +22,9 @@ const PREFERENCE: [RangeInclusive<char>; 10] = [
     '\0'..='\u{1f}',
 ];
 
+/// Among no more listed strings than this, the best has the fewest tokens. Among more, it has the fewest bytes.
+const FEW_SPELLINGS: u32 = 32;
+
 impl<'a> Machine<'a> {
     pub(super) fn string_moves(&self, cursor: Cursor) -> Moves<'a> {
         let depth = self.store.lexeme(&cursor).len();
@@ -30,7 +33,12 @@ impl<'a> Machine<'a> {
             let strand = &self.store.strands[index];
             let At::Listed(start, end) = strand.at else { return self.open_moves(&cursor, index) };
             let spellings = self.spellings(&cursor, strand);
-            let shortest = (start..end).min_by_key(|&position| spellings.spelling(position).len());
+            let rest = |position| &spellings.spelling(position)[depth..];
+            let tokens = |position| {
+                (end - start <= FEW_SPELLINGS)
+                    .then(|| self.grammar.vocab.spell(rest(position)).map(|tokens| tokens.len()))
+            };
+            let shortest = (start..end).min_by_key(|&position| (tokens(position), rest(position).len()));
             let in_order = shortest.into_iter().chain((start..end).filter(move |&position| Some(position) != shortest));
             Box::new(
                 in_order

@@ -8,6 +8,7 @@ use turnstile_schema::rules::State;
 use turnstile_vocab::internal::ByteSet;
 
 use super::Inner;
+use super::first_bytes::Exceptions;
 use super::string_sets::Bits;
 use crate::character::Partial;
 
@@ -18,7 +19,7 @@ pub(super) struct Entries {
     /// By automaton, state, unfinished character and, if lengths count, the fewest and most characters still to come.
     pub inner: FxHashMap<InnerKey, Arc<Inner>>,
     /// By the arguments of `StringSets::made_of`.
-    pub made_of: FxHashMap<(ByteSet, ByteSet), Bits>,
+    pub made_of: FxHashMap<(ByteSet, ByteSet, Exceptions), Bits>,
     bytes: usize,
 }
 

@@ -7,7 +7,8 @@ use turnstile_schema::rules::State;
 use turnstile_vocab::internal::{ByteSet, NodeIndex, Trie, allow};
 use turnstile_vocab::{TokenId, Vocab};
 
-use super::stretch::{Stretch, bytes_by_class};
+use super::first_bytes::first_bytes;
+use super::stretch::Stretch;
 use super::string_sets::Bits;
 use super::{Spot, Tables};
 use crate::character::Partial;
@@ -76,7 +77,9 @@ impl Builder<'_> {
         if !dfa.is_mortal(state) && spot.length.is_none() {
             return self.inner.sets.push((Arc::clone(&self.tables.strings.free), u64::MAX));
         }
-        let (classes, successors) = (bytes_by_class(dfa), dfa.successors(state));
+        let ((classes, exceptions), successors) = (first_bytes(dfa), dfa.successors(state));
+        let exceptional = self.tables.strings.holding_any(&exceptions);
+        self.inner.listed.extend(exceptional.filter(|&token| spot.takes(self.vocab.bytes(token))));
         let leading = |to: &dyn Fn(State) -> bool| {
             classes
                 .iter()
@@ -101,9 +104,14 @@ impl Builder<'_> {
         }
         for (first, later, characters) in sets {
             let strings = &self.tables.strings;
-            let build = || (strings.made_of(first, later), size_of_val(&*strings.free));
+            let build = || (strings.made_of(first, later, &exceptions), size_of_val(&*strings.free));
             self.inner.sets.push((
-                self.tables.cache.get(|entries| &mut entries.made_of, (first, later), self.max_bytes, build),
+                self.tables.cache.get(
+                    |entries| &mut entries.made_of,
+                    (first, later, exceptions.clone()),
+                    self.max_bytes,
+                    build,
+                ),
                 characters,
             ));
         }

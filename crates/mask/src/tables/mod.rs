@@ -2,6 +2,7 @@
 
 mod cache;
 mod closers;
+mod first_bytes;
 mod inner;
 mod outline;
 mod spot;

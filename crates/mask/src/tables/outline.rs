@@ -13,7 +13,7 @@ use crate::style::MAX_WHITESPACE;
 /// Follows an opening quote whose string the token does not close. No JSON text holds a marker.
 pub(crate) const STAYS_INSIDE: u8 = 0xFF;
 
-/// Follows a digit outside quotes after which the token has only digits.
+/// Comes before the digits, outside quotes, with which a token ends.
 pub(crate) const ONLY_DIGITS: u8 = 0xFE;
 
 /// Follows an opening quote whose string the token also closes. Such a token has two outlines: one that goes on with the
@@ -90,8 +90,8 @@ fn outline(mut rest: &[u8]) -> Option<Vec<u8>> {
                 outline.extend([byte].iter().chain(&marker).chain(&after[..read]));
                 read + 1
             }
-            b'0'..=b'9' if !after.is_empty() && after.iter().all(u8::is_ascii_digit) => {
-                outline.extend([byte, ONLY_DIGITS].iter().chain(after));
+            b'0'..=b'9' if after.iter().all(u8::is_ascii_digit) => {
+                outline.extend([ONLY_DIGITS].iter().chain(rest));
                 rest.len()
             }
             _ if b"{}[],:+-.0123456789Eaeflnrstu".contains(&byte) => {

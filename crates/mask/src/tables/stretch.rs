@@ -5,32 +5,17 @@
 //! algebra, so only those that leave it have to be walked.
 
 use smallvec::SmallVec;
-use turnstile_schema::rules::{Dfa, State};
+use turnstile_schema::rules::State;
 use turnstile_vocab::internal::ByteSet;
 
 use super::Spot;
 use super::string_sets::StringSets;
-use crate::character::{Decoded, Partial};
 
 /// How many characters ahead a stretch is followed. Longer tokens are few, and are walked.
 const HORIZON: u64 = 48;
 
 /// A byte is rare if less than one token in so many holds it after its first.
 const RARE: usize = 150;
-
-/// The bytes that start a plain character of each of an automaton's classes. A lead byte may be in several.
-pub(super) fn bytes_by_class(dfa: &Dfa) -> Vec<ByteSet> {
-    let mut bytes = vec![ByteSet::EMPTY; dfa.successors(Dfa::DEAD).len()];
-    for (codes, class) in dfa.classes_in(0x20..=0x7F) {
-        bytes[class] |= codes.map(|code| code as u8).filter(|byte| !b"\"\\".contains(byte)).collect();
-    }
-    for lead in 0xC2..=0xF4 {
-        if let Some(Decoded::Partial(partial)) = Partial::None.feed(lead) {
-            partial.codes().flat_map(|codes| dfa.classes_in(codes)).for_each(|(_, class)| bytes[class].insert(lead));
-        }
-    }
-    bytes
-}
 
 pub(super) struct Stretch {
     /// The first bytes of its characters.

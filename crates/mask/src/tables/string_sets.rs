@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use turnstile_vocab::internal::{ByteSet, TokenSet, Trie, allow};
+use turnstile_vocab::internal::{ByteSet, TokenSet, Trie, allow, forbid};
 use turnstile_vocab::{TokenId, Vocab};
 
+use super::first_bytes::Exceptions;
 use super::outline::{Inside, scan_inside};
 
 /// A whole mask that several holders share.
@@ -26,10 +27,17 @@ pub(crate) struct StringSets {
     /// The plain tokens in which a later character starts with one of these bytes. Common groups come first, so that
     /// they need not be put together from their members.
     holding: Vec<(ByteSet, TokenSet)>,
+    /// Each character beyond ASCII of each token that stays inside, sorted.
+    wide: Vec<(u32, TokenId)>,
     /// How many plain tokens hold each byte after their first.
     pub(super) weights: Vec<usize>,
     /// For each node of the vocabulary's trie, the bytes anywhere below it.
     pub(super) below: Vec<ByteSet>,
+}
+
+/// The code that stands for a character of which a token holds only the start.
+pub(super) fn unfinished(lead: u8) -> u32 {
+    u32::from(char::MAX) + u32::from(lead)
 }
 
 impl StringSets {
@@ -37,11 +45,16 @@ impl StringSets {
         let words = vocab.mask_words();
         let (mut escaping, mut characters, mut by_length) = (Vec::new(), vec![0; vocab.width()], vec![Vec::new()]);
         let (mut starting, mut holding) = (vec![Vec::new(); 256], vec![Vec::new(); 256]);
+        let mut wide = Vec::new();
         for (token, bytes) in super::tokens(vocab) {
             let Some(Inside::Stays(length)) = scan_inside(bytes) else { continue };
             characters[token as usize] = length as u16;
             by_length.resize(by_length.len().max(length + 1), Vec::new());
             by_length[length].push(token);
+            for chunk in bytes.utf8_chunks().filter(|_| !bytes.is_ascii()) {
+                let whole = chunk.valid().chars().filter(|character| !character.is_ascii()).map(u32::from);
+                wide.extend(whole.chain(chunk.invalid().first().copied().map(unfinished)).map(|code| (code, token)));
+            }
             if bytes.contains(&b'\\') {
                 escaping.push(token);
                 continue;
@@ -57,6 +70,8 @@ impl StringSets {
             at_most.push(at_most.last().filter(|_| tokens.is_empty()).cloned().unwrap_or_else(|| so_far[..].into()));
         }
 
+        wide.sort_unstable();
+
         let set = |tokens| TokenSet::from_tokens(tokens, words);
         let groups = [0xC2..=0xF4, b'a'..=b'z', b'g'..=b'z', b'A'..=b'Z', b'G'..=b'Z']
             .into_iter()
@@ -71,6 +86,7 @@ impl StringSets {
             at_most,
             by_length: by_length.concat(),
             starting: starting.into_iter().map(set).collect(),
+            wide,
             weights: holding.iter().map(Vec::len).collect(),
             holding: groups.map(group).collect(),
             below: bytes_below(vocab.trie()),
@@ -94,8 +110,17 @@ impl StringSets {
         &self.by_length[up_to(least.min(most))..up_to(most)]
     }
 
-    /// The plain tokens that start with one of `first`, and whose later characters all start with one of `later`.
-    pub(super) fn made_of(&self, first: ByteSet, later: ByteSet) -> Bits {
+    /// The tokens that hold one of these exceptions. A token may come more than once.
+    pub(super) fn holding_any<'a>(&'a self, exceptions: &'a Exceptions) -> impl Iterator<Item = TokenId> + 'a {
+        exceptions.iter().flat_map(|codes| {
+            let from = &self.wide[self.wide.partition_point(|entry| entry.0 < *codes.start())..];
+            from.iter().take_while(|entry| entry.0 <= *codes.end()).map(|entry| entry.1)
+        })
+    }
+
+    /// The plain tokens that start with one of `first`, whose later characters all start with one of `later`, and that
+    /// hold none of the exceptions.
+    pub(super) fn made_of(&self, first: ByteSet, later: ByteSet, exceptions: &Exceptions) -> Bits {
         let mut bits = vec![0; self.free.len()];
         first.iter().for_each(|byte| self.starting[usize::from(byte)].add_to(&mut bits));
         let mut unwanted = !later;
@@ -105,6 +130,7 @@ impl StringSets {
                 unwanted = unwanted & !*bytes;
             }
         }
+        self.holding_any(exceptions).for_each(|token| forbid(&mut bits, token));
         bits.into()
     }
 }

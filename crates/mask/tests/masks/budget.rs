@@ -5,7 +5,7 @@ use turnstile_check::DoorCheck;
 use turnstile_mask::{Grammar, RefusalKind, Schema, Style};
 
 use crate::generate::{Random, seeds};
-use crate::support::{BYTES, after, grammar};
+use crate::support::{BYTES, O200K, after, grammar};
 
 #[test]
 fn a_budget_that_is_too_small_says_how_many_tokens_are_needed() {
@@ -20,6 +20,12 @@ fn a_budget_that_is_too_small_says_how_many_tokens_are_needed() {
         "{refusal}"
     );
     assert_eq!(grammar.sample(shortest.len(), 1).unwrap().len(), shortest.len());
+}
+
+#[test]
+fn the_shortest_listed_string_is_the_one_with_the_fewest_tokens() {
+    let grammar = grammar(&json!({"enum": ["1-2-3-4", "information"]}), &O200K, Style::default());
+    assert_eq!(grammar.sample(3, 0).unwrap(), r#""information""#);
 }
 
 #[test]

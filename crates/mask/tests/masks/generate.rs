@@ -8,7 +8,8 @@ use serde_json::{Map, Value, json};
 const KEYS: [&str; 6] = ["a", "b", "ab", "x-1", "é\"", ""];
 const STRINGS: [&str; 12] = ["", "a", "b", "ab", "abc", "ba", "x-1", "é\"", "🐲", "a b\n", "1.2.3.4", "2024-02-29"];
 const NUMBERS: [&str; 12] = ["-3", "-1.5", "-1", "0", "0.25", "0.5", "1", "2", "3", "4.5", "10", "120"];
-const PATTERNS: [&str; 14] = [
+const PATTERNS: [&str; 15] = [
+    "^[^é🐲]*b",
     "^a",
     "b$",
     "^[ab]*$",

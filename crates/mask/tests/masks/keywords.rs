@@ -48,7 +48,11 @@ fn numbers_fit_both_exactly_and_as_doubles() {
 
 #[test]
 fn patterns_are_read_as_ecma_262() {
-    let rows: [(&str, &[&str], &[&str]); 7] = [
+    let rows: [(&str, &[&str], &[&str]); 11] = [
+        (r"^[\w-.]+[+-\d]$", &[r#""a-b.c-""#], &[r#""a,b1""#, r#""a,""#]),
+        (r"^{\w{2}}{1,2}x{,2}$", &[r#""{ab}}x{,2}""#], &[r#""{ab}x""#]),
+        (r"^[^]\p{Lu}\u{41}$", &[r#""\nÉA""#], &[r#""ÉA""#]),
+        (r"^a[]?$", &[r#""a""#], &[r#""ab""#]),
         (r"\bok\b", &[r#""éoké""#, r#""ok""#], &[r#""token""#]),
         (r"^\<\w+\>$", &[r#""<a>""#], &[r#""a""#]),
         (r"^a]b}$", &[r#""a]b}""#], &[r#""ab""#]),
@@ -80,6 +84,91 @@ fn a_byte_that_leads_nowhere_is_stopped_at_once() {
         let grammar = grammar(&schema, &BYTES, Style::PERMISSIVE);
         assert!(after(&grammar, open).is_some() && after(&grammar, dead).is_none(), "{open} and {dead} for {schema}");
     }
+}
+
+#[test]
+fn sets_take_every_new_value_and_can_be_filled() {
+    let tagged = |tag: &str| json!({"type": "object", "properties": {"kind": {"const": tag}}, "required": ["kind"]});
+    let nested = (0..6).fold(
+        json!({"type": "string"}),
+        |inner, _| json!({"type": "object", "properties": {"k": inner}, "required": ["k"]}),
+    );
+    let pair = json!({"type": "object", "properties": {"id": {"type": "string"}}, "required": ["id"], "dependentRequired": {"a": ["b"]}});
+    let rows: [(Value, &[&str], &[&str]); 9] = [
+        (
+            json!({"type": "number"}),
+            &["[1,1.5]", "[0.3,0.30000000000000004]"],
+            &["[1,1.0]", "[10,1e1]", "[1,1.00000000000000000001]"],
+        ),
+        (json!({"type": "number", "minimum": 1, "maximum": 9}), &["[1,2]", "[4,4.5,4.25]"], &["[4,4.0]"]),
+        (json!({"type": "number", "minimum": 10000, "maximum": 99999}), &["[10000,10001]"], &["[10000]"]),
+        (json!({"enum": [{"a": 1}, {"a": 2}]}), &[r#"[{"a":2},{"a":1}]"#], &[r#"[{"a":2},{"a":2.0}]"#]),
+        (json!({"enum": [[1], [2], []]}), &["[[2],[]]"], &["[[],[]]"]),
+        (json!({"oneOf": [tagged("a"), tagged("b")]}), &[r#"[{"kind":"b"},{"kind":"a"}]"#], &[]),
+        (json!({"type": "array", "items": {"type": "null"}}), &["[[null],[]]"], &[]),
+        (nested, &[], &["[]"]),
+        (pair, &[r#"[{"id":""},{"id":"x"}]"#], &[]),
+    ];
+    for (items, admitted, stopped) in rows {
+        let schema = json!({"type": "array", "uniqueItems": true, "minItems": 2, "items": items});
+        let samples =
+            (0..10).map(|seed| grammar(&schema, &BYTES, Style::default()).sample(95 + seed as usize, seed).unwrap());
+        let samples: Vec<_> = samples.collect();
+        check(
+            schema,
+            Style::PERMISSIVE,
+            &[admitted, &samples.iter().map(String::as_str).collect::<Vec<_>>()].concat(),
+            stopped,
+        );
+    }
+    let both = json!({"uniqueItems": true, "allOf": [{"contains": {"const": "a"}}, {"contains": {"const": "b"}}]});
+    assert!(after(&grammar(&both, &BYTES, Style::PERMISSIVE), r#"["\u0061""#).is_none());
+    check(both, Style::PERMISSIVE, &[r#"["b",1,"a"]"#], &[r#"["a","a"]"#]);
+}
+
+#[test]
+fn many_independent_conditionals_are_all_enforced() {
+    let rule = |i| {
+        let (flag, detail) = (format!("f{i}"), format!("d{i}"));
+        json!({"if": {"properties": {&flag: {"const": true}}, "required": [flag]},
+            "then": {"required": [detail], "properties": {&detail: {"type": "string"}}}, "else": {"properties": {&detail: {"type": "null"}}}})
+    };
+    let schema = json!({"type": "object", "allOf": (0..25).map(rule).collect::<Value>()});
+    let admitted = ["{}", r#"{"f0":true,"d0":"","d24":"x","f24":true,"f9":false,"d9":null}"#];
+    let stopped = [r#"{"f24":true}"#, r#"{"f24":true,"d24":null}"#, r#"{"d24":"x"}"#, r#"{"d24":"x","f24":1}"#];
+    check(schema.clone(), Style::PERMISSIVE, &admitted, &stopped);
+    let (grammar, door) = (grammar(&schema, &BYTES, Style::default()), DoorCheck::new(&schema).unwrap());
+    assert!((0..10).all(|seed| door.check(&grammar.sample(200, seed).unwrap()).is_ok()));
+}
+
+#[test]
+fn the_older_dependencies_keyword_evaluates_nothing() {
+    for (keyword, admitted, stopped) in
+        [("dependencies", &[][..], &[r#"{"a":1,"b":1}"#][..]), ("dependentSchemas", &[r#"{"a":1,"b":1}"#], &[])]
+    {
+        let schema =
+            json!({"properties": {"a": {}}, keyword: {"a": {"properties": {"b": {}}}}, "unevaluatedProperties": false});
+        check(schema, Style::PERMISSIVE, admitted, stopped);
+    }
+}
+
+#[test]
+fn harmless_slips_are_read_alike_by_both_sides() {
+    for name in ["Page[Item]", "Foo<Bar, Baz>", "用户"] {
+        check(
+            json!({"$ref": format!("#/$defs/{name}"), "$defs": {name: {"type": "null"}}}),
+            Style::PERMISSIVE,
+            &["null"],
+            &["1"],
+        );
+    }
+    check(
+        json!({"$schema": DRAFT_4, "required": [], "enum": [1, 1], "description": 7}),
+        Style::PERMISSIVE,
+        &["1"],
+        &["2"],
+    );
+    check(json!({"required": ["a", "a"], "examples": "x"}), Style::PERMISSIVE, &[r#"{"a":1}"#], &["{}"]);
 }
 
 #[test]

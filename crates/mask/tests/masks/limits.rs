@@ -16,7 +16,9 @@ fn chain(levels: usize, link: impl Fn(Value) -> Value) -> Value {
 #[test]
 fn a_refusal_gives_its_kind_and_place() {
     let either = |i| json!({"oneOf": [{"required": [format!("a{i}")]}, {"required": [format!("b{i}")]}]});
-    let rows: [(Value, RefusalKind, &str); 20] = [
+    let rows: [(Value, RefusalKind, &str); 22] = [
+        (json!({"$schema": "http://json-schema.org/draft-03/schema#", "divisibleBy": 2}), Unsupported, "/$schema"),
+        (json!({"items": {"$recursiveRef": "#"}}), Unsupported, "/items/$recursiveRef"),
         (json!(7), Invalid, ""),
         (json!({"properties": {"a/b": {"type": "text"}}}), Invalid, "/properties/a~1b/type"),
         (json!({"properties": {"a": {"required": true}}}), Invalid, "/properties/a/required"),

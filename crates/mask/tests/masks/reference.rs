@@ -41,6 +41,7 @@ fn examples() -> Vec<(Value, &'static str)> {
         (json!({"items": {"type": "number", "exclusiveMinimum": 0, "maximum": 1}}), "[0.125, 1.0]"),
         (json!({"items": {"type": "string", "minLength": 3, "maxLength": 9}}), r#"["ab\tc 𐍈 de", "xyz"]"#),
         (string("^[a-z_]+$"), r#"["snake_case"]"#),
+        (string(r"^[a-zé\s]+[^ü]$"), r#"["café　noir"]"#),
         (string("^.+$"), r#"["any thing—at all"]"#),
         (string(r"^(?:\S+\s+){0,2}\S+$"), r#"["one twö three"]"#),
         (string(r"^[A-Z][a-z]{2,5}-\p{L}+\d?$"), r#"["Abcd-Ωmega7"]"#),

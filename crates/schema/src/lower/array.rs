@@ -12,7 +12,7 @@ use crate::term::{Term, TermId, UNBOUNDED};
 pub(super) struct Trial {
     pub condition: TermId,
     pub marks: Marks,
-    /// Whether a value that fits has to be counted, as it must under a maximum.
+    /// Whether a value that fits has to be counted, as it must under a maximum, or if it cannot come again.
     pub strict: bool,
 }
 
@@ -52,7 +52,7 @@ impl Lowering<'_> {
             let trials = applying.map(|(bit, (&(_, condition), counter))| Trial {
                 condition,
                 marks: 1 << bit,
-                strict: counter.max != UNBOUNDED,
+                strict: counter.max != UNBOUNDED || shape.unique.is_some(),
             });
             slots.push(self.outcomes(&conditions, 0, trials.collect())?);
         }

@@ -2,14 +2,18 @@
 //!
 //! That holds when every position has more values to choose from than there can be items before it.
 
+use rustc_hash::FxHashMap;
+
 use super::Lowering;
 use crate::refusal::{Fault, Result};
 use crate::rules::{
-    ArrayRule, Key, KeyStyle, NEVER, NodeId, Outcome, PLENTY, Rules, StringRule, Tally, UNBOUNDED, types,
+    ArrayRule, Key, KeyStyle, NodeId, Outcome, PLENTY, RuleId, Rules, StringRule, Tally, UNBOUNDED, types,
 };
+use crate::shape::{Algebra, ArrayShape, ObjectShape, Shape};
+use crate::term::Interner;
 
 /// How far down the values of nested arrays and objects are counted.
-const DEPTH: u32 = 3;
+const DEPTH: u32 = 64;
 
 impl Lowering<'_> {
     /// Empties the arrays that need more distinct items than their scalars have values.
@@ -34,34 +38,142 @@ impl Lowering<'_> {
         }
     }
 
-    pub(super) fn check_variety(&self) -> Result<()> {
-        for (node, &term) in self.rules.nodes.iter().zip(&self.nodes) {
-            let mut arrays = node.arrays.iter().map(|&id| &self.rules.arrays[id as usize]);
-            if !arrays.all(|rule| !rule.unique || has_room(&self.rules, rule)) {
-                let message = "uniqueItems cannot be enforced here, because the items that the array must have may use up \
-                               the values that they can take; lower minItems or allow more values";
-                return Err(Fault::unsupported(message).at(self.algebra.terms.place(term)));
+    pub(super) fn check_variety(&mut self) -> Result<()> {
+        let Self { rules, algebra, arrays, objects, nodes, .. } = self;
+        for (node, &term) in rules.nodes.iter().zip(&*nodes) {
+            for rule in node.arrays.iter().map(|&id| &rules.arrays[id as usize]).filter(|rule| rule.unique) {
+                let cap = rule.horizon(0).clamp(1, PLENTY);
+                let mut census = Census { rules, algebra, arrays, objects, cap, counted: FxHashMap::default() };
+                if !census.has_room(rule).map_err(|fault| fault.at(algebra.terms.place(term)))? {
+                    let message = "uniqueItems cannot be enforced here: it could not be shown that the items have enough \
+                                   different values for those that minItems and contains ask for; ask for fewer";
+                    return Err(Fault::unsupported(message).at(algebra.terms.place(term)));
+                }
             }
         }
         Ok(())
     }
 }
 
-fn has_room(rules: &Rules, rule: &ArrayRule) -> bool {
-    let counted: u64 = rule.counters.iter().map(|counter| counter.min).sum();
-    let needed = if counted > 0 { rule.min.max(rule.slots.len() as u64 - 1 + counted) } else { rule.min };
-    rule.slots.iter().zip(1..).take(needed as usize).all(|(slot, position)| {
-        let wanted = if position == rule.slots.len() as u64 { needed } else { position };
-        // Under minimums alone, an item that is counted need only differ from the others that are.
-        let enough = |outcome: &Outcome| {
-            let only_counted =
-                outcome.marks != 0 && slot[0].marks == 0 && rule.counters.iter().all(|own| own.max == UNBOUNDED);
-            let wanted =
-                if only_counted { wanted.min(rule.slots.len() as u64 - 1 + counted) } else { wanted }.min(PLENTY);
-            wanted <= 1 || values(rules, outcome.node, wanted, DEPTH) >= wanted
-        };
-        slot.iter().all(enough)
-    })
+/// Counts values, in the narrowest style and up to `cap`. Each count is a lower bound.
+struct Census<'l, 'a> {
+    rules: &'l Rules,
+    algebra: &'l mut Algebra<'a>,
+    arrays: &'l Interner<ArrayShape>,
+    objects: &'l Interner<ObjectShape>,
+    cap: u64,
+    counted: FxHashMap<NodeId, u64>,
+}
+
+impl Census<'_, '_> {
+    /// The outcomes of a unique array's position have no value in common.
+    fn has_room(&mut self, rule: &ArrayRule) -> Result<bool> {
+        let prefix = rule.slots.len() as u64 - 1;
+        let is_counted = rule.counters.iter().any(|counter| counter.min > 0);
+        for (slot, position) in rule.slots.iter().zip(1..).take(if is_counted { rule.max } else { rule.min } as usize) {
+            let mut fillers = 0;
+            for outcome in slot {
+                let counters = || {
+                    rule.counters
+                        .iter()
+                        .enumerate()
+                        .filter(|(bit, _)| outcome.marks >> bit & 1 == 1)
+                        .map(|entry| entry.1)
+                };
+                let values = if self.cap > 1 { self.values(outcome.node, DEPTH)? } else { 1 };
+                // After the prefix, a value that is used up has raised these counters.
+                if counters().any(|counter| counter.min > 0 && values < (prefix + counter.min).min(self.cap)) {
+                    return Ok(false);
+                }
+                fillers += if counters().all(|counter| counter.max == UNBOUNDED) { values } else { 0 };
+            }
+            let wanted = if position > prefix { rule.min } else { position }.min(self.cap);
+            if wanted > 1 && fillers < wanted && slot.iter().any(|outcome| self.counted[&outcome.node] < wanted) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    fn values(&mut self, id: NodeId, depth: u32) -> Result<u64> {
+        if let Some(&known) = self.counted.get(&id) {
+            return Ok(known);
+        }
+        // Rules of one scalar type may overlap.
+        let largest = |tallies: Vec<Tally>| tallies.iter().map(|tally| tally.at_least).max().unwrap_or(0);
+        let mut total: u64 = scalar_tallies(self.rules, id, self.cap).map(largest).iter().sum();
+        // What a recursive value finds when it comes back here.
+        self.counted.insert(id, total.max(1));
+        if total < self.cap && depth > 0 {
+            let node = &self.rules.nodes[id as usize];
+            total += self.sum_apart(&node.arrays, self.arrays, |census, id| census.array_values(id, depth - 1))?;
+            total += self.sum_apart(&node.objects, self.objects, |census, id| census.object_values(id, depth - 1))?;
+        }
+        self.counted.insert(id, total.clamp(1, self.cap));
+        Ok(self.counted[&id])
+    }
+
+    /// Adds up the counts of rules that are known to have no value in common.
+    fn sum_apart<S: Shape>(
+        &mut self,
+        ids: &[RuleId],
+        shapes: &Interner<S>,
+        count: impl Fn(&mut Self, usize) -> Result<u64>,
+    ) -> Result<u64> {
+        let (mut apart, mut sum, mut largest) = (Vec::new(), 0, 0);
+        for &id in ids {
+            let (shape, values) = (std::slice::from_ref(&shapes[id as usize]), count(self, id as usize)?);
+            largest = values.max(largest);
+            if sum < self.cap && self.algebra.meet_all(&apart, shape)?.is_empty() {
+                apart.extend_from_slice(shape);
+                sum += values;
+            }
+        }
+        Ok(sum.max(largest))
+    }
+
+    fn first_values(&mut self, outcomes: &[Outcome], depth: u32) -> Result<u64> {
+        outcomes.first().map_or(Ok(0), |outcome| self.values(outcome.node, depth))
+    }
+
+    fn array_values(&mut self, id: usize, depth: u32) -> Result<u64> {
+        let rule = &self.rules.arrays[id];
+        if !rule.counters.is_empty() {
+            return Ok(1);
+        }
+        // Each length has values of its own. Of a unique array, only the first item is taken to vary.
+        let (mut total, mut of_length) = (u64::from(rule.min == 0), 1u64);
+        for index in 0..rule.max.min(if rule.unique { 1 } else { rule.min.min(PLENTY) + self.cap }) {
+            of_length = of_length.saturating_mul(self.first_values(rule.slot(index), depth)?).min(self.cap);
+            total += if index + 1 >= rule.min { of_length } else { 0 };
+            if of_length == 0 || total >= self.cap {
+                break;
+            }
+        }
+        Ok(total.max(of_length))
+    }
+
+    fn object_values(&mut self, id: usize, depth: u32) -> Result<u64> {
+        let (rule, style) = (&self.rules.objects[id], KeyStyle { ordered: true, omit: true });
+        if rule.max == UNBOUNDED
+            && (0..rule.classes.len()).any(|class| !rule.outcomes(style, Key::Other(class as u32)).is_empty())
+            && rule.clauses == 0
+        {
+            return Ok(self.cap.min(256));
+        }
+        let mut total = 1u64;
+        for (index, property) in (0..).zip(&rule.properties) {
+            // Only a key that no clause or count has a say in varies freely.
+            let is_free = property.outcomes.iter().all(|outcome| outcome.marks & rule.clauses == 0);
+            let can_come_or_go =
+                rule.max == UNBOUNDED && rule.min <= rule.required.into() && property.absence_meets & rule.clauses == 0;
+            if is_free && (property.required || can_come_or_go) && total < self.cap {
+                let values = self.first_values(rule.outcomes(style, Key::Named(index)), depth)?;
+                total = total.saturating_mul(values + u64::from(!property.required));
+            }
+        }
+        Ok(total.min(self.cap))
+    }
 }
 
 /// For the words, the numbers and the strings of a node: how many values each of its rules has.
@@ -76,50 +188,4 @@ fn scalar_tallies(rules: &Rules, node: NodeId, cap: u64) -> [Vec<Tally>; 3] {
         node.numbers.iter().map(|&id| rules.numbers[id as usize].count(cap)).collect(),
         strings.collect(),
     ]
-}
-
-/// A lower bound on the number of values of a node in any style, up to `cap`. Rules of one type may overlap.
-fn values(rules: &Rules, id: NodeId, cap: u64, depth: u32) -> u64 {
-    let largest = |tallies: Vec<Tally>| tallies.iter().map(|tally| tally.at_least).max().unwrap_or(0);
-    let scalars: u64 = scalar_tallies(rules, id, cap).map(largest).iter().sum();
-    let node = &rules.nodes[id as usize];
-    if scalars >= cap || depth == 0 {
-        return scalars.max(u64::from(rules.costs[id as usize] != NEVER)).min(cap);
-    }
-    let below =
-        |outcomes: &[Outcome]| outcomes.first().map_or(0, |outcome| values(rules, outcome.node, cap, depth - 1));
-    // Multiplies the choices until there are enough, which also bounds the work.
-    let product = |mut choices: &mut dyn Iterator<Item = u64>| {
-        (&mut choices)
-            .try_fold(1, |total: u64, choice| Some(total.saturating_mul(choice)).filter(|&total| total < cap))
-            .unwrap_or(cap)
-    };
-    let arrays = node.arrays.iter().map(|&id| &rules.arrays[id as usize]).map(|rule| {
-        let lengths = (rule.min..=rule.max)
-            .take(cap as usize)
-            .take_while(|&length| length == rule.min || !rule.slot(length - 1).is_empty());
-        let fillable = (0..rule.max.min(20)).map(|index| below(rule.slot(index))).take_while(|&choices| choices > 0);
-        match (rule.counters.is_empty(), rule.unique) {
-            (true, false) => product(&mut { fillable }).max(lengths.count() as u64),
-            (true, true) => product(&mut fillable.take(1)),
-            _ => 1,
-        }
-    });
-    let objects = node.objects.iter().map(|&id| &rules.objects[id as usize]).map(|rule| {
-        let style = KeyStyle { ordered: true, omit: true };
-        let optional_is_free = rule.max == UNBOUNDED && rule.min <= rule.required.into();
-        if rule.clauses != 0 {
-            return 1;
-        } else if rule.max == UNBOUNDED
-            && (0..rule.classes.len()).any(|id| !rule.outcomes(style, Key::Other(id as u32)).is_empty())
-        {
-            return cap.min(256);
-        }
-        let counted = (0..).zip(&rule.properties).filter(|(_, property)| property.required || optional_is_free);
-        product(
-            &mut counted
-                .map(|(id, property)| below(rule.outcomes(style, Key::Named(id))) + u64::from(!property.required)),
-        )
-    });
-    (scalars + arrays.max().unwrap_or(0) + objects.max().unwrap_or(0)).min(cap)
 }

@@ -83,7 +83,7 @@ pub(crate) fn listed(strings: Vec<&str>, limits: &Limits) -> Result<Arc<Dfa>> {
 
 fn too_many_states(limit: usize) -> Fault {
     Fault::limit(format!(
-        "enforcing this pattern takes an automaton of more than {limit} states; anchor it with ^ and $, or move large \
-         counts to minLength and maxLength"
+        "enforcing the patterns, formats and excluded values of this string takes an automaton of more than {limit} \
+         states; move large counts to minLength and maxLength, and anchor a pattern that is not"
     ))
 }

@@ -20,10 +20,11 @@ pub(super) fn parse(source: &str) -> Result<Hir> {
             "{what} cannot be enforced while decoding; rewrite the pattern, or check it afterwards"
         ))
     };
-    let mut text = match jsonschema_regex::to_rust_regex(source) {
+    let source = strict(source);
+    let mut text = match jsonschema_regex::to_rust_regex(&source) {
         Ok(text) => text.into_owned(),
-        Err(()) if jsonschema_regex::is_valid_ecma_regex(source) => {
-            return Err(cannot("an empty class such as [] or [^], or an escaped surrogate,"));
+        Err(()) if jsonschema_regex::is_valid_ecma_regex(&source) => {
+            return Err(cannot("an escaped surrogate, or a group more than 250 deep,"));
         }
         Err(()) => return Err(invalid("")),
     };
@@ -49,6 +50,42 @@ pub(super) fn parse(source: &str) -> Result<Hir> {
         text.replace_range(span, &format!("(?P<{name}{number}>"));
     }
     Err(Fault::limit(format!("the pattern has more than {MAX_LOOK_AHEADS} look-aheads")))
+}
+
+/// Rewrites what browsers accept and the parser does not: `[\w-.]`, a `{` that starts no count, `[]` and `[^]`.
+fn strict(source: &str) -> String {
+    let is_shorthand =
+        |text: &str| text.strip_prefix('\\').is_some_and(|rest| rest.starts_with(['d', 'D', 's', 'S', 'w', 'W']));
+    let (mut out, mut class_start, mut escape_at) = (String::new(), None, None);
+    for (at, character) in source.char_indices() {
+        let (after, escape_ends_here) =
+            (&source[at + character.len_utf8()..], |back| escape_at.is_some_and(|start| start + back == at));
+        match (character, class_start) {
+            _ if escape_ends_here(1) => {}
+            ('\\', _) => escape_at = Some(at),
+            ('[', None) => class_start = Some(at),
+            (']', Some(start)) => {
+                class_start = None;
+                match &source[start..at] {
+                    "[" => out += r"^\s\S",
+                    "[^" => out.replace_range(out.len() - 1.., r"\s\S"),
+                    _ => {}
+                }
+            }
+            ('-', Some(_)) if is_shorthand(after) || (escape_ends_here(2) && is_shorthand(&source[at - 2..])) => {
+                out.push('\\')
+            }
+            ('{', None) if !(escape_ends_here(2) && source[..at].ends_with(['p', 'P', 'u'])) => {
+                let count = after.trim_start_matches(|digit: char| digit.is_ascii_digit());
+                let end =
+                    count.strip_prefix(',').unwrap_or(count).trim_start_matches(|digit: char| digit.is_ascii_digit());
+                out.extend((count.len() == after.len() || !end.starts_with('}')).then_some('\\'));
+            }
+            _ => {}
+        }
+        out.push(character);
+    }
+    out
 }
 
 /// For a look-ahead, whether its body must match.

@@ -105,6 +105,8 @@ impl<'a> Reader<'a, '_> {
                 if !lists_names.unwrap_or(source.is_array()) {
                     let condition = self.conjoin(present, source);
                     let then = self.subschema(source, context)?;
+                    // `dependencies` is older than `unevaluatedProperties`, which takes no notice of it.
+                    let then = if lists_names.is_none() { self.add(Term::Silent(then), source) } else { then };
                     parts.push(self.add(Term::If { condition, then, otherwise: TermId::TRUE }, source));
                     continue;
                 }

@@ -29,6 +29,11 @@ impl Draft {
         }
     }
 
+    pub(super) fn is_obsolete(schema: &Value) -> bool {
+        let version = schema["$schema"].as_str().and_then(|uri| uri.split_once("json-schema.org/draft-0"));
+        version.is_some_and(|(_, version)| version.starts_with(['0', '1', '2', '3']))
+    }
+
     /// Up to draft 7, `$ref` replaces the schema that it stands in.
     pub(super) fn ignores_ref_siblings(self) -> bool {
         self <= Self::Seven

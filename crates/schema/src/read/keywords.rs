@@ -69,7 +69,7 @@ keywords! {
     unevaluated_properties: "unevaluatedProperties" in Y2019 | Y2020 | Unnamed,
     reference: "$ref" in _,
     dynamic_reference: "$dynamicRef" in Y2020 | Unnamed,
-    recursive_reference: "$recursiveRef" in Y2019,
+    recursive_reference: "$recursiveRef" in Y2019 | Unnamed,
     all_of: "allOf" in _,
     any_of: "anyOf" in _,
     one_of: "oneOf" in _,

@@ -20,6 +20,11 @@ use crate::term::{Interner, PatternId, Term, TermId, Terms};
 
 /// The terms of `schema`, and the one that a document must fit.
 pub(crate) fn read<'a>(schema: &'a Value, limits: &Limits) -> Result<(Terms<'a>, TermId)> {
+    if Draft::is_obsolete(schema) {
+        let message =
+            "drafts before 4 have other keywords, which would not be enforced; rewrite the schema for a later one";
+        return Err(Fault::unsupported(message).at(Place::of(&schema["$schema"])));
+    }
     let mut dialect = Dialect::default();
     let mut first_fault = None;
     loop {
@@ -34,6 +39,7 @@ pub(crate) fn read<'a>(schema: &'a Value, limits: &Limits) -> Result<(Terms<'a>,
             pending: Vec::new(),
             scopes: [Vec::new()].into_iter().collect(),
             patterns: FxHashMap::default(),
+            states: 0,
         };
         match reader.document(root) {
             Ok(root) if reader.needs == dialect => return Ok((reader.terms, root)),
@@ -81,6 +87,8 @@ struct Reader<'a, 'l> {
     scopes: Interner<Bindings<'a>>,
     /// By source text, and whether that is the name of a format.
     patterns: FxHashMap<(&'a str, bool), PatternId>,
+    /// The states of those patterns together.
+    states: usize,
 }
 
 impl<'a> Reader<'a, '_> {
@@ -165,6 +173,10 @@ impl<'a> Reader<'a, '_> {
     }
 
     fn reference_keywords(&mut self, keywords: &Keywords<'a>, context: Context, parts: &mut Parts) -> Result<()> {
+        if let Some(source) = keywords.recursive_reference.filter(|_| context.draft == Draft::Unnamed) {
+            let message = "only draft 2019-09 has $recursiveRef; name that draft in $schema, or use $ref";
+            return Err(Fault::unsupported(message).at(Place::of(source)));
+        }
         let dynamic = keywords.dynamic_reference.or(keywords.recursive_reference);
         for (value, is_dynamic) in [(keywords.reference, false), (dynamic, true)] {
             let Some(value) = value else { continue };

@@ -7,7 +7,7 @@ use super::keywords::{self, Keywords, expected};
 use super::{Context, Parts, Reader};
 use crate::decimal::Decimal;
 use crate::pattern::Pattern;
-use crate::refusal::{Place, Result};
+use crate::refusal::{Fault, Place, Result};
 use crate::term::{Members, Origin, PatternId, Term, TermId, UNBOUNDED, types};
 
 impl<'a> Reader<'a, '_> {
@@ -176,7 +176,14 @@ impl<'a> Reader<'a, '_> {
         if let Some(&id) = self.patterns.get(&key) {
             return Ok(id);
         }
-        self.terms.patterns.push(build()?);
+        let (pattern, most) = (build()?, self.limits.automaton_states.saturating_mul(4));
+        self.states += pattern.inner.state_count();
+        if self.states > most {
+            return Err(Fault::limit(format!(
+                "with this pattern, the schema's automata have more than {most} states in all"
+            )));
+        }
+        self.terms.patterns.push(pattern);
         self.patterns.insert(key, self.terms.patterns.len() - 1);
         Ok(self.terms.patterns.len() - 1)
     }

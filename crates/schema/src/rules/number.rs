@@ -170,8 +170,12 @@ impl NumberRule {
         (0..first.places() as i32).map(|places| first.rounded_up(-places)).find(fits).unwrap_or(first)
     }
 
-    /// Whether some permitted value other than its own starts with an admitted `text`.
+    /// Whether some permitted value that reads as another number starts with an admitted `text`.
     pub fn has_other_values(&self, text: &NumberText, minus_zero: bool) -> bool {
+        // No double is told apart by a later digit.
+        if text.places > 0 && text.magnitude.shifted(text.places as i32).whole_digits() >= 17 {
+            return false;
+        }
         if text.stage >= Stage::Exponent || !self.has(text, minus_zero) || text.stage < Stage::Zero {
             return text.stage < Stage::Exponent;
         }

@@ -1,4 +1,4 @@
-//! Expands a term into shapes: `allOf`, `anyOf`, `oneOf`, `not`, `if` and references.
+//! Expands a term into shapes: `allOf`, `anyOf`, `oneOf`, `not` and references.
 
 use std::rc::Rc;
 
@@ -60,6 +60,7 @@ impl Algebra<'_> {
             Term::One(branches) => self.one_of(&shapes, &branches, track),
             Term::Not(negated) => self.outside(shapes, negated),
             Term::If { condition, then, otherwise } => self.conditional(shapes, condition, [then, otherwise], track),
+            Term::Silent(inner) => self.inside(&shapes, inner, false),
             Term::Ref(_) => self.inside(&shapes, term, track),
             Term::Unevaluated { base, items, members } => self.unevaluated(&shapes, base, items, members, track),
             atom => self.atom(shapes, term, &atom, track),
@@ -81,12 +82,12 @@ impl Algebra<'_> {
         Ok(shapes)
     }
 
-    fn inside(&mut self, shapes: &Shapes, term: TermId, track: bool) -> Result<Shapes> {
+    pub(super) fn inside(&mut self, shapes: &Shapes, term: TermId, track: bool) -> Result<Shapes> {
         let other = self.expand_tracking(term, track)?;
         self.meet(shapes, &other)
     }
 
-    fn outside(&mut self, shapes: Shapes, term: TermId) -> Result<Shapes> {
+    pub(super) fn outside(&mut self, shapes: Shapes, term: TermId) -> Result<Shapes> {
         let other = self.expand(term)?;
         self.subtract(shapes, &other)
     }
@@ -121,23 +122,6 @@ impl Algebra<'_> {
             union.add(alone);
             self.permit(union.arrays.len() + union.objects.len())?;
         }
-        self.tidied(union)
-    }
-
-    fn conditional(
-        &mut self,
-        shapes: Shapes,
-        condition: TermId,
-        [then, otherwise]: [TermId; 2],
-        track: bool,
-    ) -> Result<Shapes> {
-        if !track && then == TermId::TRUE && otherwise == TermId::TRUE {
-            return Ok(shapes);
-        }
-        let holding = self.inside(&shapes, condition, track)?;
-        let mut union = self.inside(&holding, then, track)?;
-        let failing = self.outside(shapes, condition)?;
-        union.add(self.inside(&failing, otherwise, track)?);
         self.tidied(union)
     }
 }

@@ -5,6 +5,7 @@
 //! dropped only if it is surely empty, which is what makes it safe to negate the result.
 
 mod array;
+mod conditional;
 mod expand;
 mod number;
 mod object;

@@ -112,6 +112,7 @@ impl Algebra<'_> {
             Term::Any(branches) => Summary::join(&branches.iter().map(|&branch| of(branch)).collect::<Vec<_>>(), true),
             Term::One(branches) => Summary::join(&branches.iter().map(|&branch| of(branch)).collect::<Vec<_>>(), false),
             Term::Unevaluated { base, .. } => Summary { exact: false, ..of(base) },
+            Term::Silent(inner) => of(inner),
             _ => Summary::UNKNOWN,
         };
         self.summaries[term.index()] = Some(summary.clone());
