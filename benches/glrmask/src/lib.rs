@@ -5,7 +5,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::slice;
 
-use glrmask::{CompileOptions, Constraint, ConstraintState, Grammar, Vocab};
+use glrmask::{Constraint, ConstraintState, Grammar, Vocab};
 
 /// The vocabulary whose token `i` is the next `lengths[i]` bytes.
 ///
@@ -27,16 +27,10 @@ pub unsafe extern "C" fn race_vocab(bytes: *const u8, lengths: *const usize, cou
 ///
 /// `schema` has `length` bytes.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn race_compile(
-    vocab: &Vocab,
-    end: u32,
-    schema: *const u8,
-    length: usize,
-) -> Option<Box<Constraint>> {
+pub unsafe extern "C" fn race_compile(vocab: &Vocab, schema: *const u8, length: usize) -> Option<Box<Constraint>> {
     // SAFETY: as the caller promises.
     let schema = str::from_utf8(unsafe { slice::from_raw_parts(schema, length) }).ok()?;
-    let compile =
-        || Grammar::from_json_schema(schema)?.compile_with(vocab, CompileOptions::default().end_tokens([end]));
+    let compile = || Grammar::from_json_schema(schema)?.compile(vocab);
     catch_unwind(AssertUnwindSafe(compile)).ok()?.ok().map(Box::new)
 }
 
@@ -61,6 +55,12 @@ pub unsafe extern "C" fn race_fill(state: &mut ConstraintState<'_>, mask: *mut u
 #[unsafe(no_mangle)]
 pub extern "C" fn race_advance(state: &mut ConstraintState<'_>, token: u32) -> bool {
     state.commit_token(token)
+}
+
+/// Whether the document is complete. glrmask's masks have no end id.
+#[unsafe(no_mangle)]
+pub extern "C" fn race_accepts(state: &mut ConstraintState<'_>) -> bool {
+    state.is_accepting()
 }
 
 /// Frees a state.

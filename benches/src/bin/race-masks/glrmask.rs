@@ -30,10 +30,11 @@ pub struct Glrmask {
     vocab: Raw,
     end: TokenId,
     mask: Vec<u32>,
-    compile: unsafe extern "C" fn(Raw, u32, *const u8, usize) -> Raw,
+    compile: unsafe extern "C" fn(Raw, *const u8, usize) -> Raw,
     start: unsafe extern "C" fn(Raw) -> Raw,
     fill: unsafe extern "C" fn(Raw, *mut u32, usize),
     advance: unsafe extern "C" fn(Raw, u32) -> bool,
+    accepts: unsafe extern "C" fn(Raw) -> bool,
     free_state: Free,
     free_constraint: Free,
 }
@@ -54,6 +55,7 @@ impl Glrmask {
                 start: *library.get(b"race_start")?,
                 fill: *library.get(b"race_fill")?,
                 advance: *library.get(b"race_advance")?,
+                accepts: *library.get(b"race_accepts")?,
                 free_state: *library.get(b"race_free_state")?,
                 free_constraint: *library.get(b"race_free_constraint")?,
             }
@@ -70,7 +72,7 @@ impl Engine for Glrmask {
 
     fn compile(&self, schema: &str) -> Option<Handle<'static>> {
         // SAFETY: the vocabulary is never freed, and the length is the text's.
-        let raw = unsafe { (self.compile)(self.vocab, self.end, schema.as_ptr(), schema.len()) };
+        let raw = unsafe { (self.compile)(self.vocab, schema.as_ptr(), schema.len()) };
         (!raw.is_null()).then(|| Handle(raw, self.free_constraint, PhantomData))
     }
 
@@ -82,7 +84,8 @@ impl Engine for Glrmask {
     fn mask_allows(&mut self, matcher: &mut Handle<'_>, token: TokenId) -> bool {
         // SAFETY: the handle is a state, and the length is the mask's.
         unsafe { (self.fill)(matcher.0, self.mask.as_mut_ptr(), self.mask.len()) };
-        has_bit(&self.mask, token)
+        // SAFETY: the handle is a state.
+        if token == self.end { unsafe { (self.accepts)(matcher.0) } } else { has_bit(&self.mask, token) }
     }
 
     fn advance(&self, matcher: &mut Handle<'_>, token: TokenId) -> bool {
