@@ -56,17 +56,16 @@ fn mask(criterion: &mut Criterion, vocab: &Vocab) {
     }
 }
 
-/// Whole documents, as time per token. Keys and items that may not repeat are the part that could grow.
+/// Whole documents, as time per token. The record of keys, which may not repeat, is the part that could grow.
 fn document(criterion: &mut Criterion, o200k: &O200k, vocab: &Vocab) {
     let (mut group, mut mask) = (criterion.benchmark_group("document"), vec![0; vocab.mask_words()]);
-    let schema = r#"{"type": "object", "additionalProperties": {"type": "array", "uniqueItems": true, "items": {"type": "string"}}}"#;
-    let start = matcher(schema, vocab, Style::PERMISSIVE);
     group.sample_size(10);
-    for (name, members) in [("1 KB", 20), ("1 MB", 20_000)] {
-        let members: Map<_, _> = (0..members)
-            .map(|i| (format!("order {i:05}"), json!([format!("shipped on day {i:05}"), "paid in full"])))
-            .collect();
-        let tokens = o200k.encode(&json!(members).to_string());
+    for (name, members, unique) in [("1 KB", 20, false), ("1 MB", 20_000, false), ("1 KB of sets", 20, true)] {
+        let schema =
+            json!({"additionalProperties": {"type": "array", "uniqueItems": unique, "items": {"type": "string"}}});
+        let start = matcher(&schema.to_string(), vocab, Style::PERMISSIVE);
+        let member = |i| (format!("order {i:05}"), json!([format!("shipped on day {i:05}"), "paid in full"]));
+        let tokens = o200k.encode(&json!((0..members).map(member).collect::<Map<_, _>>()).to_string());
         group.throughput(Throughput::Elements(tokens.len() as u64));
         group.bench_function(name, |bencher| bencher.iter(|| replay(start.clone(), &tokens, &mut mask)));
     }

@@ -29,6 +29,8 @@ pub(crate) struct Prepared {
     pub style: Style,
     pub tables: Arc<Tables>,
     pub memo: Memo,
+    /// Whether some unique array asks different things of different items.
+    pub has_uneven_sets: bool,
     /// By string rule and by object rule. A document reaches few of a large schema's rules, so each is sorted on first use.
     listed: Vec<OnceLock<Box<Spellings>>>,
     names: Vec<OnceLock<Box<Names>>>,
@@ -93,6 +95,8 @@ impl Grammar {
             return Err(Refusal::whole(RefusalKind::Unsupported, message));
         }
         let rules = schema.rules();
+        let has_uneven_sets =
+            rules.arrays.iter().any(|rule| rule.unique && (rule.slots.len() > 1 || !rule.counters.is_empty()));
         let listed = rules.strings.iter().map(|_| OnceLock::new()).collect();
         let names = rules.objects.iter().map(|_| OnceLock::new()).collect();
         Ok(Self(Arc::new(Prepared {
@@ -101,6 +105,7 @@ impl Grammar {
             style,
             tables,
             memo: Memo::new(rules),
+            has_uneven_sets,
             listed,
             names,
         })))

@@ -35,12 +35,14 @@ pub struct Run {
     pub total: Duration,
 }
 
+type Timer = Box<dyn FnMut(&Case) -> Option<Run>>;
+
 pub struct Contestant {
     pub name: &'static str,
     pub set_up: Duration,
     /// By case, and `None` where it does not pass.
     pub runs: Vec<Option<Run>>,
-    time: Box<dyn FnMut(&Case) -> Option<Run>>,
+    time: Timer,
 }
 
 impl Contestant {

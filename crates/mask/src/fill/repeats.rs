@@ -22,7 +22,10 @@ impl Machine<'_> {
         {
             return;
         }
-        let may_run_out = frame.watched || frame.tight || open.any(|(language, _)| !language.is_free());
+        // Where items are all alike, one with a free string can always be followed by another.
+        let may_run_out = (frame.watched && self.grammar.has_uneven_sets)
+            || frame.tight
+            || open.any(|(language, _)| !language.is_free());
         self.recheck(cursor, if may_run_out { &closers.going_on } else { &closers.with_key }.iter().copied(), mask);
         self.repeating_endings(&cursor).into_iter().for_each(|ending| self.redo_ending(cursor, ending, mask));
     }

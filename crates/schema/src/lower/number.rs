@@ -65,9 +65,11 @@ fn number_rule(shape: &NumberShape) -> NumberRule {
         };
         for (side, (low, high)) in sides.iter_mut().zip([(low, -high), (high, -low)]) {
             let run = Run { low: low.max(Decimal::ZERO), high, step: None };
-            // A single value has been tested against the divisors already.
             if run.low > run.high {
-            } else if stepped && NumberShape::point(interval).is_none() {
+                continue;
+            }
+            // A single value has been tested against the divisors already.
+            if stepped && NumberShape::point(interval).is_none() {
                 side.extend(bands(run, shape));
             } else {
                 side.push(run);

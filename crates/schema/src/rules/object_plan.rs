@@ -123,7 +123,7 @@ impl Search<'_> {
         let mut fewest: Option<Vec<_>> = None;
         for clause in (0..Marks::BITS - unmet.leading_zeros()).map(|bit| 1 << bit).filter(|clause| unmet & clause != 0)
         {
-            self.steps_left = self.steps_left.checked_sub(self.keys.len() + 1).unwrap_or(0);
+            self.steps_left = self.steps_left.saturating_sub(self.keys.len() + 1);
             let options = self.options(clause);
             if options.is_empty() || self.steps_left == 0 {
                 return None;
