@@ -31,6 +31,11 @@ fn schema_faults_are_found_before_the_model_is_looked_for() {
 }
 
 #[test]
+fn an_empty_prompt_file_is_named() {
+    turnstile_reading(&["generate", "--schema", BOOLEAN, "--prompt", "-"], "\r\n").cannot_run("holds no prompt");
+}
+
+#[test]
 fn settings_out_of_range_are_named() {
     for (flag, value) in [
         ("temperature", "-1"),

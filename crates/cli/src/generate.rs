@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal};
 use std::ops::ControlFlow;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use turnstile::{Engine, Error, Finish, Generation, OnLimit, Request, Schema, Style};
 
 use crate::args::{GenerateArgs, PromptArgs};
@@ -60,8 +60,10 @@ fn read_prompt(args: &PromptArgs, reader: &mut Reader) -> Result<String> {
         Some(text) if text != STDIN => return Ok(text.to_owned()),
         _ => args.prompt_file.as_deref().unwrap_or(Path::new(STDIN)),
     };
+    let input = reader.file(path)?;
+    ensure!(!input.text.trim().is_empty(), "{} holds no prompt", input.name);
     // How an editor ends lines and files should not change the prompt's tokens.
-    Ok(reader.file(path)?.text.replace("\r\n", "\n").trim_matches('\n').to_owned())
+    Ok(input.text.replace("\r\n", "\n").trim_matches('\n').to_owned())
 }
 
 /// Prints the document as it is written. The outer error is a failure to print.

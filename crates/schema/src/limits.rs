@@ -27,7 +27,7 @@ pub struct Limits {
     /// The states of one string's automaton. The default is 50,000. All of a schema's patterns may have four times as many.
     pub automaton_states: usize,
     /// The work of combining alternatives over the whole schema, in steps of roughly one keyword comparison. The
-    /// default is 10 million.
+    /// default is 30 million.
     pub steps: usize,
     /// The memory of each of the two caches that schemas share: pattern automata, and the token sets of one
     /// vocabulary. A full cache is emptied, which costs time and changes no result. The default is 64 MiB.
@@ -41,7 +41,7 @@ impl Default for Limits {
             nesting: 127,
             alternatives: 4096,
             automaton_states: 50_000,
-            steps: 10_000_000,
+            steps: 30_000_000,
             cache_bytes: 64 << 20,
         }
     }
