@@ -83,21 +83,4 @@ impl TokenSet {
             Self::Bits(bits) => mask.iter_mut().zip(bits).for_each(|(word, bits)| *word &= !bits),
         }
     }
-
-    /// Makes `mask` hold exactly these tokens.
-    #[inline]
-    pub fn copy_to(&self, mask: &mut [u32]) {
-        if let Self::Bits(bits) = self {
-            mask.copy_from_slice(bits);
-        } else {
-            mask.fill(0);
-            self.add_to(mask);
-        }
-    }
-
-    /// The memory that the set holds, in bytes.
-    pub fn heap_size(&self) -> usize {
-        let (Self::List(words) | Self::Bits(words)) = self;
-        size_of_val(&**words)
-    }
 }
