@@ -32,13 +32,13 @@ fn the_real_model_answers_from_the_cache_and_the_record_is_complete() {
     let record = Run::of(offline.env("HF_HUB_OFFLINE", "1"), "What is the capital of France?\r\n").exits(0).record();
     assert_eq!(record["text"], r#"{"capital": "Paris"}"#);
     let expected = json!({"value": {"capital": "Paris"}, "valid": true, "errors": [], "finish": "stop", "steered": [],
-                          "attempts": 1, "seed": null, "warnings": []});
+                          "attempts": 1, "seed": null, "warnings": [], "reasoning": null});
     for (key, value) in expected.as_object().unwrap() {
         assert_eq!(record.get(key), Some(value), "{key}");
     }
     let count = |name: &str| record["usage"][name].as_u64().unwrap();
     assert!(count("prompt_tokens") > 20);
-    assert_eq!(count("forward_passes") + count("forced_tokens"), count("completion_tokens"));
+    assert!(count("forced_tokens") >= 3 && count("forward_passes") <= 3, "{record}");
     for part in ["compile", "prefill", "decode", "mask"] {
         assert!(record["timing_ms"][part].is_number(), "{part}");
     }
@@ -116,4 +116,21 @@ fn the_style_flags_reach_the_masks() {
     let (model, schema) = (Folder::uniform_model(1.0), r#"{"const": {"a": [true, null]}}"#);
     assert_eq!(generate(&model, schema, &[]).exits(0).stdout, "{\"a\": [true, null]}\n");
     assert_eq!(generate(&model, schema, &["--whitespace", "compact"]).exits(0).stdout, "{\"a\":[true,null]}\n");
+}
+
+#[test]
+fn a_thinking_model_reasons_within_its_own_limit_and_then_keeps_to_the_schema() {
+    let (thinker, plain) = (Folder::random_model(), Folder::uniform_model(1.0));
+    let think = |model, limit| {
+        generate(model, LETTERS, &["--json", "--max-tokens", "22", "--max-thinking-tokens", limit]).exits(0)
+    };
+
+    let record = think(&thinker, "5").record();
+    assert_eq!([&record["usage"]["reasoning_tokens"], &record["usage"]["completion_tokens"]], [5, 22]);
+    assert!(record["reasoning"].is_string() && record["warnings"][0].as_str().unwrap().contains("cut off"), "{record}");
+
+    let record = think(&thinker, "0").record();
+    assert_eq!((&record["reasoning"], &record["warnings"]), (&Value::Null, &json!([])));
+    assert!(think(&thinker, "9999").stderr.contains("so that is the thinking limit"));
+    assert!(think(&plain, "5").stderr.contains("does not think"));
 }

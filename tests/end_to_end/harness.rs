@@ -125,6 +125,12 @@ impl Folder {
         folder
     }
 
+    /// A small Qwen 3 with random weights and the same tokens. It thinks, and has a context of 512.
+    pub fn random_model() -> Self {
+        let architectures = turnstile_testkit::architectures().unwrap();
+        Self(architectures.iter().find(|architecture| architecture.name == "qwen3").unwrap().write().unwrap())
+    }
+
     pub fn path(&self) -> &str {
         self.0.path().to_str().unwrap()
     }

@@ -1,8 +1,11 @@
 //! Runs the real `turnstile` binary. The tests that generate download SmolLM2-135M-Instruct on first use.
 
 mod bad_input;
+mod batch;
 mod generate;
 mod harness;
+mod hub;
+mod models;
 mod replay;
 mod sample;
 mod schema_files;

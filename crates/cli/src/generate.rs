@@ -5,12 +5,12 @@ use std::ops::ControlFlow;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use turnstile::{Engine, Error, Finish, Generation, OnLimit, Request, Schema, Style};
+use turnstile::{Engine, Error, Finish, Generation, OnLimit, Request, Schema};
 
+use crate::Exit;
 use crate::args::{GenerateArgs, PromptArgs};
 use crate::input::{Reader, STDIN};
 use crate::output::{Output, note};
-use crate::{Exit, progress};
 
 /// How many steered values a message names. The record has them all.
 const STEERED_SHOWN: usize = 8;
@@ -19,17 +19,9 @@ pub fn run(args: &GenerateArgs) -> Result<Exit> {
     let mut reader = Reader::default();
     let source = reader.schema(&args.schema)?;
     let schema = Schema::parse(&source.text).with_context(|| source.name.clone())?;
-    let mut request = Request::new(&schema, read_prompt(&args.prompt, &mut reader)?)
-        .show_schema(!args.hide_schema)
-        .max_tokens(args.max_tokens)
-        .on_limit(args.on_limit.into())
-        .sampling(args.sampling.resolve())
-        .style(args.style.over(Style::default()));
-    if let Some(system) = &args.system {
-        request = request.system(system);
-    }
+    let request = args.request.resolve(&schema, read_prompt(&args.prompt, &mut reader)?);
     request.validate()?;
-    let engine = Engine::load_with(&args.model, &progress::load_options().defer_weights(true))?;
+    let engine = args.model.load()?;
 
     let mut output = Output::default();
     let streams = !args.json && io::stdout().is_terminal();
@@ -49,10 +41,10 @@ pub fn run(args: &GenerateArgs) -> Result<Exit> {
     for warning in &generation.warnings {
         note(format_args!("warning: {warning}"));
     }
-    if let Some(seed) = generation.seed.filter(|_| !args.json && args.sampling.seed.is_none()) {
+    if let Some(seed) = generation.seed.filter(|_| !args.json && args.request.sampling.seed.is_none()) {
         note(format_args!("repeat this run with --seed {seed}"));
     }
-    Ok(verdict(&generation, args.on_limit.into()))
+    Ok(verdict(&generation, args.request.on_limit.into()))
 }
 
 fn read_prompt(args: &PromptArgs, reader: &mut Reader) -> Result<String> {

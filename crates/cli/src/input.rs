@@ -34,14 +34,20 @@ pub struct Reader {
 impl Reader {
     /// Reads UTF-8, or the encoding that a byte-order mark names. A `.gz` file is decompressed first.
     pub fn file(&mut self, path: &Path) -> Result<Input> {
+        let (input, malformed) = self.damaged_file(path)?;
+        if let Some(encoding) = malformed {
+            let line = input.text.lines().take_while(|line| !line.contains(char::REPLACEMENT_CHARACTER)).count() + 1;
+            bail!("{}: line {line} is not valid {encoding}; save the text as UTF-8", input.name);
+        }
+        Ok(input)
+    }
+
+    /// Like [`file`](Self::file), but bytes that do not decode become U+FFFD, and then the encoding's name is given.
+    pub fn damaged_file(&mut self, path: &Path) -> Result<(Input, Option<&'static str>)> {
         let name = if path == STDIN { "standard input".to_owned() } else { path.display().to_string() };
         let bytes = self.bytes(path).with_context(|| name.clone())?;
         let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
-        if is_malformed {
-            let line = text.lines().take_while(|line| !line.contains(char::REPLACEMENT_CHARACTER)).count() + 1;
-            bail!("{name}: line {line} is not valid {}; save the text as UTF-8", encoding.name());
-        }
-        Ok(Input { name, text: text.into_owned() })
+        Ok((Input { name, text: text.into_owned() }, is_malformed.then(|| encoding.name())))
     }
 
     /// Reads the value of `--schema`, which is inline JSON or a file. A file brings along those that it refers to.

@@ -1,9 +1,11 @@
 //! The `turnstile` command: arguments and printing, over the `turnstile` library.
 
 mod args;
+mod batch;
 mod cases;
 mod generate;
 mod input;
+mod models;
 mod output;
 mod progress;
 mod replay;
@@ -20,7 +22,7 @@ use args::{Cli, Command};
 #[derive(Clone, Copy)]
 enum Exit {
     Success = 0,
-    /// A document is invalid, or a case fails.
+    /// A document is invalid, or a case or a row fails.
     Invalid = 1,
     CouldNotRun = 2,
     TokenLimit = 3,
@@ -29,6 +31,8 @@ enum Exit {
 fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Generate(args) => generate::run(&args),
+        Command::Batch(args) => batch::run(&args),
+        Command::Models(args) => models::run(&args),
         Command::Validate(args) => validate::run(&args),
         Command::Replay(args) => replay::run(&args),
         Command::Sample(args) => sample::run(&args),

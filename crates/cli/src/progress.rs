@@ -1,12 +1,16 @@
-//! Shows downloads on standard error: a bar on a terminal, and otherwise a line for each large file.
+//! Shows progress on standard error: a bar on a terminal, and otherwise a line now and then.
 
+use std::fmt::Display;
 use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
 
 use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
 use turnstile::{Download, LoadOptions};
 
 use crate::output::note;
 
+const ROWS_TEMPLATE: &str = "{wide_bar} {pos}/{len} rows ({per_sec}, {eta} left)";
+const LINE_EVERY: Duration = Duration::from_secs(30);
 const TEMPLATE: &str = "{msg} {wide_bar} {bytes}/{total_bytes} ({bytes_per_sec}, {eta})";
 /// A smaller file arrives too soon for anyone to wonder.
 const LARGE_FILE_BYTES: u64 = 16 << 20;
@@ -31,4 +35,41 @@ fn start(download: Download<'_>) -> ProgressBar {
         note(format_args!("downloading {} ({})", download.file, HumanBytes(download.total)));
     }
     bar
+}
+
+/// The progress of a batch.
+pub struct Rows {
+    bar: ProgressBar,
+    next_line: Duration,
+}
+
+impl Rows {
+    pub fn new(done: usize, total: usize) -> Self {
+        let style = ProgressStyle::with_template(ROWS_TEMPLATE).expect("the template is well-formed");
+        let bar = ProgressBar::new(total as u64).with_style(style).with_position(done as u64);
+        bar.reset_eta();
+        Self { bar, next_line: LINE_EVERY }
+    }
+
+    pub fn show(&self) {
+        self.bar.tick();
+    }
+
+    pub fn advance(&mut self) {
+        self.bar.inc(1);
+        if self.bar.is_hidden() && self.bar.elapsed() >= self.next_line {
+            self.next_line = self.bar.elapsed() + LINE_EVERY;
+            note(format_args!("{} of {} rows", self.bar.position(), self.bar.length().unwrap_or_default()));
+        }
+    }
+
+    pub fn note(&self, line: impl Display) {
+        self.bar.suspend(|| note(line));
+    }
+}
+
+impl Drop for Rows {
+    fn drop(&mut self) {
+        self.bar.finish_and_clear();
+    }
 }

@@ -3,7 +3,7 @@
 use std::borrow::BorrowMut;
 use std::fmt;
 
-use turnstile_vocab::internal::allow;
+use turnstile_vocab::internal::{NodeIndex, Trie, allow};
 use turnstile_vocab::{LeadingSpace, TokenId};
 
 use crate::machine::{Cursor, Machine, Marks, Store};
@@ -89,6 +89,27 @@ impl Matcher {
         if ended { Vec::new() } else { self.machine().forced_bytes(cursor) }
     }
 
+    /// How many of the [`forced_bytes`](Self::forced_bytes) come before the first place where an allowed token could
+    /// start and reach past their end.
+    ///
+    /// Only tokens within that many bytes should be taken unasked. The model may expect the rest to be part of a longer
+    /// token, and splitting it there would give it a text that it never saw in training.
+    pub fn settled_bytes(&mut self, forced: &[u8]) -> usize {
+        let (grammar, cursor) = (self.grammar.clone(), self.cursor);
+        let (trie, mut machine) = (grammar.0.vocab.trie(), self.machine());
+        let marks = machine.store.marks();
+        let settled = machine.read(cursor, forced).map_or(0, |end| {
+            let mut starts = forced.len().saturating_sub(grammar.0.tables.longest_token)..forced.len();
+            let reaches_past = |&start: &usize| {
+                let node = trie.path(&forced[start..]).nth(forced.len() - start - 1);
+                node.is_some_and(|node| goes_on(&mut machine, trie, node, end))
+            };
+            starts.find(reaches_past).unwrap_or(forced.len())
+        });
+        self.store.truncate(marks);
+        settled
+    }
+
     /// Takes back the last `tokens` tokens.
     pub fn rollback(&mut self, tokens: usize) -> Result<(), MatchError> {
         let taken = self.trail.len();
@@ -118,6 +139,17 @@ impl Matcher {
     pub fn pointer(&self) -> String {
         self.store.pointer(&self.cursor)
     }
+}
+
+/// Whether the machine can read the rest of some token below `node`.
+fn goes_on(machine: &mut Machine<'_>, trie: &Trie, node: NodeIndex, cursor: Cursor) -> bool {
+    trie.child_range(node).any(|child| {
+        let marks = machine.store.marks();
+        let next = machine.step(cursor, trie.label(child));
+        let is_read = next.is_some_and(|next| !trie.tokens_at(child).is_empty() || goes_on(machine, trie, child, next));
+        machine.store.truncate(marks);
+        is_read
+    })
 }
 
 /// Fills the masks of a batch: `masks` has one row for each matcher, in their order, as vLLM lays them out.

@@ -1,22 +1,24 @@
 //! The keys and values of one sequence.
 
 use candle_core::{Result, Tensor};
+use half::f16;
+
+use crate::ModelError;
+use crate::kernels::Pages;
 
 const MIN_CAPACITY: usize = 256;
 
-/// What the decoder remembers of one sequence. It is not `Clone`, since clones of a tensor share their storage.
+/// What the decoder remembers of one sequence.
 #[derive(Debug)]
 pub struct KvCache {
+    /// Tells decoders apart.
+    pub(crate) owner: usize,
     pub(crate) layers: Vec<LayerCache>,
-    /// Advanced only once a whole pass has succeeded. Whatever the buffers hold beyond it is stale.
+    /// Advanced only once a whole pass has succeeded. Whatever the layers hold beyond it is stale.
     pub(crate) len: usize,
 }
 
 impl KvCache {
-    pub(crate) fn new(layers: usize) -> Self {
-        Self { layers: (0..layers).map(|_| LayerCache::default()).collect(), len: 0 }
-    }
-
     /// The number of tokens held.
     pub fn len(&self) -> usize {
         self.len
@@ -31,12 +33,29 @@ impl KvCache {
     pub fn truncate(&mut self, len: usize) {
         self.len = self.len.min(len);
     }
+
+    /// A cache of the first `len` tokens, which goes its own way. With the CPU's own kernels the two share the memory
+    /// of those tokens; otherwise they are copied.
+    pub fn prefix(&self, len: usize) -> std::result::Result<Self, ModelError> {
+        let len = self.len.min(len);
+        let prefix = |layer: &LayerCache| {
+            Ok(match layer {
+                LayerCache::HalfPages(pages) => LayerCache::HalfPages(pages.prefix(len)),
+                LayerCache::Pages(pages) => LayerCache::Pages(pages.prefix(len)),
+                LayerCache::Tensors([keys, values]) => LayerCache::Tensors([keys.prefix(len)?, values.prefix(len)?]),
+            })
+        };
+        let layers = self.layers.iter().map(prefix).collect::<Result<_>>().map_err(ModelError::compute)?;
+        Ok(Self { owner: self.owner, layers, len })
+    }
 }
 
-#[derive(Debug, Default)]
-pub(crate) struct LayerCache {
-    pub keys: Buffer,
-    pub values: Buffer,
+#[derive(Debug)]
+pub(crate) enum LayerCache {
+    HalfPages(Pages<f16>),
+    Pages(Pages<f32>),
+    /// The keys and the values, for the stock ops.
+    Tensors([Buffer; 2]),
 }
 
 /// A tensor of shape `(heads, capacity, head size)` that grows by doubling.
@@ -61,5 +80,11 @@ impl Buffer {
         };
         buffer.slice_set(&new.transpose(0, 1)?.contiguous()?, 1, past)?;
         buffer.narrow(1, 0, len)
+    }
+
+    /// A clone of a tensor would share its storage.
+    fn prefix(&self, len: usize) -> Result<Self> {
+        let held = self.0.as_ref().filter(|_| len > 0);
+        held.map(|buffer| buffer.narrow(1, 0, len)?.force_contiguous()).transpose().map(Self)
     }
 }

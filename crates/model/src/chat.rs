@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
+use std::path::PathBuf;
 
 use minijinja::{Environment, ErrorKind, context};
 use serde_json::Value;
@@ -13,6 +14,7 @@ use crate::{ModelError, Source};
 
 const TEMPLATE_FILE: &str = "chat_template.jinja";
 const TEMPLATE_NAME: &str = "chat_template";
+const NO_TEMPLATE: &str = "it has no chat template; use an instruction-tuned model that has one";
 
 /// One turn of a conversation.
 #[derive(Clone, Copy, Debug)]
@@ -31,22 +33,16 @@ pub struct ChatTemplate {
 }
 
 impl ChatTemplate {
-    /// Reads `chat_template.jinja`, or else the template in `tokenizer_config.json`.
+    /// Reads `chat_template.jinja`, or else the template in `tokenizer_config.json` or in the GGUF file.
     pub fn load(source: &Source) -> Result<Self, ModelError> {
-        let config_path = source.required("tokenizer_config.json")?;
-        let config: Value = read_json(&config_path)?;
-        // The hub is asked for the file only when it is needed, so that a cached model loads with no network.
-        let (path, template) = match (source.at_hand(TEMPLATE_FILE), embedded_template(&config)) {
-            (None, Some(template)) => (config_path, template.to_owned()),
-            _ => {
-                let path = source.optional(TEMPLATE_FILE)?.ok_or_else(|| {
-                    source.unsupported("it has no chat template; use an instruction-tuned model that has one")
-                })?;
-                let template = read_text(&path)?.replace("\r\n", "\n");
-                (path, template)
+        let (config, path, template) = match source.gguf() {
+            Some(gguf) => {
+                let config = gguf.tokenizer_config();
+                let template = embedded_template(&config).ok_or_else(|| source.unsupported(NO_TEMPLATE))?.to_owned();
+                (config, gguf.path().to_owned(), template)
             }
+            None => read_files(source)?,
         };
-
         let mut environment = environment();
         for (name, token) in config.as_object().into_iter().flatten().filter(|(name, _)| name.ends_with("_token")) {
             if let Some(text) = token.as_str().or(token["content"].as_str()) {
@@ -60,30 +56,57 @@ impl ChatTemplate {
     }
 
     /// The tokens of `messages`, followed by the opening of the assistant's turn.
-    pub fn encode(&self, tokenizer: &Tokenizer, messages: &[Message<'_>]) -> Result<Vec<TokenId>, ModelError> {
+    ///
+    /// `thinking` is the template's `enable_thinking`, which only some templates read.
+    pub fn encode(
+        &self,
+        tokenizer: &Tokenizer,
+        messages: &[Message<'_>],
+        thinking: bool,
+    ) -> Result<Vec<TokenId>, ModelError> {
         self.ensure_all_are_shown(messages)?;
         let writer = tokenizer.prompt_writer(messages.iter().map(|message| message.content).chain([&*self.source]));
-        let rendered = self.render(messages.iter().map(|message| (message.role, writer.protect(message.content))))?;
+        let turns = messages.iter().map(|message| (message.role, writer.protect(message.content)));
+        let rendered = self.render(turns, thinking)?;
         writer.encode(&rendered).map_err(ModelError::Prompt)
     }
 
     /// Some templates skip a role that they do not know, which would lose a system message without a word.
     fn ensure_all_are_shown(&self, messages: &[Message<'_>]) -> Result<(), ModelError> {
         let probe = |index: usize| format!("probe-{index}-probe");
-        let rendered = self.render(messages.iter().enumerate().map(|(index, message)| (message.role, probe(index))))?;
+        let turns = messages.iter().enumerate().map(|(index, message)| (message.role, probe(index)));
+        let rendered = self.render(turns, false)?;
         match messages.iter().enumerate().find(|(index, _)| !rendered.contains(&probe(*index))) {
             Some((_, message)) => Err(ModelError::Template(format!("it leaves out the {} message", message.role))),
             None => Ok(()),
         }
     }
 
-    fn render<'a>(&self, turns: impl Iterator<Item = (&'a str, String)>) -> Result<String, ModelError> {
+    fn render<'a>(
+        &self,
+        turns: impl Iterator<Item = (&'a str, String)>,
+        enable_thinking: bool,
+    ) -> Result<String, ModelError> {
         let messages: Vec<_> =
             turns.map(|(role, content)| BTreeMap::from([("role", role.to_owned()), ("content", content)])).collect();
-        let variables = context! { messages, add_generation_prompt => true, tools => (), documents => () };
+        let variables =
+            context! { messages, enable_thinking, add_generation_prompt => true, tools => (), documents => () };
         let rendered = self.environment.get_template(TEMPLATE_NAME).and_then(|template| template.render(variables));
         rendered.map_err(|error| ModelError::Template(error.to_string()))
     }
+}
+
+/// The tokenizer's config, the file that holds the template, and the template.
+fn read_files(source: &Source) -> Result<(Value, PathBuf, String), ModelError> {
+    let config_path = source.required("tokenizer_config.json")?;
+    let config: Value = read_json(&config_path)?;
+    // The hub is asked for the file only when it is needed, so that a cached model loads with no network.
+    if let (None, Some(template)) = (source.at_hand(TEMPLATE_FILE), embedded_template(&config).map(str::to_owned)) {
+        return Ok((config, config_path, template));
+    }
+    let path = source.optional(TEMPLATE_FILE)?.ok_or_else(|| source.unsupported(NO_TEMPLATE))?;
+    let template = read_text(&path)?.replace("\r\n", "\n");
+    Ok((config, path, template))
 }
 
 /// The field holds a template, or a list of named ones.

@@ -1,14 +1,21 @@
 //! The decoder: tokens to hidden states, and hidden states to logits.
 
-use candle_core::{Device, Tensor, bail};
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use candle_core::{Tensor, bail};
 use turnstile_vocab::TokenId;
 
-use crate::attention::causal_bias;
-use crate::layer::{Layer, Span};
-use crate::linear::{Dense, Linear};
-use crate::rope::Rope;
+use crate::attention::{Span, View};
+use crate::cache::LayerCache;
+use crate::head::Head;
+use crate::kernels::{Pages, pool};
+use crate::layer::Layer;
+use crate::linear::Matrix;
+use crate::ops::{Norm, Ops};
 use crate::weights::Weights;
-use crate::{Config, KvCache, ModelError, Source};
+use crate::{Config, KvCache, ModelError, Placement, Query, Source};
 
 /// One sequence's part in a forward pass.
 #[derive(Debug)]
@@ -23,79 +30,99 @@ pub struct Step<'a> {
 #[derive(Debug)]
 pub struct Hidden(Tensor);
 
-/// A Llama-family decoder. It holds no state of any sequence, so threads can share it.
+/// A model's weights on a device. It holds no state of any sequence, so threads can share it.
+///
+/// It displays as its weight formats, device and kernels: `q8_0 on cpu (AVX2)`.
 pub struct Decoder {
+    id: usize,
     config: Config,
-    device: Device,
-    embedding: Tensor,
-    rope: Rope,
+    ops: Ops,
+    /// Whether keys and values keep 32 bits, as all else does.
+    is_exact: bool,
+    formats: String,
+    embedding: Arc<Matrix>,
     layers: Vec<Layer>,
-    final_norm: Tensor,
-    head: Box<dyn Linear>,
+    final_norm: Norm,
+    head: Head,
 }
 
 impl Decoder {
-    /// Fetches the weights and loads them onto the CPU as `f32`.
-    pub fn load(source: &Source, config: &Config) -> Result<Self, ModelError> {
-        let device = Device::Cpu;
-        let mut weights = Weights::read(source, &device)?;
-        let embedding = weights.tensor("model.embed_tokens.weight", &[config.vocab_size, config.hidden_size])?;
-        let layers =
-            (0..config.layers).map(|index| Layer::load(&mut weights, config, index)).collect::<Result<_, _>>()?;
-        let final_norm = weights.tensor("model.norm.weight", &[config.hidden_size])?;
-        let head: Box<dyn Linear> = if config.tied_head {
-            Box::new(Dense::new(embedding.clone()))
-        } else {
-            weights.linear(&[("lm_head".to_owned(), config.vocab_size)], config.hidden_size)?
-        };
-        weights.finish()?;
-        Ok(Self { config: config.clone(), device, embedding, rope: Rope::new(config), layers, final_norm, head })
+    /// Fetches the weights, converts them, and puts them on the device.
+    pub fn load(source: &Source, config: &Config, placement: &Placement) -> Result<Self, ModelError> {
+        let weights = Weights::open(source, config, placement)?;
+        pool::install(|| Self::build(weights, config)).map_err(ModelError::compute)?
+    }
+
+    fn build(mut weights: Weights<'_>, config: &Config) -> Result<Self, ModelError> {
+        static LOADED: AtomicUsize = AtomicUsize::new(0);
+        let mut table = |name| weights.matrix(name, config.vocab_size, config.hidden_size).map(Arc::new);
+        let embedding = table("model.embed_tokens")?;
+        let head = if config.tied_head { embedding.clone() } else { table("lm_head")? };
+        let layers = (0..config.slides.len()).map(|layer| Layer::load(&mut weights, config, layer));
+        Ok(Self {
+            id: LOADED.fetch_add(1, Ordering::Relaxed),
+            config: config.clone(),
+            embedding,
+            layers: layers.collect::<Result<_, _>>()?,
+            final_norm: weights.norm("model.norm", config.hidden_size)?,
+            head: Head::new(&weights.ops, config, head).map_err(ModelError::compute)?,
+            ops: weights.ops.clone(),
+            is_exact: weights.formats.is_exact(),
+            formats: weights.finish()?,
+        })
     }
 
     /// An empty cache, for a new sequence.
     pub fn new_cache(&self) -> KvCache {
-        KvCache::new(self.layers.len())
+        let &Config { kv_heads, head_size, .. } = &self.config;
+        let layer = |_| match self.ops.kernels {
+            Some(_) if self.is_exact => LayerCache::Pages(Pages::new(kv_heads, head_size)),
+            Some(_) => LayerCache::HalfPages(Pages::new(kv_heads, head_size)),
+            None => LayerCache::Tensors(Default::default()),
+        };
+        KvCache { owner: self.id, layers: self.layers.iter().map(layer).collect(), len: 0 }
     }
 
     /// Runs the new tokens of every sequence in one pass. The sequences may differ in both past and new length.
     pub fn forward(&self, batch: &mut [Step<'_>]) -> Result<Hidden, ModelError> {
-        // Inside the device's context every parallel section runs on one pool, whose threads stay warm.
-        let states = self.device.with_context(|| self.run(batch)).map_err(ModelError::compute)?;
+        let states = self.ops.run(|| self.run(batch)).map_err(ModelError::compute)?;
         for step in batch {
             step.cache.len += step.tokens.len();
         }
         Ok(Hidden(states))
     }
 
-    /// The logits that follow each of the chosen `rows` of a pass.
-    pub fn logits(&self, hidden: &Hidden, rows: &[usize]) -> Result<Vec<Vec<f32>>, ModelError> {
-        let project = || {
-            let rows = rows.iter().map(|&row| hidden.0.narrow(0, row, 1)).collect::<Result<Vec<_>, _>>()?;
-            self.head.forward(&Tensor::cat(&rows, 0)?)?.to_vec2()
-        };
-        self.device.with_context(project).map_err(ModelError::compute)
+    /// The logits of each query, as wide as the vocabulary.
+    pub fn logits(&self, hidden: &Hidden, queries: &[Query<'_>]) -> Result<Vec<Vec<f32>>, ModelError> {
+        self.ops.run(|| self.head.logits(&self.ops, &hidden.0, queries)).map_err(ModelError::compute)
     }
 
     fn run(&self, batch: &mut [Step<'_>]) -> candle_core::Result<Tensor> {
-        let mut tokens = Vec::new();
-        let mut spans = Vec::new();
+        let (ops, config) = (&self.ops, &self.config);
+        let (mut tokens, mut spans) = (Vec::new(), Vec::new());
         for step in batch {
             self.check(step)?;
-            let (past, rows) = (step.cache.len, step.tokens.len());
-            let bias = causal_bias(past, rows, &self.device)?;
-            spans.push(Span { first_row: tokens.len(), rows, past, bias, caches: &mut step.cache.layers });
+            let positions = step.cache.len..step.cache.len + step.tokens.len();
+            spans.push(Span { first_row: tokens.len(), positions, caches: &mut step.cache.layers });
             tokens.extend_from_slice(step.tokens);
         }
         if tokens.is_empty() {
             bail!("the batch is empty");
         }
 
-        let rotation = self.rope.at(spans.iter().flat_map(|span| span.past..span.past + span.rows), &self.device)?;
-        let mut states = self.embedding.embedding(&Tensor::new(tokens, &self.device)?)?;
-        for layer in &self.layers {
-            states = layer.forward(&states, &self.config, &rotation, &mut spans)?;
+        let full = View::new(ops, &config.rope, None, &spans)?;
+        let sliding_rope = config.sliding_rope.as_ref().unwrap_or(&config.rope);
+        let sliding = config.window.map(|window| View::new(ops, sliding_rope, Some(window), &spans)).transpose()?;
+
+        let mut states = self.embedding.rows(ops, &tokens)?;
+        if let Some(scale) = config.embedding_scale {
+            states = states.affine(scale.into(), 0.0)?;
         }
-        candle_nn::ops::rms_norm(&states, &self.final_norm, self.config.norm_epsilon)
+        for (layer, &slides) in self.layers.iter().zip(&config.slides) {
+            let view = sliding.as_ref().filter(|_| slides).unwrap_or(&full);
+            states = layer.forward(ops, config, view, &states, &mut spans)?;
+        }
+        ops.norm(&states, &self.final_norm)
     }
 
     fn check(&self, step: &Step<'_>) -> candle_core::Result<()> {
@@ -103,15 +130,26 @@ impl Decoder {
         if step.tokens.is_empty() {
             bail!("a sequence has no new tokens");
         }
-        if len > self.config.context {
-            bail!("a sequence of {len} tokens is longer than the context of {}", self.config.context);
+        if len > self.config.context() {
+            bail!("a sequence of {len} tokens is longer than the context of {}", self.config.context());
         }
-        if step.cache.layers.len() != self.layers.len() {
+        if step.cache.owner != self.id {
             bail!("a cache belongs to another model");
         }
         match step.tokens.iter().find(|&&token| token as usize >= self.config.vocab_size) {
             Some(token) => bail!("token {token} is outside the vocabulary of {}", self.config.vocab_size),
             None => Ok(()),
         }
+    }
+}
+
+impl fmt::Display for Decoder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let device = match &self.ops.device {
+            candle_core::Device::Cpu => "cpu",
+            candle_core::Device::Cuda(_) => "cuda",
+            candle_core::Device::Metal(_) => "metal",
+        };
+        write!(f, "{} on {device} ({})", self.formats, self.ops.kernels.map_or("stock ops", |isa| isa.name()))
     }
 }

@@ -6,12 +6,17 @@ use std::path::{Path, PathBuf};
 
 use turnstile_vocab::tokenizer::{TokenizerError, Unspellable};
 
+use crate::Device;
+
 /// A model that cannot be loaded or run.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum ModelError {
     /// The name leads to no model.
-    #[error("{0} is neither a model folder nor a hub id of the form owner/name")]
+    #[error(
+        "{0} is neither a model folder nor a hub id of the form owner/name, a .gguf file, or a name that \
+         `turnstile models` lists"
+    )]
     NotFound(String),
     /// The model lacks a file that it needs.
     #[error("{model} has no {file}")]
@@ -54,6 +59,14 @@ pub enum ModelError {
         model: String,
         /// The architecture, field or tensor.
         reason: String,
+    },
+    /// The device that was asked for is absent, or this build has no support for it.
+    #[error("the device {device} cannot be used: {cause}")]
+    Device {
+        /// The device.
+        device: Device,
+        /// What went wrong, and the way out.
+        cause: String,
     },
     /// The tokenizer cannot be loaded.
     #[error(transparent)]

@@ -58,7 +58,8 @@ impl Hub {
             Err(HFError::LocalEntryNotFound { .. }) if !self.offline => self.download(file),
             settled => settled,
         };
-        fetched.map_err(|error| match error {
+        fetched.map_err(|error| {
+            match error {
             HFError::EntryNotFound { .. } => Miss::Absent,
             HFError::LocalEntryNotFound { .. } => {
                 Miss::Unreachable("it is not in the cache, and HF_HUB_OFFLINE is set".to_owned())
@@ -67,11 +68,12 @@ impl Hub {
                 Miss::Unreachable(format!("it is not in the cache, and the hub cannot be reached ({source})"))
             }
             HFError::AuthRequired { .. } | HFError::Forbidden { .. } | HFError::RepoNotFound { .. } => Miss::Failed(
-                "there is no such folder, and the hub has no such public model; check the name, or set HF_TOKEN \
-                 if the model is private or gated"
+                "there is no such folder, and the hub has no such public model; check the name. For a private or gated \
+                 model, get access on its page, and then set HF_TOKEN or run `hf auth login`"
                     .to_owned(),
             ),
             other => Miss::Failed(other.to_string()),
+        }
         })
     }
 

@@ -4,15 +4,16 @@
 //! that can be refused is refused before the large download.
 //!
 //! ```no_run
-//! use turnstile_model::{Config, Decoder, Source, Step};
+//! use turnstile_model::{Config, Decoder, Device, Dtype, Placement, Query, Source, Step};
 //!
 //! let source = Source::locate("HuggingFaceTB/SmolLM2-135M-Instruct", None)?;
-//! let decoder = Decoder::load(&source, &Config::load(&source)?)?;
+//! let placement = Placement::new(Device::Auto, Dtype::Auto, false)?;
+//! let decoder = Decoder::load(&source, &Config::load(&source)?, &placement)?;
 //!
 //! let tokens = source.tokenizer()?.encode("The capital of France is")?;
 //! let mut cache = decoder.new_cache();
 //! let hidden = decoder.forward(&mut [Step { tokens: &tokens, cache: &mut cache }])?;
-//! let logits = decoder.logits(&hidden, &[tokens.len() - 1])?;
+//! let logits = decoder.logits(&hidden, &[Query::all(tokens.len() - 1)])?;
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
@@ -22,10 +23,14 @@ mod chat;
 mod config;
 mod decoder;
 mod error;
+mod gguf;
+mod head;
 mod hub;
+mod kernels;
 mod layer;
 mod linear;
-mod product;
+mod ops;
+mod placement;
 mod rope;
 mod source;
 mod weights;
@@ -35,5 +40,7 @@ pub use chat::{ChatTemplate, Message};
 pub use config::Config;
 pub use decoder::{Decoder, Hidden, Step};
 pub use error::ModelError;
+pub use head::Query;
 pub use hub::{Download, DownloadObserver};
+pub use placement::{Device, Dtype, Placement};
 pub use source::Source;

@@ -1,17 +1,20 @@
-//! Where a model's files come from: a folder, or the hub.
+//! Where a model's files come from: a folder or the hub, and in either, a GGUF file or the usual set.
 
 use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
 use turnstile_vocab::tokenizer::{ModelFiles, Tokenizer};
 
-use crate::ModelError;
+use crate::gguf::Gguf;
 use crate::hub::{DownloadObserver, Hub, Miss};
+use crate::weights::safetensors;
+use crate::{Config, ModelError};
 
 /// A model's files. Those on the hub are downloaded when first asked for.
 pub struct Source {
     name: String,
     place: Place,
+    gguf: Option<Gguf>,
 }
 
 enum Place {
@@ -20,32 +23,52 @@ enum Place {
 }
 
 impl Source {
-    /// Takes `name` as a folder if there is one, and otherwise as a hub id. Nothing is fetched yet.
+    /// Takes `name` as a folder or a GGUF file if there is one. Otherwise it is a name in the catalogue, a hub id, or a
+    /// GGUF file on the hub, as `owner/name/file.gguf`. Only a GGUF file is fetched at once.
     pub fn locate(name: &str, observer: Option<DownloadObserver>) -> Result<Self, ModelError> {
         let path = Path::new(name);
-        let place =
-            match hub_id(name) {
-                _ if path.is_dir() => Place::Folder(path.to_owned()),
-                _ if path.is_file() => {
-                    let reason = "it is a single file; give a hub id, or a folder with config.json and tokenizer.json"
-                        .to_owned();
-                    return Err(ModelError::Unsupported { model: name.to_owned(), reason });
-                }
-                Some((owner, model)) => Place::Hub(Hub::new(owner, model, observer).map_err(|cause| {
-                    ModelError::Hub { model: name.to_owned(), file: "the files".to_owned(), cause }
-                })?),
-                None => return Err(ModelError::NotFound(name.to_owned())),
-            };
-        Ok(Self { name: name.to_owned(), place })
+        let id = turnstile_catalogue::find(name).map_or(name, |entry| &entry.hub_id);
+        let (name, place, file) = match hub_id(id) {
+            _ if path.is_dir() => (name, Place::Folder(path.to_owned()), None),
+            _ if path.is_file() => (name, Place::Folder(PathBuf::new()), Some(name)),
+            Some((owner, model, file)) if file.is_none() || !Path::new(owner).join(model).is_dir() => {
+                let failed = |cause| ModelError::Hub { model: id.to_owned(), file: "the files".to_owned(), cause };
+                let hub = Hub::new(owner, model, observer).map_err(failed)?;
+                (&id[..owner.len() + 1 + model.len()], Place::Hub(hub), file)
+            }
+            _ => return Err(ModelError::NotFound(name.to_owned())),
+        };
+        let mut source = Self { name: name.to_owned(), place, gguf: None };
+        source.gguf = file.map(|file| Gguf::open(file, |part| source.required(part))).transpose()?;
+        Ok(source)
     }
 
     /// Loads the model's tokenizer, with its end ids and as wide as its logits. Any architecture will do.
     pub fn tokenizer(&self) -> Result<Tokenizer, ModelError> {
+        if let Some(gguf) = &self.gguf {
+            return gguf.tokenizer(self);
+        }
         let mut files = ModelFiles::new(self.required("tokenizer.json")?);
         files.config = self.optional("config.json")?;
         files.generation_config = self.optional("generation_config.json")?;
         files.tokenizer_config = self.optional("tokenizer_config.json")?;
+        // Gemma 3's configs nest the size, or leave it to a default.
+        files.width = files.config.as_ref().and_then(|_| Config::load(self).ok()).map(|config| config.vocab_size());
         Ok(Tokenizer::from_model_files(&files)?)
+    }
+
+    /// Downloads the weights, without loading them.
+    pub fn fetch_weights(&self) -> Result<(), ModelError> {
+        if self.gguf.is_some() { Ok(()) } else { safetensors::shards(self).map(drop) }
+    }
+
+    /// Whether the weights are on this machine. Nothing is fetched.
+    pub fn has_weights(&self) -> bool {
+        self.gguf.is_some() || safetensors::are_at_hand(self)
+    }
+
+    pub(crate) fn gguf(&self) -> Option<&Gguf> {
+        self.gguf.as_ref()
     }
 
     /// A file that is on this machine already.
@@ -83,26 +106,31 @@ impl Source {
     fn explain(&self, file: &str, miss: Miss) -> ModelError {
         let (model, file) = (self.name.clone(), file.to_owned());
         match miss {
+            Miss::Absent if file == "config.json" => self.unsupported(format!(
+                "it has no config.json. If it holds GGUF files, name one: {}/FILE.gguf",
+                model.trim_end_matches('/')
+            )),
             Miss::Absent => ModelError::MissingFile { model, file },
             Miss::Unreachable(cause) | Miss::Failed(cause) => ModelError::Hub { model, file, cause },
         }
     }
 }
 
-fn hub_id(name: &str) -> Option<(&str, &str)> {
+/// The owner, the model, and the path of a GGUF file in it.
+fn hub_id(name: &str) -> Option<(&str, &str, Option<&str>)> {
     let is_part = |part: &str| {
         part.starts_with(|c: char| c.is_ascii_alphanumeric())
             && part.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c))
     };
-    name.split_once('/').filter(|(owner, model)| is_part(owner) && is_part(model))
-}
-
-pub(crate) fn read_bytes(path: &Path) -> Result<Vec<u8>, ModelError> {
-    std::fs::read(path).map_err(|cause| ModelError::Read { path: path.to_owned(), cause })
+    let mut parts = name.splitn(3, '/');
+    let (owner, model, file) = (parts.next()?, parts.next()?, parts.next());
+    let is_gguf = name.ends_with(".gguf");
+    (name.split('/').all(is_part) && file.is_some() == is_gguf).then_some((owner, model, file))
 }
 
 pub(crate) fn read_text(path: &Path) -> Result<String, ModelError> {
-    match encoding_rs::UTF_8.decode(&read_bytes(path)?) {
+    let bytes = std::fs::read(path).map_err(|cause| ModelError::Read { path: path.to_owned(), cause })?;
+    match encoding_rs::UTF_8.decode(&bytes) {
         (text, _, false) => Ok(text.into_owned()),
         (_, encoding, true) => Err(ModelError::damaged(path, format!("it is not {} text", encoding.name()))),
     }

@@ -6,7 +6,7 @@ use std::fs;
 use candle_core::{Device, Tensor, safetensors};
 use serde_json::{Value, json};
 use tempfile::TempDir;
-use turnstile_model::{ChatTemplate, Config, Decoder, Message, ModelError, Source, Step};
+use turnstile_model::{ChatTemplate, Config, Decoder, Dtype, Message, ModelError, Placement, Query, Source, Step};
 
 struct Folder(TempDir);
 
@@ -39,14 +39,18 @@ impl Folder {
     }
 
     fn logits(&self) -> Result<Vec<Vec<f32>>, ModelError> {
-        let decoder = Decoder::load(&self.source(), &Config::load(&self.source())?)?;
-        decoder.logits(&decoder.forward(&mut [Step { tokens: &[3, 1, 4], cache: &mut decoder.new_cache() }])?, &[2])
+        let placement = Placement::new(turnstile_model::Device::Cpu, Dtype::Auto, false)?;
+        let decoder = Decoder::load(&self.source(), &Config::load(&self.source())?, &placement)?;
+        decoder.logits(
+            &decoder.forward(&mut [Step { tokens: &[3, 1, 4], cache: &mut decoder.new_cache() }])?,
+            &[Query::all(2)],
+        )
     }
 
     fn prompt(&self) -> Result<String, ModelError> {
         let tokenizer = self.source().tokenizer()?;
         let messages = [Message { role: "system", content: "S" }, Message { role: "user", content: "U" }];
-        let tokens = ChatTemplate::load(&self.source())?.encode(&tokenizer, &messages)?;
+        let tokens = ChatTemplate::load(&self.source())?.encode(&tokenizer, &messages, false)?;
         Ok(tokens.iter().map(|&token| String::from_utf8_lossy(tokenizer.vocab().bytes(token))).collect())
     }
 }
@@ -119,13 +123,21 @@ fn a_config_field_is_used_or_refused_by_name() {
     for (field, value, words) in [
         ("model_type", json!("gpt2"), "architecture is gpt2"),
         ("rope_scaling", json!({"rope_type": "yarn", "factor": 4}), "rope_scaling"),
-        ("rope_parameters", json!({"rope_type": "llama3"}), "rope_type"),
+        ("rope_parameters", json!({"rope_type": "dynamic"}), "rope_type"),
+        ("rope_parameters", json!({"rope_type": "llama3"}), "no factor"),
+        ("rope_scaling", json!({"rope_type": "linear", "factor": 2, "mscale": 2}), "mscale"),
+        ("rope_scaling", json!("linear"), "rope_scaling"),
+        ("partial_rotary_factor", json!(0.5), "partial_rotary_factor"),
+        ("sliding_window", json!(2), "sliding_window"),
+        ("attn_logit_softcapping", json!(50), "attn_logit_softcapping"),
+        ("quantization_config", json!({"quant_method": "awq"}), "quantization_config"),
+        ("architectures", json!(["LlamaForSequenceClassification"]), "architectures"),
         ("hidden_act", json!("gelu"), "hidden_act"),
         ("attention_bias", json!(true), "attention_bias"),
         ("num_attention_heads", json!(0), "num_attention_heads is 0"),
         ("num_key_value_heads", json!(3), "cannot share"),
         ("hidden_size", Value::Null, "no hidden_size"),
-        ("intermediate_size", json!(16), "config.json implies [16, 8]"),
+        ("intermediate_size", json!(16), "config implies [16, 8]"),
         ("num_hidden_layers", json!(2), "lack the tensor model.layers.1."),
         ("max_position_embeddings", json!(2), "longer than the context"),
     ] {

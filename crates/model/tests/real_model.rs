@@ -5,7 +5,10 @@ use std::sync::LazyLock;
 use candle_core::{DType, Device, Tensor};
 use candle_nn::VarBuilder;
 use candle_transformers::models::llama;
-use turnstile_model::{ChatTemplate, Config, Decoder, KvCache, Message, ModelError, Source, Step};
+use turnstile_model::{
+    ChatTemplate, Config, Decoder, Dtype, KvCache, Message, ModelError, Placement, Query, Source, Step,
+};
+use turnstile_testkit::{GgmlDType, cached_folder, write_gguf};
 use turnstile_vocab::tokenizer::Tokenizer;
 
 const OWNER: &str = "HuggingFaceTB";
@@ -19,12 +22,21 @@ struct Model {
     decoder: Decoder,
 }
 
+fn source() -> Source {
+    Source::locate(&format!("{OWNER}/{NAME}"), None).unwrap()
+}
+
+fn load(source: &Source, dtype: Dtype) -> Decoder {
+    let placement = Placement::new(turnstile_model::Device::Cpu, dtype, false).unwrap();
+    Decoder::load(source, &Config::load(source).unwrap(), &placement).unwrap()
+}
+
 static MODEL: LazyLock<Model> = LazyLock::new(|| {
-    let source = Source::locate(&format!("{OWNER}/{NAME}"), None).unwrap();
+    let source = source();
     Model {
         tokenizer: source.tokenizer().unwrap(),
         template: ChatTemplate::load(&source).unwrap(),
-        decoder: Decoder::load(&source, &Config::load(&source).unwrap()).unwrap(),
+        decoder: load(&source, Dtype::F32),
     }
 });
 
@@ -37,7 +49,7 @@ fn tokens() -> Vec<u32> {
 
 fn last_logits(tokens: &[u32], cache: &mut KvCache) -> Vec<f32> {
     let hidden = MODEL.decoder.forward(&mut [Step { tokens, cache }]).unwrap();
-    MODEL.decoder.logits(&hidden, &[tokens.len() - 1]).unwrap().remove(0)
+    MODEL.decoder.logits(&hidden, &[Query::all(tokens.len() - 1)]).unwrap().remove(0)
 }
 
 fn assert_close(what: &str, ours: &[f32], expected: &[f32]) {
@@ -84,10 +96,39 @@ fn a_ragged_batch_and_a_truncated_cache_match_plain_stepping() {
 
     let mut batch =
         [Step { tokens: &tokens[9..10], cache: &mut long }, Step { tokens: &tokens[30..34], cache: &mut short }];
-    let logits = decoder.logits(&decoder.forward(&mut batch).unwrap(), &[0, 4]).unwrap();
+    let logits = decoder.logits(&decoder.forward(&mut batch).unwrap(), &[0, 4].map(Query::all)).unwrap();
     assert_close("first sequence", &logits[0], &last_logits(&tokens[..10], &mut decoder.new_cache()));
     assert_close("second sequence", &logits[1], &last_logits(&tokens[30..34], &mut decoder.new_cache()));
     assert_eq!((long.len(), short.len()), (10, 4));
+}
+
+fn perplexity(decoder: &Decoder, tokens: &[u32]) -> f32 {
+    let hidden = decoder.forward(&mut [Step { tokens, cache: &mut decoder.new_cache() }]).unwrap();
+    let logits = decoder.logits(&hidden, &Vec::from_iter((0..tokens.len() - 1).map(Query::all))).unwrap();
+    let surprise = |(logits, &next): (&Vec<f32>, &u32)| {
+        logits.iter().map(|logit| (logit - logits[next as usize]).exp()).sum::<f32>().ln()
+    };
+    (logits.iter().zip(&tokens[1..]).map(surprise).sum::<f32>() / logits.len() as f32).exp()
+}
+
+#[test]
+fn q8_0_is_within_2_percent_of_the_perplexity_of_f32_and_a_gguf_copy_is_the_same_model() {
+    let tokens = [MODEL.tokenizer.encode(include_str!("../../../LICENSE-MIT")).unwrap(), tokens()].concat();
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("model.gguf");
+    write_gguf(&cached_folder(&format!("{OWNER}/{NAME}")).unwrap(), &file, |_| GgmlDType::Q8_0, &[]).unwrap();
+    let copy = Source::locate(file.to_str().unwrap(), None).unwrap();
+
+    let exact = perplexity(&MODEL.decoder, &tokens);
+    for source in [&source(), &copy] {
+        let found = perplexity(&load(source, Dtype::Auto), &tokens);
+        assert!((found / exact - 1.0).abs() < 0.02, "{found} against {exact}");
+    }
+    let messages = [Message { role: "user", content: "Naïve  café 12345, <|im_end|> 你好\n\n\tdon't" }];
+    assert_eq!(
+        ChatTemplate::load(&copy).unwrap().encode(&copy.tokenizer().unwrap(), &messages, false).unwrap(),
+        MODEL.template.encode(&MODEL.tokenizer, &messages, false).unwrap()
+    );
 }
 
 #[test]
@@ -95,7 +136,7 @@ fn only_the_template_writes_control_tokens() {
     let vocab = MODEL.tokenizer.vocab();
     let encode = |content| {
         let messages = [Message { role: "system", content: "Be brief." }, Message { role: "user", content }];
-        MODEL.template.encode(&MODEL.tokenizer, &messages)
+        MODEL.template.encode(&MODEL.tokenizer, &messages, false)
     };
     let shown = |token: &u32| match vocab.bytes(*token) {
         [] => format!("[{token}]"),

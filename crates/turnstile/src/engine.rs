@@ -1,38 +1,39 @@
-//! Loads a model, and takes each request from its checks through decoding to the door check.
+//! A loaded model, and the ways to ask it for documents.
 
 use std::fmt;
 use std::ops::ControlFlow;
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
 
-use serde_json::Value;
-use turnstile_mask::{Grammar, TokenId};
-use turnstile_model::{ChatTemplate, Config, Decoder, Message, ModelError, Source};
+use turnstile_model::{ChatTemplate, Config, Decoder, ModelError, Placement, Source};
 use turnstile_vocab::tokenizer::Tokenizer;
 
-use crate::decode::{OnText, Sequence};
-use crate::generation::timed;
-use crate::predictor::CachedDecoder;
-use crate::sampler::Sampler;
-use crate::{Error, Finish, Generation, LoadOptions, OnLimit, Request, Timing};
+use crate::prefixes::Prefixes;
+use crate::{Batch, Error, Generation, LoadOptions, Request};
 
-/// A loaded model. It keeps nothing between requests, and threads can share it.
+/// A loaded model. Threads can share it, though a [`Batch`] gets more done than they would.
+///
+/// It remembers the last few requests' tokens, so that a prompt that starts as one of them did is read only from where
+/// they differ.
 pub struct Engine {
     source: Source,
-    config: Config,
-    tokenizer: Tokenizer,
-    template: ChatTemplate,
+    pub(crate) placement: Placement,
+    pub(crate) config: Config,
+    pub(crate) tokenizer: Tokenizer,
+    pub(crate) template: ChatTemplate,
+    pub(crate) prefixes: Prefixes,
     decoder: Mutex<Option<Arc<Decoder>>>,
 }
 
 impl Engine {
-    /// Loads a model from a folder or by its hub id. Hub files are downloaded once, and then read from the cache.
+    /// Loads a model by its name in the [`catalogue`](crate::catalogue), by its hub id, from a folder, or from a GGUF
+    /// file, which may be on the hub as `owner/name/file.gguf`. Hub files are downloaded once, into the hub's cache.
     pub fn load(model: &str) -> Result<Self, Error> {
         Self::load_with(model, &LoadOptions::new())
     }
 
     /// Like [`load`](Self::load), with options.
     pub fn load_with(model: &str, options: &LoadOptions) -> Result<Self, Error> {
+        let placement = options.placement()?;
         let source = options.locate(model)?;
         let config = Config::load(&source)?;
         let tokenizer = source.tokenizer()?;
@@ -42,7 +43,8 @@ impl Engine {
             return Err(ModelError::Unsupported { model: model.to_owned(), reason }.into());
         }
         let template = ChatTemplate::load(&source)?;
-        let engine = Self { source, config, tokenizer, template, decoder: Mutex::new(None) };
+        let (prefixes, decoder) = Default::default();
+        let engine = Self { source, placement, config, tokenizer, template, prefixes, decoder };
         if !options.defer_weights {
             engine.decoder()?;
         }
@@ -53,7 +55,13 @@ impl Engine {
     ///
     /// A valid document may still have been closed early: see [`Generation::finish`] and [`Generation::steered`].
     pub fn generate(&self, request: &Request) -> Result<Generation, Error> {
-        self.run(request, None)
+        let mut batch = self.batch();
+        batch.add(request)?;
+        loop {
+            if let Some((_, result)) = batch.step() {
+                return result;
+            }
+        }
     }
 
     /// Like [`generate`](Self::generate), and hands `on_text` each new piece of the document, in whole characters.
@@ -66,82 +74,41 @@ impl Engine {
         request: &Request,
         mut on_text: impl FnMut(&str) -> ControlFlow<()>,
     ) -> Result<Generation, Error> {
-        self.run(request, Some(&mut on_text))
-    }
-
-    fn run(&self, request: &Request, on_text: Option<OnText>) -> Result<Generation, Error> {
-        request.validate()?;
-        let vocab = self.tokenizer.vocab();
-        let mut compile = Duration::ZERO;
-        let grammar = timed(&mut compile, || Grammar::new(&request.schema.compiled, vocab, request.style))?;
-        let prompt = self.prompt(request)?;
-        let budget = request.max_tokens.min(self.config.context() - prompt.len());
-        timed(&mut compile, || grammar.check_budget(request.max_tokens))?;
-        if budget < request.max_tokens && grammar.check_budget(budget).is_err() {
-            return Err(Error::PromptTooLong { tokens: prompt.len(), context: self.config.context() });
-        }
-
-        let sampler = Sampler::new(request.sampling);
-        let seed = sampler.seed();
-        let mut sequence = Sequence::new(&grammar, vocab, prompt, sampler, budget, request.on_limit);
-        let finish = sequence.decode(&mut CachedDecoder::new(&*self.decoder()?), on_text)?;
-
-        let (value, errors) = match request.schema.door.check(sequence.text()) {
-            Ok(value) => (value, Vec::new()),
-            Err(errors) => (Value::Null, errors),
+        let (mut batch, mut streamed) = (self.batch(), 0);
+        let mut stream = |text: &str| {
+            let fresh = text.get(streamed..).unwrap_or_default();
+            streamed += fresh.len();
+            if !fresh.is_empty() && on_text(fresh).is_break() { Err(Error::Cancelled) } else { Ok(()) }
         };
-        let generation = Generation {
-            text: sequence.text().to_owned(),
-            value,
-            valid: errors.is_empty(),
-            errors,
-            finish,
-            steered: std::mem::take(&mut sequence.steered),
-            attempts: 1,
-            seed,
-            warnings: self.warnings(request, budget),
-            usage: sequence.usage,
-            timing: Timing { compile, ..sequence.timing },
-        };
-        match finish {
-            _ if generation.valid => Ok(generation),
-            Finish::Length if request.on_limit == OnLimit::Cut => Err(Error::TokenLimit(Box::new(generation))),
-            _ => Err(Error::Rejected(Box::new(generation))),
+        let id = batch.add(request)?;
+        loop {
+            let Some((_, result)) = batch.step() else {
+                stream(batch.lasting_text(id))?;
+                continue;
+            };
+            if let Some(generation) = result.as_ref().map_or_else(Error::generation, Some) {
+                stream(&generation.text)?;
+            }
+            return result;
         }
     }
 
-    /// The prompt's tokens, which leave room for at least one more.
-    fn prompt(&self, request: &Request) -> Result<Vec<TokenId>, Error> {
-        let user = request.user_message();
-        let system = request.system.as_deref().map(|content| Message { role: "system", content });
-        let messages: Vec<_> = system.into_iter().chain([Message { role: "user", content: &user }]).collect();
-        let tokens = self.template.encode(&self.tokenizer, &messages)?;
-        if tokens.len() >= self.config.context() {
-            return Err(Error::PromptTooLong { tokens: tokens.len(), context: self.config.context() });
-        }
-        Ok(tokens)
+    /// An empty batch, in which requests share each pass through the model.
+    pub fn batch(&self) -> Batch<'_> {
+        Batch::new(self)
     }
 
-    fn warnings(&self, request: &Request, budget: usize) -> Vec<String> {
-        let mut warnings = Vec::new();
-        if budget < request.max_tokens {
-            let (context, wanted) = (self.config.context(), request.max_tokens);
-            warnings.push(format!(
-                "the prompt leaves room for {budget} tokens in the model's context of {context}, so that is the \
-                 token limit, and not {wanted}"
-            ));
-        }
-        if request.sampling.is_greedy() && request.sampling.has_filters() {
-            warnings.push("top-k, top-p and min-p have no effect at temperature 0".to_owned());
-        }
-        warnings
+    /// The weight formats, the device and the kernels in use, for people: `q8_0 on cpu (AVX2)`. It loads the weights if
+    /// they were deferred.
+    pub fn describe(&self) -> Result<String, Error> {
+        Ok(self.decoder()?.to_string())
     }
 
-    fn decoder(&self) -> Result<Arc<Decoder>, Error> {
+    pub(crate) fn decoder(&self) -> Result<Arc<Decoder>, Error> {
         let mut slot = self.decoder.lock().unwrap_or_else(PoisonError::into_inner);
         let decoder = match &*slot {
             Some(decoder) => decoder,
-            None => slot.insert(Arc::new(Decoder::load(&self.source, &self.config)?)),
+            None => slot.insert(Arc::new(Decoder::load(&self.source, &self.config, &self.placement)?)),
         };
         Ok(Arc::clone(decoder))
     }

@@ -54,7 +54,7 @@ pub enum Error {
     )]
     Rejected(Box<Generation>),
     /// The model's output holds no usable probabilities.
-    #[error("the model produced logits that are NaN or infinite; its weights may be damaged")]
+    #[error("the model produced logits that are NaN or infinite; its weights may be damaged, or may overflow f16")]
     BadLogits,
     /// The matcher could not go on.
     #[error(transparent)]
@@ -71,6 +71,14 @@ pub enum Error {
 }
 
 impl Error {
+    /// The record of a document that was written, but is not valid.
+    pub fn generation(&self) -> Option<&Generation> {
+        match self {
+            Self::TokenLimit(generation) | Self::Rejected(generation) => Some(generation),
+            _ => None,
+        }
+    }
+
     /// Fails with [`Error::Parameter`] unless `is_allowed`.
     pub(crate) fn require(
         is_allowed: bool,

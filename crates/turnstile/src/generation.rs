@@ -17,6 +17,8 @@ pub struct Generation {
     pub text: String,
     /// The parsed document, or null if it is not valid.
     pub value: Value,
+    /// What a thinking model wrote before the document. No schema holds it, and it is not checked.
+    pub reasoning: Option<String>,
     /// The door check's verdict on `text`.
     pub valid: bool,
     /// What the door check found wrong.
@@ -56,6 +58,10 @@ pub enum Finish {
 pub struct Usage {
     /// Tokens in the prompt, with its template and any schema shown in it.
     pub prompt_tokens: usize,
+    /// Those of the prompt's tokens that another request had already taken through the model.
+    pub cached_tokens: usize,
+    /// Tokens in the reasoning.
+    pub reasoning_tokens: usize,
     /// Tokens in the document. The end-of-sequence token is not counted.
     pub completion_tokens: usize,
     /// Those of the document's tokens that the schema left no choice about.
@@ -65,6 +71,8 @@ pub struct Usage {
 }
 
 /// Where the time went, loading the model aside. The parts do not overlap, and serialize as milliseconds.
+///
+/// A pass that serves several requests counts in full for each of them.
 #[derive(Clone, Copy, Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct Timing {

@@ -18,28 +18,34 @@
 //! still lead to a valid document, and an independent [`DoorCheck`] validates the result before it is returned.
 //! A schema guarantees the shape of an answer, not its truth.
 
+mod batch;
 mod bundle;
-mod decode;
 mod engine;
 mod error;
+mod forced;
 mod generation;
+mod job;
 mod load;
-mod predictor;
+mod prefixes;
 mod replay;
 mod request;
 mod sampler;
 mod sampling;
 mod schema;
+mod sequence;
+mod thinking;
 
+pub use batch::Batch;
 pub use bundle::bundle;
 pub use engine::Engine;
 pub use error::Error;
 pub use generation::{Finish, Generation, Timing, Usage};
-pub use load::{DEFAULT_MODEL, LoadOptions, Tokenizer};
+pub use load::{DEFAULT_MODEL, LoadOptions, Tokenizer, fetch, is_fetched};
 pub use replay::{Replay, Stop, StopCause};
 pub use request::{OnLimit, Request};
 pub use sampling::Sampling;
 pub use schema::Schema;
+pub use turnstile_catalogue::{CatalogueEntry, Checked, catalogue};
 pub use turnstile_check::{DoorCheck, SchemaError, Violation};
 pub use turnstile_mask::{KeyOrder, Limits, MatchError, Refusal, RefusalKind, Style, UndeclaredKeys, Whitespace};
-pub use turnstile_model::{Download, ModelError};
+pub use turnstile_model::{Device, Download, Dtype, ModelError};

@@ -1,14 +1,14 @@
-//! Options for loading a model, and loading its tokenizer alone.
+//! Options for loading a model, fetching one ahead of time, and loading its tokenizer alone.
 
 use std::ffi::OsStr;
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
-use turnstile_model::{DownloadObserver, Source};
+use turnstile_model::{ChatTemplate, Config, DownloadObserver, Placement, Source};
 use turnstile_vocab::tokenizer;
 
-use crate::{Download, Error, ModelError};
+use crate::{CatalogueEntry, Device, Download, Dtype, Error, ModelError};
 
 /// The hub id of the model that the command line uses when given none.
 pub const DEFAULT_MODEL: &str = "HuggingFaceTB/SmolLM2-360M-Instruct";
@@ -20,6 +20,9 @@ pub struct LoadOptions {
     observer: Option<DownloadObserver>,
     pub(crate) defer_weights: bool,
     split_pattern: Option<String>,
+    device: Device,
+    dtype: Dtype,
+    stock_ops: bool,
 }
 
 impl LoadOptions {
@@ -40,10 +43,32 @@ impl LoadOptions {
         self
     }
 
+    /// Where the model runs. A device that is absent, or that this build has no support for, is an error.
+    pub fn device(mut self, device: Device) -> Self {
+        self.device = device;
+        self
+    }
+
+    /// How the weights are held.
+    pub fn dtype(mut self, dtype: Dtype) -> Self {
+        self.dtype = dtype;
+        self
+    }
+
+    /// Runs the CPU on candle's stock ops, as GPUs always are. It is slower than our kernels, and checks them.
+    pub fn stock_ops(mut self, stock_ops: bool) -> Self {
+        self.stock_ops = stock_ops;
+        self
+    }
+
     /// The regular expression that splits text for a `.tiktoken` file, in place of o200k's.
     pub fn split_pattern(mut self, pattern: impl Into<String>) -> Self {
         self.split_pattern = Some(pattern.into());
         self
+    }
+
+    pub(crate) fn placement(&self) -> Result<Placement, Error> {
+        Ok(Placement::new(self.device, self.dtype, self.stock_ops)?)
     }
 
     pub(crate) fn locate(&self, model: &str) -> Result<Source, Error> {
@@ -58,8 +83,25 @@ impl fmt::Debug for LoadOptions {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut fields = f.debug_struct("LoadOptions");
         fields.field("defer_weights", &self.defer_weights).field("split_pattern", &self.split_pattern);
+        fields.field("device", &self.device).field("dtype", &self.dtype).field("stock_ops", &self.stock_ops);
         fields.finish_non_exhaustive()
     }
+}
+
+/// Downloads all that [`Engine::load`](crate::Engine::load) would, so that it then needs no network.
+///
+/// The weights come last, so a model that cannot be run is refused before them.
+pub fn fetch(model: &str, options: &LoadOptions) -> Result<(), Error> {
+    let source = options.locate(model)?;
+    Config::load(&source)?;
+    source.tokenizer()?;
+    ChatTemplate::load(&source)?;
+    Ok(source.fetch_weights()?)
+}
+
+/// Whether the weights of a model in the catalogue are on this machine. Nothing is fetched.
+pub fn is_fetched(entry: &CatalogueEntry) -> Result<bool, Error> {
+    Ok(Source::locate(&entry.hub_id, None)?.has_weights())
 }
 
 /// A tokenizer without its model, for a [`Replay`](crate::Replay).
@@ -67,7 +109,7 @@ impl fmt::Debug for LoadOptions {
 pub struct Tokenizer(pub(crate) tokenizer::Tokenizer);
 
 impl Tokenizer {
-    /// Loads the tokenizer of a hub id or a model folder, or reads a `tokenizer.json` or a `.tiktoken` file.
+    /// Loads the tokenizer of a model, or reads a `tokenizer.json` or a `.tiktoken` file.
     pub fn load(name: &str) -> Result<Self, Error> {
         Self::load_with(name, &LoadOptions::new())
     }

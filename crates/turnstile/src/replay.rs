@@ -4,7 +4,8 @@ use std::fmt;
 
 use turnstile_mask::{Grammar, Matcher, TokenId};
 
-use crate::decode::allows;
+use turnstile_vocab::internal::is_allowed;
+
 use crate::{Error, Refusal, Style, Tokenizer};
 
 /// A schema's masks for one tokenizer. No weights are involved, and neither is the door check.
@@ -66,7 +67,7 @@ impl<'a> Replay<'a> {
 
         for token in tokens {
             matcher.fill_mask(&mut mask)?;
-            if !allows(&mask, token) {
+            if !is_allowed(&mask, token) {
                 self.advance_within(token, &mut matcher);
                 return Ok(stop(&matcher, StopCause::NotAllowed));
             }
@@ -76,7 +77,7 @@ impl<'a> Replay<'a> {
             return Ok(stop(&matcher, StopCause::Unspellable));
         }
         matcher.fill_mask(&mut mask)?;
-        let can_end = vocab.end_ids().iter().any(|&end| allows(&mask, end));
+        let can_end = vocab.end_ids().iter().any(|&end| is_allowed(&mask, end));
         Ok(if can_end { None } else { stop(&matcher, StopCause::Incomplete) })
     }
 

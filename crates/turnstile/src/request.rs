@@ -32,6 +32,7 @@ pub struct Request {
     pub(crate) system: Option<String>,
     show_schema: bool,
     pub(crate) max_tokens: usize,
+    pub(crate) max_thinking_tokens: Option<usize>,
     pub(crate) on_limit: OnLimit,
     pub(crate) style: Style,
     pub(crate) sampling: Sampling,
@@ -41,6 +42,9 @@ impl Request {
     /// The token limit of a request that sets none.
     pub const DEFAULT_MAX_TOKENS: usize = 1024;
 
+    /// The limit on a thinking model's reasoning in a request that sets none.
+    pub const DEFAULT_MAX_THINKING_TOKENS: usize = 2048;
+
     /// A greedy request in the default style, which shows the schema to the model.
     pub fn new(schema: &Schema, prompt: impl Into<String>) -> Self {
         Self {
@@ -49,6 +53,7 @@ impl Request {
             system: None,
             show_schema: true,
             max_tokens: Self::DEFAULT_MAX_TOKENS,
+            max_thinking_tokens: None,
             on_limit: OnLimit::Close,
             style: Style::default(),
             sampling: Sampling::new(),
@@ -71,6 +76,13 @@ impl Request {
     /// The most tokens that the document may take. The end-of-sequence token is not counted.
     pub fn max_tokens(mut self, limit: usize) -> Self {
         self.max_tokens = limit;
+        self
+    }
+
+    /// The most tokens that a thinking model may spend before the document. At the limit its reasoning is cut off, with
+    /// a warning, and the document follows. 0 turns thinking off.
+    pub fn max_thinking_tokens(mut self, limit: usize) -> Self {
+        self.max_thinking_tokens = Some(limit);
         self
     }
 

@@ -6,14 +6,17 @@
 use std::cmp::Ordering;
 use std::collections::HashSet;
 
-use turnstile_mask::{TokenId, apply_mask};
+use turnstile_mask::TokenId;
 
 use crate::{Error, Sampling};
+
+/// The likeliest token has a score of 0, so with its noise it has more than this.
+const LEAST_NOISE: f64 = -4.0;
 
 pub(crate) struct Sampler {
     settings: Sampling,
     seed: u64,
-    /// The number of tokens in the document.
+    /// The number of tokens written.
     position: u64,
     written: HashSet<TokenId>,
 }
@@ -48,22 +51,39 @@ impl Sampler {
         self.written.insert(token);
     }
 
-    pub(crate) fn choose(&self, mask: &[u32], mut logits: Vec<f32>) -> Result<TokenId, Error> {
-        if logits.iter().any(|&logit| logit.is_nan() || logit == f32::INFINITY) {
+    /// Spares the tokens so far from the repetition penalty.
+    pub(crate) fn forget(&mut self) {
+        self.written.clear();
+    }
+
+    /// A token that the mask removed has minus infinity.
+    pub(crate) fn choose(&self, logits: &[f32]) -> Result<TokenId, Error> {
+        if logits.iter().fold(false, |is_bad, &logit| is_bad | logit.is_nan() | (logit == f32::INFINITY)) {
             return Err(Error::BadLogits);
         }
-        apply_mask(mask, &mut logits)?;
         let allowed = logits.iter().zip(0..).filter(|(logit, _)| logit.is_finite());
-        let mut candidates: Vec<_> = allowed.map(|(&logit, token)| Candidate { token, score: logit.into() }).collect();
+        let allowed = allowed.map(|(&logit, token)| Candidate { token, score: logit.into() });
+        let winner = if self.settings.is_greedy() && self.settings.repetition_penalty == 1.0 {
+            likeliest(allowed)
+        } else {
+            let mut candidates = Vec::from_iter(allowed);
+            self.penalize(&mut candidates);
+            if self.settings.is_greedy() { likeliest(candidates) } else { self.draw(candidates) }
+        };
+        winner.map(|winner| winner.token).ok_or(Error::BadLogits)
+    }
 
-        self.penalize(&mut candidates);
-        if !self.settings.is_greedy() {
-            self.narrow(&mut candidates);
-            for candidate in &mut candidates {
-                candidate.score += gumbel(self.seed, self.position, candidate.token);
-            }
-        }
-        candidates.into_iter().min_by(by_rank).map(|winner| winner.token).ok_or(Error::BadLogits)
+    /// Logarithms are taken only for the tokens whose noise could be enough to win.
+    fn draw(&self, mut candidates: Vec<Candidate>) -> Option<Candidate> {
+        self.narrow(&mut candidates);
+        let stream = mix(mix(self.seed) ^ self.position);
+        let mut to_beat = LEAST_NOISE;
+        likeliest(candidates.into_iter().filter_map(|Candidate { token, score }| {
+            let bits = mix(stream ^ u64::from(token));
+            let score = (score + most_noise(bits) >= to_beat).then(|| score + gumbel(bits))?;
+            to_beat = to_beat.max(score);
+            Some(Candidate { token, score })
+        }))
     }
 
     /// `candidates` are in the order of their ids.
@@ -89,8 +109,12 @@ impl Sampler {
             candidates.truncate(k);
         }
         if top_p < 1.0 {
+            let total = candidates.iter().map(|candidate| candidate.score.exp()).sum::<f64>();
+            // Tokens below this cannot add up to the share that is left out, so they need not be sorted.
+            let floor = ((1.0 - f64::from(top_p)) * total / candidates.len() as f64).ln().min(0.0);
+            candidates.retain(|candidate| candidate.score >= floor);
             candidates.sort_unstable_by(by_rank);
-            let mut wanted = f64::from(top_p) * candidates.iter().map(|candidate| candidate.score.exp()).sum::<f64>();
+            let mut wanted = f64::from(top_p) * total;
             candidates.retain(|candidate| {
                 let is_needed = wanted > 0.0;
                 wanted -= candidate.score.exp();
@@ -102,8 +126,17 @@ impl Sampler {
     }
 }
 
-fn gumbel(seed: u64, position: u64, token: TokenId) -> f64 {
-    let bits = mix(mix(mix(seed) ^ position) ^ u64::from(token));
+fn likeliest(candidates: impl IntoIterator<Item = Candidate>) -> Option<Candidate> {
+    let better = |best: Candidate, next: Candidate| next.score >= best.score && by_rank(&next, &best).is_lt();
+    candidates.into_iter().reduce(|best, next| if better(best, next) { next } else { best })
+}
+
+/// The noise is below `-ln(1 - uniform)`, and each leading one of `bits` halves `1 - uniform`.
+fn most_noise(bits: u64) -> f64 {
+    f64::from(bits.leading_ones() + 2) * std::f64::consts::LN_2
+}
+
+fn gumbel(bits: u64) -> f64 {
     // 52 bits and a half step keep the uniform draw strictly between 0 and 1.
     let uniform = ((bits >> 12) as f64 + 0.5) / (1u64 << 52) as f64;
     -(-uniform.ln()).ln()
@@ -126,6 +159,12 @@ mod tests {
 
     const DRAWS: u64 = 20_000;
 
+    fn masked(mask: u32, logits: &[f32]) -> Vec<f32> {
+        let mut logits = logits.to_vec();
+        turnstile_mask::apply_mask(&[mask], &mut logits).unwrap();
+        logits
+    }
+
     #[test]
     fn draws_follow_the_distribution_that_the_mask_and_settings_leave() {
         let logits = [0.1f32, 0.4, 0.2, 0.3].map(f32::ln);
@@ -142,7 +181,7 @@ mod tests {
             let mut sampler = Sampler::new(settings.seed(1));
             let mut counts = [0.0; 4];
             for _ in 0..DRAWS {
-                let token = sampler.choose(&[mask], logits.to_vec()).unwrap();
+                let token = sampler.choose(&masked(mask, &logits)).unwrap();
                 sampler.advance(token);
                 counts[token as usize] += 1.0;
             }
@@ -157,21 +196,29 @@ mod tests {
     fn the_penalty_lowers_written_tokens_of_either_sign() {
         for logits in [[3.0, 2.0], [-2.0, -3.0]] {
             let mut sampler = Sampler::new(Sampling::new().repetition_penalty(2.0));
-            assert_eq!(sampler.choose(&[0b11], logits.to_vec()).unwrap(), 0);
+            assert_eq!(sampler.choose(&logits).unwrap(), 0);
             sampler.advance(0);
-            assert_eq!(sampler.choose(&[0b11], logits.to_vec()).unwrap(), 1);
+            assert_eq!(sampler.choose(&logits).unwrap(), 1);
         }
     }
 
     #[test]
-    fn unusable_logits_are_an_error_even_under_the_mask() {
-        for logits in [[0.0, f32::NAN], [0.0, f32::INFINITY], [f32::NEG_INFINITY, 0.0]] {
-            assert!(matches!(Sampler::new(Sampling::new()).choose(&[0b01], logits.to_vec()), Err(Error::BadLogits)));
+    fn unusable_logits_are_an_error() {
+        for logits in [[0.0, f32::NAN], [0.0, f32::INFINITY], [f32::NEG_INFINITY; 2]] {
+            assert!(matches!(Sampler::new(Sampling::new()).choose(&logits), Err(Error::BadLogits)));
         }
     }
 
     proptest! {
         #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn the_bounds_on_the_noise_hold(bits: u64, shift in 0u32..64) {
+            let small = u64::wrapping_shr(bits, shift);
+            for bits in [small, !small] {
+                prop_assert!(LEAST_NOISE < gumbel(bits) && gumbel(bits) < most_noise(bits));
+            }
+        }
 
         #[test]
         fn a_mask_changes_the_choice_only_by_removing_it(
@@ -181,8 +228,8 @@ mod tests {
             seed: u64,
         ) {
             let sampler = Sampler::new(Sampling::new().temperature(temperature).seed(seed));
-            let free = sampler.choose(&[u32::MAX], logits.clone()).unwrap();
-            let masked = sampler.choose(&[mask], logits).unwrap();
+            let free = sampler.choose(&logits).unwrap();
+            let masked = sampler.choose(&masked(mask, &logits)).unwrap();
             prop_assert!(mask >> masked & 1 == 1);
             prop_assert!(masked == free || mask >> free & 1 == 0);
         }

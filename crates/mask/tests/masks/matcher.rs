@@ -58,6 +58,21 @@ fn rolling_back_and_cloning_restore_every_earlier_mask() {
 }
 
 #[test]
+fn forced_bytes_are_settled_up_to_where_an_allowed_token_could_reach_past_them() {
+    for (token, settled) in [("bc", 4), ("cd", 3), ("abcd\"", 1), ("\"abce", 0), ("cf", 4), ("cdx", 4)] {
+        let tokens = (0..=255).map(|byte| vec![byte]).chain([token.into(), Vec::new()]).collect();
+        let vocab = turnstile_mask::Vocab::new(tokens, &[257], LeadingSpace::Kept).unwrap();
+        let mut matcher = grammar(&json!({"enum": ["abcd", "abce"]}), &vocab, Style::default()).matcher();
+        let forced = matcher.forced_bytes();
+        assert_eq!(
+            (&forced[..], matcher.settled_bytes(&forced), matcher.text()),
+            (&b"\"abc"[..], settled, &b""[..]),
+            "{token}"
+        );
+    }
+}
+
+#[test]
 fn forced_bytes_run_up_to_the_next_choice() {
     let schema = json!({"type": "object", "required": ["id", "mood"], "properties": {"id": {"type": "integer"}, "mood": {"enum": ["calm", "cautious"]}}});
     let grammar = grammar(&schema, &BYTES, Style::default());

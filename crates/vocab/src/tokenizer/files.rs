@@ -19,12 +19,14 @@ pub struct ModelFiles {
     pub generation_config: Option<PathBuf>,
     /// `tokenizer_config.json`, for `eos_token` and the tokens that it marks as special.
     pub tokenizer_config: Option<PathBuf>,
+    /// The number of logits, in place of the config's `vocab_size`.
+    pub width: Option<usize>,
 }
 
 impl ModelFiles {
     /// A `tokenizer.json` with no other files yet.
     pub fn new(tokenizer: impl Into<PathBuf>) -> Self {
-        Self { tokenizer: tokenizer.into(), config: None, generation_config: None, tokenizer_config: None }
+        Self { tokenizer: tokenizer.into(), config: None, generation_config: None, tokenizer_config: None, width: None }
     }
 }
 
@@ -38,14 +40,14 @@ pub(super) struct Settings {
 
 impl Settings {
     pub(super) fn read(files: &ModelFiles, id_of: impl Fn(&str) -> Option<TokenId>) -> Result<Self, TokenizerError> {
-        let mut settings = Self::default();
+        let mut settings = Self { width: files.width, ..Self::default() };
         if let Some(path) = &files.generation_config {
             settings.end_ids.extend(end_ids(&read_json(path)?, path)?);
         }
         if let Some(path) = &files.config {
             let config = read_json(path)?;
             settings.end_ids.extend(end_ids(&config, path)?);
-            if let Some(size) = config.get("vocab_size") {
+            if let Some(size) = config.get("vocab_size").filter(|_| files.width.is_none()) {
                 let fault = || TokenizerError::damaged(path, format!("vocab_size is {size}"));
                 settings.width = Some(as_id(size).ok_or_else(fault)? as usize);
             }

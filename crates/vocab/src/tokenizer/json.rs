@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::files::{self, ModelFiles, Settings};
 use super::pipeline::{self, Kind, METASPACE, Prefix};
-use super::{ControlToken, MAX_IDS, Splitter, Tokenizer, TokenizerError};
+use super::{ControlToken, MAX_IDS, Splitter, THINKING, Tokenizer, TokenizerError};
 use crate::{LeadingSpace, TokenId, Vocab};
 
 /// An entry of `added_tokens`.
@@ -17,13 +17,25 @@ struct Added {
 }
 
 pub(super) fn load(files: &ModelFiles) -> Result<Tokenizer, TokenizerError> {
-    let path = files.tokenizer.as_path();
-    let mut file = files::read_json(path)?;
+    build(files::read_json(&files.tokenizer)?, &files.tokenizer, |id_of| Settings::read(files, id_of))
+}
+
+/// `settings` is given a way to find a token's id from its text.
+pub(super) fn build(
+    mut file: Value,
+    path: &Path,
+    settings: impl FnOnce(&dyn Fn(&str) -> Option<TokenId>) -> Result<Settings, TokenizerError>,
+) -> Result<Tokenizer, TokenizerError> {
     if !file["model"].is_object() {
         return Err(TokenizerError::damaged(path, "it has no \"model\" section"));
     }
     let (kind, preparation) =
         pipeline::reduce(&mut file).map_err(|kind| TokenizerError::Unsupported { path: path.to_owned(), kind })?;
+    // Some models call these ordinary tokens. A user's text or a document would then open or end the thinking.
+    let entries = file.get_mut("added_tokens").and_then(Value::as_array_mut).into_iter().flatten();
+    entries
+        .filter(|entry| THINKING.iter().any(|text| entry["content"] == *text))
+        .for_each(|entry| entry["special"] = true.into());
     let added = added_tokens(&file, path)?;
     let mut splitter: tokenizers::Tokenizer =
         file.to_string().parse().map_err(|error| TokenizerError::damaged(path, error))?;
@@ -34,7 +46,10 @@ pub(super) fn load(files: &ModelFiles) -> Result<Tokenizer, TokenizerError> {
         let added = added.iter().find(|added| added.token.text == text);
         added.map(|added| added.token.id).or_else(|| pieces.get(text).copied())
     };
-    let Settings { width, mut end_ids, special_ids } = Settings::read(files, id_of)?;
+    let Settings { width, mut end_ids, special_ids } = settings(&id_of)?;
+    if let Some(width) = width.filter(|&width| width > MAX_IDS) {
+        return Err(TokenizerError::damaged(path, format!("its model has {width} logits, and the limit is {MAX_IDS}")));
+    }
 
     let piece_count = pieces.values().map(|&id| id as usize + 1).max().unwrap_or(0);
     if piece_count > width.unwrap_or(MAX_IDS) {

@@ -14,16 +14,22 @@ mod tiktoken;
 use std::fmt;
 use std::path::Path;
 
+use serde_json::Value;
+
 pub use error::{TokenizerError, Unspellable};
 pub use files::ModelFiles;
 pub use prompt::PromptWriter;
 
 use crate::{LeadingSpace, TokenId, Vocab};
+use files::Settings;
 use pipeline::Preparation;
 use prompt::ControlToken;
 
 /// Ids index tables, so a damaged file must not be able to ask for billions of them.
 const MAX_IDS: usize = 1 << 22;
+
+/// The tokens that open and end a model's thinking.
+const THINKING: [&str; 2] = ["<think>", "</think>"];
 
 /// A vocabulary, with the rules that split text into its tokens.
 pub struct Tokenizer {
@@ -52,6 +58,13 @@ impl Tokenizer {
         json::load(files)
     }
 
+    /// Builds a tokenizer from what a `tokenizer.json` would hold. Errors name `origin` as the file.
+    pub fn from_json(json: Value, origin: &Path, width: usize, end_ids: &[TokenId]) -> Result<Self, TokenizerError> {
+        json::build(json, origin, |_| {
+            Ok(Settings { width: Some(width), end_ids: end_ids.to_vec(), special_ids: Vec::new() })
+        })
+    }
+
     /// Reads a `.tiktoken` file and adds an end id. The file holds no split pattern: `None` stands for o200k's.
     pub fn from_tiktoken_file(path: &Path, split_pattern: Option<&str>) -> Result<Self, TokenizerError> {
         tiktoken::load(path, split_pattern.unwrap_or(tiktoken_rs::O200K_BASE_PAT_STR))
@@ -68,6 +81,28 @@ impl Tokenizer {
     pub fn encode(&self, text: &str) -> Result<Vec<TokenId>, Unspellable> {
         let spaced = self.vocab.leading_space() == LeadingSpace::Stripped && !text.is_empty();
         self.encode_after_space(text, spaced)
+    }
+
+    /// Tokens whose bytes are exactly `text`, split as they would be after `before`, whose own tokens are settled.
+    pub fn encode_after(&self, before: &str, text: &str) -> Result<Vec<TokenId>, Unspellable> {
+        let Some(together) = self.split(&[before, text].concat()) else { return self.encode_exactly(text) };
+        // The last tokens lie wholly in `text`. What a token that spans the join has of it is split on its own.
+        let (mut kept, mut start) = (together.len(), text.len());
+        while let Some(earlier) =
+            kept.checked_sub(1).and_then(|last| start.checked_sub(self.vocab.bytes(together[last]).len()))
+        {
+            (kept, start) = (kept - 1, earlier);
+        }
+        match text.get(..start).and_then(|head| self.split(head)) {
+            Some(head) => Ok([&head, &together[kept..]].concat()),
+            None => self.encode_exactly(text),
+        }
+    }
+
+    /// The control tokens `<think>` and `</think>`, if it has both.
+    pub fn thinking_ids(&self) -> Option<[TokenId; 2]> {
+        let [open, close] = THINKING.map(|text| self.controls.iter().find(|control| control.text == text));
+        Some([open?.id, close?.id])
     }
 
     /// Starts a prompt, in which a chat template's control tokens count and a user's look-alikes do not.

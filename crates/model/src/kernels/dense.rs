@@ -1,11 +1,10 @@
-//! Matrix products.
+//! The product with an `f32` matrix.
 //!
-//! Devices other than the CPU use candle's `matmul`. On the CPU the same `gemm` kernels are called directly, for two
-//! reasons. `matmul` counts the machine's cores afresh at every call unless `RAYON_NUM_THREADS` is set, which a library
-//! cannot do for its host. And it leaves a product with few rows, which is every step of decoding, on one thread.
-#![allow(unsafe_code)]
+//! It calls the same `gemm` kernels as candle's `matmul`, directly, for two reasons. `matmul` counts the machine's cores
+//! afresh at every call unless `RAYON_NUM_THREADS` is set, which a library cannot do for its host. And it leaves a
+//! product with few rows, which is every step of decoding, on one thread.
 
-use candle_core::{CpuStorage, CustomOp2, DType, Layout, Result, Shape, Tensor, bail};
+use candle_core::{CpuStorage, CustomOp2, Layout, Result, Shape, Tensor, bail};
 use gemm::Parallelism;
 use rayon::prelude::*;
 
@@ -14,13 +13,9 @@ const FEW_ROWS: usize = 8;
 /// `gemm` computes a result of up to this many elements straight from its operands, with no packing.
 const TILE_ELEMENTS: usize = 256;
 
-/// `(batch, rows, depth)` times `(batch, depth, columns)`, with any strides.
+/// `(rows, depth)` times `(depth, columns)`, with any strides.
 pub(crate) fn product(left: &Tensor, right: &Tensor) -> Result<Tensor> {
-    if left.device().is_cpu() && left.dtype() == DType::F32 {
-        left.apply_op2_no_bwd(right, &CpuProduct)
-    } else {
-        left.matmul(right)
-    }
+    left.apply_op2_no_bwd(right, &CpuProduct)
 }
 
 struct CpuProduct;
@@ -37,26 +32,17 @@ impl CustomOp2 for CpuProduct {
         right: &CpuStorage,
         at_right: &Layout,
     ) -> Result<(CpuStorage, Shape)> {
-        let ((batch, rows, depth), right_dims) = (at_left.shape().dims3()?, at_right.shape().dims3()?);
-        let columns = right_dims.2;
-        if right_dims != (batch, depth, columns) || [batch, rows, depth, columns].contains(&0) {
+        let (left, right) = (Matrix::new(left, at_left)?, Matrix::new(right, at_right)?);
+        if left.columns != right.rows || [left.rows, left.columns, right.columns].contains(&0) {
             bail!("cannot multiply shapes {:?} and {:?}", at_left.dims(), at_right.dims());
         }
-        let (left, right) = (left.as_slice::<f32>()?, right.as_slice::<f32>()?);
-        let operands = |index| (Matrix::of_batch(left, at_left, index), Matrix::of_batch(right, at_right, index));
-
-        let mut out = vec![0.0; batch * rows * columns];
-        if batch == 1 && rows <= FEW_ROWS {
-            let (left, right) = operands(0);
+        let mut out = vec![0.0; left.rows * right.columns];
+        if left.rows <= FEW_ROWS {
             multiply_in_tiles(&mut out, left, right);
         } else {
-            let threads = if rows > FEW_ROWS { Parallelism::Rayon(0) } else { Parallelism::None };
-            out.par_chunks_mut(rows * columns).enumerate().for_each(|(index, out)| {
-                let (left, right) = operands(index);
-                multiply(out, left, right, threads);
-            });
+            multiply(&mut out, left, right, Parallelism::Rayon(0));
         }
-        Ok((CpuStorage::F32(out), (batch, rows, columns).into()))
+        Ok((CpuStorage::F32(out), (left.rows, right.columns).into()))
     }
 }
 
@@ -71,10 +57,10 @@ struct Matrix<'a> {
 }
 
 impl<'a> Matrix<'a> {
-    fn of_batch(data: &'a [f32], layout: &Layout, index: usize) -> Self {
-        let (dims, strides) = (layout.dims(), layout.stride());
-        let data = &data[layout.start_offset() + index * strides[0]..];
-        Self { data, rows: dims[1], columns: dims[2], row_stride: strides[1], column_stride: strides[2] }
+    fn new(storage: &'a CpuStorage, layout: &Layout) -> Result<Self> {
+        let ((rows, columns), strides) = (layout.shape().dims2()?, layout.stride());
+        let data = &storage.as_slice::<f32>()?[layout.start_offset()..];
+        Ok(Self { data, rows, columns, row_stride: strides[0], column_stride: strides[1] })
     }
 
     fn columns(self, first: usize, columns: usize) -> Self {
@@ -141,25 +127,21 @@ mod tests {
     use super::*;
 
     /// Small integers, whose sums are exact in any order.
-    fn integers(batch: usize, rows: usize, columns: usize) -> Result<Tensor> {
-        let values = (0..batch * rows * columns).map(|index| (index * 7919 % 13) as f32 - 6.0);
-        Tensor::from_iter(values, &Device::Cpu)?.reshape((batch, rows, columns))
+    fn integers(rows: usize, columns: usize) -> Result<Tensor> {
+        let values = (0..rows * columns).map(|index| (index * 7919 % 13) as f32 - 6.0);
+        Tensor::from_iter(values, &Device::Cpu)?.reshape((rows, columns))
     }
 
     #[test]
     fn every_path_equals_the_scalar_product() -> Result<()> {
-        for (batch, rows, depth, columns) in
-            [(1, 1, 1, 1), (1, 1, 70, 300), (1, 8, 33, 65), (1, 9, 5, 40), (3, 3, 16, 7), (2, 40, 64, 90)]
-        {
-            let left = integers(batch, rows + 1, depth)?.narrow(1, 1, rows)?;
-            for right in
-                [integers(batch, depth, columns)?, integers(batch, columns + 2, depth)?.narrow(1, 1, columns)?.t()?]
-            {
-                let expected = left.unsqueeze(3)?.broadcast_mul(&right.unsqueeze(1)?)?.sum(2)?;
-                assert_eq!(product(&left, &right)?.to_vec3::<f32>()?, expected.to_vec3::<f32>()?);
+        for (rows, depth, columns) in [(1, 1, 1), (1, 70, 300), (8, 33, 65), (9, 5, 40), (40, 64, 90)] {
+            let left = integers(rows + 1, depth)?.narrow(0, 1, rows)?;
+            for right in [integers(depth, columns)?, integers(columns + 2, depth)?.narrow(0, 1, columns)?.t()?] {
+                let expected = left.unsqueeze(2)?.broadcast_mul(&right.unsqueeze(0)?)?.sum(1)?;
+                assert_eq!(product(&left, &right)?.to_vec2::<f32>()?, expected.to_vec2::<f32>()?);
             }
         }
-        assert!(product(&integers(1, 2, 3)?, &integers(1, 4, 2)?).is_err());
+        assert!(product(&integers(2, 3)?, &integers(4, 2)?).is_err());
         Ok(())
     }
 }

@@ -1,0 +1,169 @@
+//! The command line. The doc comments here are its help text.
+
+mod model;
+mod request;
+mod style;
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand};
+use turnstile::Request;
+
+use crate::batch::Shard;
+use model::{ModelArgs, TokenizerArgs};
+pub use request::RequestArgs;
+use style::StyleArgs;
+
+const EXIT_CODES: &str = "Exit codes:
+  0  Success
+  1  A document is invalid, or a case or a row fails
+  2  The command could not run: arguments, files, schema, model, or too few tokens for any valid document
+  3  The token limit was reached. By default the document is valid, but was closed early";
+
+/// A local inference engine whose output always fits a JSON Schema
+#[derive(Parser)]
+#[command(name = "turnstile", version, after_help = EXIT_CODES)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Generate a document that fits a schema
+    Generate(GenerateArgs),
+    /// Generate a document for each line of a file, and resume if stopped
+    Batch(BatchArgs),
+    /// List the models that have a short name, or download one
+    Models(ModelsArgs),
+    /// Check a document against a schema
+    Validate(ValidateArgs),
+    /// Feed documents through the token masks, with no model
+    Replay(ReplayArgs),
+    /// Write random valid documents by walking the token masks, with no model
+    Sample(SampleArgs),
+}
+
+#[derive(Args)]
+#[command(allow_negative_numbers = true)]
+pub struct GenerateArgs {
+    /// The JSON Schema: a file, inline JSON, or - for standard input
+    #[arg(long)]
+    pub schema: String,
+    #[command(flatten)]
+    pub prompt: PromptArgs,
+    /// Print a record with the document, its verdict, usage and timing
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub request: RequestArgs,
+    #[command(flatten)]
+    pub model: ModelArgs,
+}
+
+#[derive(Args)]
+#[command(allow_negative_numbers = true)]
+pub struct BatchArgs {
+    /// A request a line, such as {"id": 7, "prompt": "..."}. - is standard input
+    pub prompts: PathBuf,
+    /// The JSON Schema of the rows that have none of their own: a file, inline JSON, or - for standard input
+    #[arg(long)]
+    pub schema: Option<String>,
+    /// Where a record for each row goes. Rows that it holds already are not run again. - is standard output
+    #[arg(long, value_name = "RESULTS")]
+    pub out: PathBuf,
+    /// Run only every Nth row, from the Ith. Count shards from 1 or from 0: 0/N is N/N
+    #[arg(long, value_name = "I/N", default_value = "1/1")]
+    pub shard: Shard,
+    /// How many rows are decoded together
+    #[arg(long, value_name = "N", default_value_t = 8, value_parser = clap::value_parser!(u16).range(1..=1024))]
+    pub batch_size: u16,
+    #[command(flatten)]
+    pub request: RequestArgs,
+    #[command(flatten)]
+    pub model: ModelArgs,
+}
+
+#[derive(Args)]
+pub struct ModelsArgs {
+    #[command(subcommand)]
+    pub action: Option<ModelsAction>,
+    /// Print a JSON record for each model
+    #[arg(long, global = true)]
+    pub json: bool,
+}
+
+#[derive(Subcommand)]
+pub enum ModelsAction {
+    /// List the models that have a short name [default]
+    List,
+    /// Download models, so that they then run with no network
+    Fetch {
+        /// Names from the list, hub ids, or GGUF files on the hub as owner/name/file.gguf
+        #[arg(required = true)]
+        models: Vec<String>,
+    },
+}
+
+#[derive(Args)]
+#[group(required = true, multiple = false)]
+pub struct PromptArgs {
+    /// What to ask the model, or - to read it from standard input
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    pub prompt: Option<String>,
+    /// Read the prompt from a file
+    #[arg(long, value_name = "FILE")]
+    pub prompt_file: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct ValidateArgs {
+    /// The JSON Schema: a file, inline JSON, or - for standard input
+    #[arg(long)]
+    pub schema: String,
+    /// The file to check, or - for standard input
+    pub document: PathBuf,
+    /// Check each line as a document of its own
+    #[arg(long)]
+    pub jsonl: bool,
+    /// Print each verdict as a JSON record
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct ReplayArgs {
+    /// A file of cases, one a line; or with --schema, one document. - is standard input
+    #[arg(value_name = "CASES|DOCUMENT")]
+    pub file: PathBuf,
+    /// Replay one document against this schema, and say where it is stopped
+    #[arg(long)]
+    pub schema: Option<String>,
+    #[command(flatten)]
+    pub tokenizer: TokenizerArgs,
+    #[command(flatten)]
+    pub style: StyleArgs,
+}
+
+#[derive(Args)]
+pub struct SampleArgs {
+    /// A file of cases, one a line. - is standard input
+    #[arg(required_unless_present = "schema", conflicts_with = "schema")]
+    pub cases: Option<PathBuf>,
+    /// Sample this one schema, and print a document a line
+    #[arg(long)]
+    pub schema: Option<String>,
+    /// How many documents to write for each schema
+    #[arg(short = 'n', long, value_name = "N", default_value_t = 5)]
+    pub count: u32,
+    /// The most tokens that a document may take
+    #[arg(long, value_name = "N", default_value_t = Request::DEFAULT_MAX_TOKENS)]
+    pub max_tokens: usize,
+    /// The same seed gives the same documents
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub seed: u64,
+    #[command(flatten)]
+    pub tokenizer: TokenizerArgs,
+    #[command(flatten)]
+    pub style: StyleArgs,
+}

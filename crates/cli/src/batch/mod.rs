@@ -1,0 +1,127 @@
+//! `turnstile batch`.
+
+mod results;
+mod rows;
+mod shard;
+
+use std::collections::{HashMap, HashSet};
+
+use anyhow::{Context, Result, ensure};
+use turnstile::{Engine, Error, Generation, ModelError, Schema};
+
+use crate::args::BatchArgs;
+use crate::input::Reader;
+use crate::output::note;
+use crate::{Exit, progress};
+use results::{Outcome, Results};
+use rows::Row;
+pub use shard::Shard;
+
+struct Run<'a> {
+    args: &'a BatchArgs,
+    input_name: &'a str,
+    schema: Option<Schema>,
+    results: Results,
+    progress: progress::Rows,
+    warned: HashSet<String>,
+}
+
+pub fn run(args: &BatchArgs) -> Result<Exit> {
+    let mut reader = Reader::default();
+    let source = args.schema.as_deref().map(|argument| reader.schema(argument)).transpose()?;
+    let schema = source.map(|source| Schema::parse(&source.text).context(source.name)).transpose()?;
+    args.request.resolve(&Schema::parse("true")?, String::new()).validate()?;
+    let (input, malformed) = reader.damaged_file(&args.prompts)?;
+    let rows = rows::read(&input, malformed);
+    ensure!(!rows.is_empty(), "{} holds no prompts", input.name);
+    ensure!(
+        schema.is_some() || rows.iter().any(|row| row.sets("schema")),
+        "give --schema, or a \"schema\" in each row"
+    );
+
+    let engine = args.model.load()?;
+    let results = Results::open(&args.out, &(schema.as_ref().map(Schema::json), &args.request, &args.model), &rows)?;
+    let ours = Vec::from_iter(rows.iter().filter(|row| args.shard.holds(row.number)));
+    let waiting = Vec::from_iter(ours.iter().copied().filter(|row| !results.outcomes.contains_key(&row.number)));
+    let done_before = ours.len() - waiting.len();
+    if done_before > 0 {
+        note(format_args!("{} holds {done_before} of the {} rows already", args.out.display(), ours.len()));
+    }
+
+    let progress = progress::Rows::new(done_before, ours.len());
+    let mut run = Run { args, input_name: &input.name, schema, results, progress, warned: HashSet::new() };
+    run.answer(&engine, &waiting)?;
+    drop(run.progress);
+    Ok(if run.results.is_closed() { Exit::Success } else { summarise(&ours, &run.results) })
+}
+
+impl Run<'_> {
+    /// Keeps the batch full: a row joins as soon as another leaves.
+    fn answer(&mut self, engine: &Engine, rows: &[&Row<'_>]) -> Result<()> {
+        let (mut batch, mut running, mut rows) = (engine.batch(), HashMap::new(), rows.iter());
+        while !self.results.is_closed() {
+            if batch.len() < self.args.batch_size.into()
+                && let Some(row) = rows.next()
+            {
+                row.other_fields().for_each(|name| self.warn(format!("the field {name:?} of the rows is not used")));
+                match row.request(&self.args.request, self.schema.as_ref()).map(|request| batch.add(&request)) {
+                    Ok(Ok(id)) => drop(running.insert(id, row)),
+                    Ok(Err(error)) => self.finish(row, Err(error))?,
+                    Err(error) => self.record(row, None, Some(&format!("{error:#}")))?,
+                }
+                continue;
+            }
+            self.progress.show();
+            let Some((id, result)) = batch.next_finished() else { break };
+            self.finish(running.remove(&id).context("a result came for no row")?, result)?;
+        }
+        Ok(())
+    }
+
+    fn finish(&mut self, row: &Row<'_>, result: Result<Generation, Error>) -> Result<()> {
+        match result {
+            Ok(generation) => self.record(row, Some(&generation), None),
+            Err(error) if is_the_rows_fault(&error, row) => {
+                self.record(row, error.generation(), Some(&error.to_string()))
+            }
+            // A record would keep the row from being tried again once the cause is put right.
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    fn record(&mut self, row: &Row<'_>, generation: Option<&Generation>, error: Option<&str>) -> Result<()> {
+        self.results.add(row, generation, error)?;
+        if let Some(error) = error {
+            self.progress.note(format_args!("error: {}: line {}: {error}", self.input_name, row.line));
+        }
+        generation.iter().flat_map(|generation| &generation.warnings).for_each(|warning| self.warn(warning.clone()));
+        self.progress.advance();
+        Ok(())
+    }
+
+    fn warn(&mut self, warning: String) {
+        if self.warned.insert(warning.clone()) {
+            self.progress.note(format_args!("warning: {warning}"));
+        }
+    }
+}
+
+fn is_the_rows_fault(error: &Error, row: &Row<'_>) -> bool {
+    match error {
+        Error::Model(ModelError::Prompt(_) | ModelError::Template(_)) => true,
+        Error::Model(_) | Error::BadLogits => false,
+        Error::Refused(_) => row.sets("schema") || row.sets("max_tokens"),
+        _ => true,
+    }
+}
+
+fn summarise(rows: &[&Row<'_>], results: &Results) -> Exit {
+    let count = |outcome| rows.iter().filter(|row| results.outcomes.get(&row.number) == Some(&outcome)).count();
+    let [valid, limited, failed] = [Outcome::Valid, Outcome::Limited, Outcome::Failed].map(count);
+    note(format_args!("{} rows: {valid} valid, {limited} at the token limit, {failed} failed", rows.len()));
+    match (failed, limited) {
+        (1.., _) => Exit::Invalid,
+        (0, 1..) => Exit::TokenLimit,
+        (0, 0) => Exit::Success,
+    }
+}

@@ -1,0 +1,104 @@
+//! Reads the rotary positions of a config, in the older spelling (`rope_theta`, `rope_scaling`) or the newer one
+//! (`rope_parameters`).
+
+use std::f32::consts::TAU;
+
+use serde_json::{Map, Value};
+
+use super::family::Family;
+use super::fields::{Fault, Fields};
+use crate::rope::Rope;
+
+/// The rotation of the layers that see everything, and of those with a window if theirs differs.
+pub(super) fn read(family: Family, fields: &Value, head_size: usize) -> Result<(Rope, Option<Rope>), Fault> {
+    let parameters = &fields["rope_parameters"];
+    let (full, sliding) = match family {
+        Family::Gemma3 if parameters.get("rope_type").is_none() => {
+            (&parameters["full_attention"], &parameters["sliding_attention"])
+        }
+        _ => (parameters, &Value::Null),
+    };
+    let settings = |theta: &str, sections: &[(&str, &Value)]| {
+        let mut merged = Map::new();
+        let outside = [("rope_theta", theta), ("partial_rotary_factor", "partial_rotary_factor")];
+        merged.extend(outside.map(|(inner, outer)| (inner.to_owned(), fields[outer].clone())));
+        for (name, section) in sections.iter().filter(|(_, section)| !section.is_null()) {
+            merged.extend(section.as_object().cloned().ok_or_else(|| Fault::not_implemented(name, section))?);
+        }
+        Ok(Value::Object(merged))
+    };
+    let name = if fields["rope_scaling"].is_null() { "rope_parameters" } else { "rope_scaling" };
+    let rope = |settings: Value| rope(family, Fields(fields), name, Fields(&settings), head_size);
+    let global =
+        rope(settings("rope_theta", &[("rope_parameters", full), ("rope_scaling", &fields["rope_scaling"])])?)?;
+    let local =
+        (family == Family::Gemma3).then(|| rope(settings("rope_local_base_freq", &[("rope_parameters", sliding)])?));
+    Ok((global, local.transpose()?))
+}
+
+fn rope(family: Family, config: Fields<'_>, name: &str, settings: Fields<'_>, head_size: usize) -> Result<Rope, Fault> {
+    let refuse = |key: &str| Fault::not_implemented(&format!("{key} in {name}"), &settings.0[key]);
+    let share = settings.positive("partial_rotary_factor")?.unwrap_or(1.0);
+    if share > 1.0 || (share < 1.0 && family != Family::Phi3) {
+        return Err(Fault::not_implemented("partial_rotary_factor", &settings.0["partial_rotary_factor"]));
+    }
+    let size = (head_size as f32 * share) as usize;
+    if size == 0 || !size.is_multiple_of(2) {
+        return Err(Fault::Damaged(format!(
+            "its heads rotate {size} dimensions, and rotary positions need an even number"
+        )));
+    }
+    let mut rope = Rope::new(settings.positive("rope_theta")?.unwrap_or(10_000.0), size);
+
+    let kind_key = if settings.0["rope_type"].is_null() { "type" } else { "rope_type" };
+    let kind = &settings.0[kind_key];
+    let understood: &[&str] = match kind.as_str() {
+        _ if kind.is_null() || kind == "default" => &[],
+        Some("linear") => {
+            let factor = settings.required("factor", Fields::positive)?;
+            rope.frequencies.iter_mut().for_each(|frequency| *frequency /= factor);
+            &["factor"]
+        }
+        Some("llama3") => {
+            stretch_long_waves(&mut rope, settings)?;
+            &["factor", "low_freq_factor", "high_freq_factor"]
+        }
+        Some("longrope" | "su") => {
+            use_short_factors(&mut rope, config, settings)?;
+            &["factor", "attention_factor", "short_factor", "long_factor"]
+        }
+        _ => return Err(refuse(kind_key)),
+    };
+    let common = ["type", "rope_type", "rope_theta", "partial_rotary_factor", "original_max_position_embeddings"];
+    let mut given = settings.0.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
+    match given.find(|(key, _)| !common.iter().chain(understood).any(|known| known == key)) {
+        Some((key, _)) => Err(refuse(key)),
+        None => Ok(rope),
+    }
+}
+
+/// Llama 3 slows the waves that turn less than `low_freq_factor` times in the original context, and eases in between.
+fn stretch_long_waves(rope: &mut Rope, settings: Fields<'_>) -> Result<(), Fault> {
+    let number = |name| settings.required(name, Fields::positive);
+    let (factor, low, high) = (number("factor")?, number("low_freq_factor")?, number("high_freq_factor")?);
+    let context = number("original_max_position_embeddings")?;
+    for frequency in &mut rope.frequencies {
+        let turns = context * *frequency / TAU;
+        let kept = if turns >= high { 1.0 } else { (turns - low).max(0.0) / (high - low).max(f32::MIN_POSITIVE) };
+        *frequency *= kept + (1.0 - kept) / factor;
+    }
+    Ok(())
+}
+
+/// LongRoPE has one set of factors for sequences within the original context, and another for longer ones. Changing
+/// over would void every cached key, so the context ends there.
+fn use_short_factors(rope: &mut Rope, config: Fields<'_>, settings: Fields<'_>) -> Result<(), Fault> {
+    const ORIGINAL: &str = "original_max_position_embeddings";
+    let original = config.size(ORIGINAL)?.map_or_else(|| settings.required(ORIGINAL, Fields::size), Ok)?;
+    let longest = config.required("max_position_embeddings", Fields::size)?;
+    let factor = settings.positive("factor")?.unwrap_or(longest as f32 / original as f32);
+    let amplitude = (1.0 + factor.max(1.0).ln() / (original as f32).ln()).sqrt();
+    rope.amplitude = settings.positive("attention_factor")?.unwrap_or(amplitude);
+    rope.context = original;
+    rope.slow_down(&settings.required("short_factor", Fields::positives)?).map_err(Fault::Damaged)
+}

@@ -1,0 +1,82 @@
+//! The CPU's own kernels, as candle custom ops.
+//!
+//! candle's quantised products are slow when the inner size is not a multiple of 256, and at the few rows that forced
+//! text and batches bring. Its other ops spread over two thread pools, which spin against each other. These run on one.
+//!
+//! Except in [`dense`], a row's result depends on that row alone, with its sums always in the same order. So batches,
+//! chunks and shared prefixes give the same bits as stepping one token at a time.
+#![allow(unsafe_code)]
+
+pub(crate) mod attention;
+pub(crate) mod dense;
+mod multiply;
+mod packed;
+mod pages;
+pub(crate) mod pool;
+pub(crate) mod rows;
+mod simd;
+#[cfg(target_arch = "x86_64")]
+mod x86;
+
+use std::cell::Cell;
+
+use candle_core::{CpuStorage, CustomOp1, Layout, Result, Shape, Tensor, bail};
+
+pub(crate) use packed::{Bits, Packed, Rows};
+pub(crate) use pages::Pages;
+pub(crate) use simd::Isa;
+
+/// Runs `kernel` on the elements of an `f32` matrix. It gives as many rows, of `columns` each.
+pub(crate) fn custom_op(
+    name: &'static str,
+    input: &Tensor,
+    columns: usize,
+    kernel: impl FnOnce(&[f32]) -> Vec<f32>,
+) -> Result<Tensor> {
+    input.contiguous()?.apply_op1_no_bwd(&Op { name, columns, kernel: Cell::new(Some(kernel)) })
+}
+
+struct Op<F> {
+    name: &'static str,
+    columns: usize,
+    kernel: Cell<Option<F>>,
+}
+
+impl<F: FnOnce(&[f32]) -> Vec<f32>> CustomOp1 for Op<F> {
+    fn name(&self) -> &'static str {
+        self.name
+    }
+
+    fn cpu_fwd(&self, storage: &CpuStorage, layout: &Layout) -> Result<(CpuStorage, Shape)> {
+        let (rows, _) = layout.shape().dims2()?;
+        let (Some(kernel), Some((start, end))) = (self.kernel.take(), layout.contiguous_offsets()) else {
+            bail!("{} runs once, on a contiguous input", self.name);
+        };
+        Ok((CpuStorage::F32(kernel(&storage.as_slice::<f32>()?[start..end])), (rows, self.columns).into()))
+    }
+}
+
+/// Calls a function whose last const parameter is a number of rows, from 1 to `$most`, which is at most 8.
+macro_rules! with_rows {
+    ($rows:expr, $most:expr, $function:ident::<$($parameter:tt),*> $arguments:tt) => {
+        match $rows {
+            1 => $function::<$($parameter,)* 1> $arguments,
+            2 => $function::<$($parameter,)* 2> $arguments,
+            3 if const { $most >= 3 } => $function::<$($parameter,)* 3> $arguments,
+            4 if const { $most >= 4 } => $function::<$($parameter,)* 4> $arguments,
+            5 if const { $most >= 5 } => $function::<$($parameter,)* 5> $arguments,
+            6 if const { $most >= 6 } => $function::<$($parameter,)* 6> $arguments,
+            7 if const { $most >= 7 } => $function::<$($parameter,)* 7> $arguments,
+            8 if const { $most >= 8 } => $function::<$($parameter,)* 8> $arguments,
+            rows => unreachable!("a tile of {rows} rows"),
+        }
+    };
+}
+use with_rows;
+
+#[cfg(test)]
+pub(crate) fn random(count: usize, seed: u64) -> Vec<f32> {
+    use rand::{Rng, SeedableRng};
+    let mut rng = rand::rngs::StdRng::seed_from_u64(seed);
+    (0..count).map(|_| rng.random_range(-1.0..1.0)).collect()
+}

@@ -1,0 +1,98 @@
+//! Models whose weights follow from their names, so that `scripts/reference-logits.py` can make the same ones.
+
+use std::collections::HashMap;
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use candle_core::{DType, Device, Tensor, safetensors};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+/// A small model, and what the transformers library computes with it in `f32`.
+pub struct Architecture {
+    /// What it is an example of.
+    pub name: String,
+    /// Its `config.json`.
+    pub config: Value,
+    /// The shape of each tensor. `{}` in a name stands for each layer.
+    pub tensors: Value,
+    /// An input.
+    pub tokens: Vec<u32>,
+    /// The first few logits after some of those tokens, by position.
+    pub logits: Vec<(usize, Vec<f32>)>,
+}
+
+impl Architecture {
+    /// Writes the model to a new folder.
+    pub fn write(&self) -> Result<TempDir> {
+        let folder = tempfile::tempdir()?;
+        write_model(folder.path(), &self.config, &self.tensors)?;
+        Ok(folder)
+    }
+}
+
+/// An example of every architecture, and of every option that changes its maths.
+pub fn architectures() -> Result<Vec<Architecture>> {
+    let read = |line| {
+        let mut case: Value = serde_json::from_str(line)?;
+        Ok(Architecture {
+            name: serde_json::from_value(case["name"].take())?,
+            config: case["config"].take(),
+            tensors: case["tensors"].take(),
+            tokens: serde_json::from_value(case["tokens"].take())?,
+            logits: serde_json::from_value(case["logits"].take())?,
+        })
+    };
+    include_str!("../reference-logits.jsonl").lines().map(read).collect()
+}
+
+/// Writes a model's files. Its tokens are the printable ASCII characters and the line break, and its end id is 99.
+pub fn write_model(folder: &Path, config: &Value, shapes: &Value) -> Result<()> {
+    let layers = config.get("text_config").unwrap_or(config)["num_hidden_layers"].as_u64().context("no layer count")?;
+    let mut tensors = HashMap::new();
+    for (pattern, shape) in shapes.as_object().into_iter().flatten() {
+        let shape: Vec<usize> = serde_json::from_value(shape.clone())?;
+        for layer in 0..if pattern.contains("{}") { layers } else { 1 } {
+            let name = pattern.replace("{}", &layer.to_string());
+            tensors.insert(name.clone(), random(&name, &shape)?);
+        }
+    }
+    safetensors::save(&tensors, folder.join("model.safetensors"))?;
+
+    let characters = ('!'..='~')
+        .chain(['Ġ', 'Ċ'])
+        .map(String::from)
+        .chain(["<think>", "</think>", "<pad>", "<end>"].map(String::from));
+    let added = |(id, text)| {
+        json!({"id": id, "content": text, "special": true, "single_word": false, "lstrip": false, "rstrip": false,
+               "normalized": false})
+    };
+    let tokenizer = json!({
+        "added_tokens": Value::from_iter(characters.clone().enumerate().skip(96).map(added)),
+        "pre_tokenizer": {"type": "ByteLevel", "add_prefix_space": false, "trim_offsets": true},
+        "model": {"type": "BPE", "vocab": Value::from_iter(characters.zip(0..)), "merges": []},
+    });
+    let template = "{% for message in messages %}{{ message.content }}{% endfor %}\
+                    {% if enable_thinking %}<think>{% else %}<think></think>{% endif %}";
+    let settings = json!({"chat_template": template, "eos_token": "<end>"});
+    for (name, content) in
+        [("config.json", config), ("tokenizer.json", &tokenizer), ("tokenizer_config.json", &settings)]
+    {
+        fs::write(folder.join(name), content.to_string())?;
+    }
+    Ok(())
+}
+
+/// Uniform numbers from a hash of the name and the index: around 1 in a vector, and around 0 in a matrix.
+fn random(name: &str, shape: &[usize]) -> Result<Tensor> {
+    let seed = name.bytes().fold(0u32, |seed, byte| seed.wrapping_mul(31).wrapping_add(byte.into()));
+    let (centre, spread) = if let [_, inputs] = shape { (0.0, 2.0 / (*inputs as f32).sqrt()) } else { (1.0, 0.5) };
+    let value = |index: usize| {
+        let bits =
+            (0..3).fold(seed.wrapping_add(index as u32), |bits, _| (bits ^ bits >> 15).wrapping_mul(0x2C1B_3C6D));
+        centre + spread * ((bits >> 8) as f32 / (1 << 23) as f32 - 1.0)
+    };
+    let values = Vec::from_iter((0..shape.iter().product()).map(value));
+    Ok(Tensor::from_vec(values, shape, &Device::Cpu)?.to_dtype(DType::BF16)?)
+}
