@@ -87,7 +87,7 @@ CASES: dict[str, Config] = {
 }
 
 
-def random(name: str, shape: torch.Size) -> torch.Tensor:
+def random(name: str, shape: torch.Size, centre: float) -> torch.Tensor:
     """The twin of `random` in crates/testkit/src/random.rs."""
     seed = 0
     for byte in name.encode():
@@ -95,7 +95,7 @@ def random(name: str, shape: torch.Size) -> torch.Tensor:
     bits = (torch.arange(shape.numel()) + seed) % 2**32
     for _ in range(3):
         bits = (bits ^ (bits >> 15)) * 0x2C1B3C6D % 2**32
-    centre, spread = (0.0, 2.0 / torch.tensor(math.sqrt(shape[1]))) if len(shape) == 2 else (1.0, 0.5)
+    centre, spread = (0.0, 2.0 / torch.tensor(math.sqrt(shape[1]))) if len(shape) == 2 else (centre, 0.5)
     return (centre + spread * ((bits >> 8).float() / 2**23 - 1.0)).reshape(shape).bfloat16()
 
 
@@ -106,7 +106,8 @@ def run(name: str, config: Config, folder: Path) -> Config:
     AutoModelForCausalLM.from_config(AutoConfig.from_pretrained(folder)).save_pretrained(folder)
     config_file.write_text(json.dumps(config))
     shapes = {key: tensor.shape for key, tensor in load_file(weights_file).items()}
-    save_file({key: random(key, shape) for key, shape in shapes.items()}, weights_file)
+    centre = 0.0 if config["model_type"].startswith("gemma") else 1.0
+    save_file({key: random(key, shape, centre) for key, shape in shapes.items()}, weights_file)
 
     model = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32, attn_implementation="eager")
     logits = model(torch.tensor([TOKENS])).logits[0]

@@ -122,11 +122,16 @@ fn the_style_flags_reach_the_masks() {
 fn a_thinking_model_reasons_within_its_own_limit_and_then_keeps_to_the_schema() {
     let (thinker, plain) = (Folder::random_model(), Folder::uniform_model(1.0));
     let think = |model, limit| {
-        generate(model, LETTERS, &["--json", "--max-tokens", "22", "--max-thinking-tokens", limit]).exits(0)
+        generate(
+            model,
+            r#"{"const": "abc"}"#,
+            &["--json", "--max-tokens", "5", "--temperature", "9", "--seed", "1", "--max-thinking-tokens", limit],
+        )
+        .exits(0)
     };
 
     let record = think(&thinker, "5").record();
-    assert_eq!([&record["usage"]["reasoning_tokens"], &record["usage"]["completion_tokens"]], [5, 22]);
+    assert_eq!([&record["usage"]["reasoning_tokens"], &record["usage"]["completion_tokens"]], [5, 5]);
     assert!(record["reasoning"].is_string() && record["warnings"][0].as_str().unwrap().contains("cut off"), "{record}");
 
     let record = think(&thinker, "0").record();

@@ -99,7 +99,7 @@ fn chunks_batches_prefixes_rollbacks_and_masks_match_plain_stepping() {
                 );
             }
 
-            for (tokens, mask, found) in seen.into_iter().skip(9) {
+            for (tokens, mask, found) in seen.into_iter().skip(13) {
                 let mut cache = decoder.new_cache();
                 let steps =
                     Vec::from_iter(tokens.iter().map(|&token| logits(&decoder, &[token], &mut cache).remove(0)));

@@ -50,12 +50,14 @@ pub fn architectures() -> Result<Vec<Architecture>> {
 /// Writes a model's files. Its tokens are the printable ASCII characters and the line break, and its end id is 99.
 pub fn write_model(folder: &Path, config: &Value, shapes: &Value) -> Result<()> {
     let layers = config.get("text_config").unwrap_or(config)["num_hidden_layers"].as_u64().context("no layer count")?;
+    // Gemma adds the 1 to its norms itself.
+    let centre = f32::from(!config["model_type"].as_str().is_some_and(|name| name.starts_with("gemma")));
     let mut tensors = HashMap::new();
     for (pattern, shape) in shapes.as_object().into_iter().flatten() {
         let shape: Vec<usize> = serde_json::from_value(shape.clone())?;
         for layer in 0..if pattern.contains("{}") { layers } else { 1 } {
             let name = pattern.replace("{}", &layer.to_string());
-            tensors.insert(name.clone(), random(&name, &shape)?);
+            tensors.insert(name.clone(), random(&name, &shape, centre)?);
         }
     }
     safetensors::save(&tensors, folder.join("model.safetensors"))?;
@@ -84,10 +86,10 @@ pub fn write_model(folder: &Path, config: &Value, shapes: &Value) -> Result<()> 
     Ok(())
 }
 
-/// Uniform numbers from a hash of the name and the index: around 1 in a vector, and around 0 in a matrix.
-fn random(name: &str, shape: &[usize]) -> Result<Tensor> {
+/// Uniform numbers from a hash of the name and the index: around `centre` in a vector, and around 0 in a matrix.
+fn random(name: &str, shape: &[usize], centre: f32) -> Result<Tensor> {
     let seed = name.bytes().fold(0u32, |seed, byte| seed.wrapping_mul(31).wrapping_add(byte.into()));
-    let (centre, spread) = if let [_, inputs] = shape { (0.0, 2.0 / (*inputs as f32).sqrt()) } else { (1.0, 0.5) };
+    let (centre, spread) = if let [_, inputs] = shape { (0.0, 2.0 / (*inputs as f32).sqrt()) } else { (centre, 0.5) };
     let value = |index: usize| {
         let bits =
             (0..3).fold(seed.wrapping_add(index as u32), |bits, _| (bits ^ bits >> 15).wrapping_mul(0x2C1B_3C6D));

@@ -110,12 +110,13 @@ impl Request {
         self.sampling.validate()
     }
 
+    /// The schema comes first, so that requests with one schema start with the same tokens and read them once.
     pub(crate) fn user_message(&self) -> String {
         if self.show_schema {
             format!(
-                "{}\n\nAnswer with one JSON document that fits this JSON Schema:\n{}",
-                self.prompt,
-                self.schema.json()
+                "Answer with one JSON document that fits this JSON Schema:\n{}\n\n{}",
+                self.schema.json(),
+                self.prompt
             )
         } else {
             self.prompt.clone()

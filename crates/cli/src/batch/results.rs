@@ -121,7 +121,8 @@ impl Results {
                     self.note(record, rows).with_context(|| format!("line {number}"))?;
                     file.write_all(if is_whole { b"" } else { b"\n" })?;
                 }
-                Err(error) if error.is_eof() && is_opened && !is_whole => {
+                // A number that is cut short is a syntax error.
+                Err(error) if !error.is_data() && error.column() >= line.len() && is_opened && !is_whole => {
                     File::options().write(true).open(path)?.set_len((bytes.len() - line.len()) as u64)?;
                 }
                 Err(_) => {

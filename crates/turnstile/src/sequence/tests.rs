@@ -205,7 +205,8 @@ fn thinking_is_free_has_its_own_budget_and_is_returned_apart() {
         (closed, 9, "<think>", "0", None),
         ("?", 0, "<think>", "0", None),
     ] {
-        let run = Run { prompt, thinking_budget, budget: 1, ..Run::of(r#"{"enum": [0, 7]}"#) };
+        let run =
+            Run { prompt, thinking_budget, budget: 1, ..Run::of(r#"{"type": "integer", "minimum": 0, "maximum": 7}"#) };
         let found = run.with(script);
         assert_eq!(found.written.replace('|', ""), written, "{script:?}");
         assert_eq!(found.reasoning.as_ref().map(|(text, was_cut)| (text.as_str(), *was_cut)), reasoning, "{script:?}");
