@@ -42,7 +42,7 @@ fn run(command: &str, name: &str, arguments: &[&str], cases: &[Value]) -> Vec<Va
     let output =
         Command::new(env!("CARGO_BIN_EXE_turnstile")).arg(command).arg(path_of(name)).args(arguments).output().unwrap();
     let (records, summary) = (records(&output.stdout), String::from_utf8_lossy(&output.stderr));
-    println!("{command} {name} {}: {}", arguments[2..].join(" "), summary.trim());
+    println!("{command} {name} {}: {}", arguments.get(2..).unwrap_or_default().join(" "), summary.trim());
     assert!(
         matches!(output.status.code(), Some(0 | 1)) && records.len() == cases.len(),
         "{}: {summary}",
@@ -118,4 +118,15 @@ fn every_random_walk_ends_in_a_document_that_the_door_check_accepts() {
         }
     }
     assert!(faults.is_empty(), "{} faults:\n{}", faults.len(), faults[..faults.len().min(200)].join("\n"));
+}
+
+#[test]
+fn lint_gets_through_every_schema() {
+    for (name, _) in CORPORA {
+        for record in run("lint", name, &[], &cases(name)) {
+            let findings = record["findings"].as_array().unwrap_or_else(|| panic!("{record}"));
+            let is_whole = |finding: &Value| ["reason", "fix"].iter().all(|part| finding[part].as_str() > Some(""));
+            assert!(findings.iter().all(is_whole), "{record}");
+        }
+    }
 }

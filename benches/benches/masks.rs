@@ -7,7 +7,8 @@ use std::hint::black_box;
 use criterion::{BenchmarkId, Criterion, Throughput, criterion_group, criterion_main};
 use serde_json::{Map, json};
 use turnstile_benches::O200k;
-use turnstile_mask::{Grammar, Matcher, Schema, Style, TokenId, Vocab, apply_mask};
+use turnstile_check::DoorCheck;
+use turnstile_mask::{Context, Grammar, Limits, Matcher, Schema, Style, TokenId, Vocab, apply_mask};
 
 const ORDER: &str = r#"{"type": "object", "additionalProperties": false, "required": ["sku", "outcome", "quantity", "reason"],
     "properties": {"sku": {"type": "string", "pattern": "^[A-Z]{3}-[a-z0-9]+$"}, "outcome": {"enum": ["reorder", "hold", "drop"]},
@@ -86,6 +87,41 @@ fn apply(criterion: &mut Criterion, vocab: &Vocab) {
     }
 }
 
+/// From a text or a list to the first mask inside the string, with the door check that a request also needs. Then steps.
+fn grounded(criterion: &mut Criterion, o200k: &O200k, vocab: &Vocab) {
+    let (mut group, mut mask) = (criterion.benchmark_group("grounded"), vec![0; vocab.mask_words()]);
+    group.sample_size(10);
+    // Multiplying by a large odd number scatters the words and the codes.
+    let scattered = |index: u64| index.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 32;
+    let words = (0..).filter_map(|index| str::from_utf8(&o200k.tokens[scattered(index) as usize % 50_000]).ok());
+    let mut text = String::from_iter(words.take(250_000));
+    text.truncate(text.ceil_char_boundary(1 << 20));
+    let passage = String::from_iter(text.chars().skip(500_000).take(200));
+    let code = |index| format!("SKU-{:010}", scattered(index));
+    let codes = Vec::from_iter((0..1_000_000).map(code)).join("\n");
+
+    for (name, keyword, source, value) in [
+        ("quote of 1 MB", "x-quote-of", text, passage),
+        ("quote of 1 MB of one letter", "x-quote-of", "a".repeat(1 << 20), "a".repeat(200)),
+        ("one of 1,000,000", "x-one-of", codes, code(77)),
+    ] {
+        let (schema, context) = (json!({"type": "string", keyword: "source"}), Context::new().text("source", source));
+        let tokens = o200k.encode(&json!(value).to_string());
+        let mut set_up = || {
+            let compiled = Schema::grounded(schema.clone(), &context, &Limits::default()).unwrap();
+            let matcher = Grammar::new(&compiled, vocab, Style::default()).unwrap().matcher();
+            (replay(matcher.clone(), &tokens[..2], &mut mask), DoorCheck::grounded(&schema, &context).unwrap(), matcher)
+        };
+        group.throughput(Throughput::Elements(1));
+        group.bench_function(BenchmarkId::new("set-up", name), |bencher| bencher.iter(&mut set_up));
+        let (.., start) = set_up();
+        group.throughput(Throughput::Elements(tokens.len() as u64));
+        group.bench_function(BenchmarkId::new("steps", name), |bencher| {
+            bencher.iter(|| replay(start.clone(), &tokens, &mut mask))
+        });
+    }
+}
+
 fn all(criterion: &mut Criterion) {
     let o200k = O200k::load().unwrap();
     let vocab = o200k.vocab().unwrap();
@@ -93,6 +129,7 @@ fn all(criterion: &mut Criterion) {
     mask(criterion, &vocab);
     document(criterion, &o200k, &vocab);
     apply(criterion, &vocab);
+    grounded(criterion, &o200k, &vocab);
 }
 
 criterion_group!(benches, all);

@@ -1,7 +1,9 @@
 //! Runs the real `turnstile` binary. The tests that generate download SmolLM2-135M-Instruct on first use.
 
+mod advice;
 mod bad_input;
 mod batch;
+mod contracts;
 mod generate;
 mod harness;
 mod hub;

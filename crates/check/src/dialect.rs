@@ -5,21 +5,9 @@ use std::collections::HashSet;
 use jsonschema::Draft;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use serde_json::{Map, Value};
+use turnstile_input::internal::{DATA, NAMED};
 
 use crate::{effort, patterns};
-
-/// Keywords whose value is data, however much it looks like a schema.
-const DATA: [&str; 4] = ["const", "default", "enum", "examples"];
-/// Keywords whose value maps names to subschemas.
-const NAMED: [&str; 7] = [
-    "$defs",
-    "definitions",
-    "dependencies",
-    "dependentRequired",
-    "dependentSchemas",
-    "patternProperties",
-    "properties",
-];
 
 /// What draft 4's `id` does in a schema that names no draft.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -44,7 +32,7 @@ pub(crate) fn is_before_draft_4(schema: &Value) -> bool {
         .is_some_and(|uri| (0..4).any(|draft| uri.contains(&format!("json-schema.org/draft-0{draft}/"))))
 }
 
-fn declared_draft(schema: &Map<String, Value>) -> Option<Draft> {
+pub(crate) fn declared_draft(schema: &Map<String, Value>) -> Option<Draft> {
     let uri = schema.get("$schema")?.as_str()?;
     let name = uri.strip_prefix("https://").or_else(|| uri.strip_prefix("http://"))?;
     match name.strip_suffix('#').unwrap_or(name).strip_prefix("json-schema.org/")? {

@@ -5,9 +5,10 @@ use std::fmt;
 
 use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
+use turnstile_input::internal::child_pointer;
 
 use crate::depth::MAX_NESTING;
-use crate::error::{Violation, child_pointer};
+use crate::error::Violation;
 use crate::wording::quoted;
 
 const WHITESPACE: [char; 4] = [' ', '\t', '\n', '\r'];

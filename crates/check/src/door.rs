@@ -1,22 +1,28 @@
 //! Builds the validator for a schema and runs documents through it.
 
 use std::collections::HashSet;
+use std::ops::Range;
 use std::sync::Arc;
 
 use jsonschema::error::ValidationErrorKind as Kind;
 use jsonschema::{ReferencingError, ValidationError, Validator};
 use serde_json::Value;
+use turnstile_input::Context;
+use turnstile_input::internal::unwrapped;
 
 use crate::dialect::{self, LegacyId};
 use crate::error::{SchemaError, Violation};
+use crate::grounded::Grounds;
 use crate::wording::shown;
-use crate::{depth, document, effort, explain, formats};
+use crate::{depth, document, effort, explain, extract, formats};
 
 /// Checks documents against one schema. Cloning is cheap.
 ///
 /// `$schema` picks draft 4, 6, 7, 2019-09 or 2020-12. A schema that names none of them is read as 2020-12, and may use
 /// the older spellings that can mean only one thing: an array as `items`, a boolean as `exclusiveMinimum` or
 /// `exclusiveMaximum`, `dependencies`, `definitions`, `id`, and `"$id": "#name"`.
+///
+/// A schema that is still wrapped as a `response_format` or a tool definition is unwrapped first.
 #[derive(Clone, Debug)]
 pub struct DoorCheck {
     validator: Arc<Validator>,
@@ -26,14 +32,17 @@ pub struct DoorCheck {
 impl DoorCheck {
     /// Reads a schema from JSON text.
     pub fn parse(schema: &str) -> Result<Self, SchemaError> {
-        let schema = schema.strip_prefix('\u{feff}').unwrap_or(schema);
-        let schema =
-            document::parse(schema).map_err(|fault| SchemaError { pointer: fault.path, message: fault.message })?;
-        Self::new(&schema)
+        Self::new(&parse_schema(schema)?)
     }
 
     /// Prepares to check against `schema`, which must fit its draft's metaschema and hold all that it refers to.
     pub fn new(schema: &Value) -> Result<Self, SchemaError> {
+        Self::grounded(schema, &Context::new())
+    }
+
+    /// Like [`new`](Self::new), for a schema whose `x-quote-of` and `x-one-of` name texts and lists in `context`.
+    pub fn grounded(schema: &Value, context: &Context) -> Result<Self, SchemaError> {
+        let schema = &*unwrapped(schema).map_err(|(pointer, message)| SchemaError { pointer, message })?;
         let whole = |message| SchemaError { pointer: String::new(), message };
         if dialect::is_before_draft_4(schema) {
             let message = "drafts before 4 have other keywords, which would not be checked".to_owned();
@@ -42,7 +51,8 @@ impl DoorCheck {
         if depth::nesting(schema) > depth::MAX_NESTING {
             return Err(whole(format!("the schema nests more than {} levels deep", depth::MAX_NESTING)));
         }
-        let validator = depth::with_room(depth::BUILD_STEPS, || build(schema))
+        let grounds = Grounds::of(schema, context)?;
+        let validator = depth::with_room(depth::BUILD_STEPS, || build(schema, &grounds))
             .map_err(|error| whole(format!("there is no room to read the schema: {error}")))??;
         Ok(Self { validator: Arc::new(validator), steps_in_place: depth::steps_in_place(schema) })
     }
@@ -56,6 +66,23 @@ impl DoorCheck {
             vec![Violation::unreadable("", message)]
         });
         if violations.is_empty() { Ok(value) } else { Err(violations) }
+    }
+
+    /// Like [`check`](Self::check), and also finds the document inside prose or a Markdown fence. It comes as the range
+    /// of bytes that it has in `text`, and is never edited. The range is `None` if nothing was extracted.
+    ///
+    /// If several documents fit the schema and differ, none is taken. If none fits, the longest is reported.
+    ///
+    /// ```
+    /// # let door = turnstile_check::DoorCheck::parse(r#"{"type": "object"}"#)?;
+    /// let answer = r#"Sure! {"face": ":-}"} Anything else?"#;
+    /// let (range, verdict) = door.extract(answer);
+    /// assert_eq!(&answer[range.unwrap()], r#"{"face": ":-}"}"#);
+    /// assert_eq!(verdict.unwrap()["face"], ":-}");
+    /// # Ok::<(), turnstile_check::SchemaError>(())
+    /// ```
+    pub fn extract(&self, text: &str) -> (Option<Range<usize>>, Result<Value, Vec<Violation>>) {
+        extract::best(text, |document| self.check(document))
     }
 
     fn violations(&self, value: &Value, bytes: usize) -> Vec<Violation> {
@@ -75,10 +102,17 @@ impl DoorCheck {
     }
 }
 
-fn build(schema: &Value) -> Result<Validator, SchemaError> {
+/// Reads a schema's text as strictly as a document, so that a repeated key is not lost on the way.
+pub fn parse_schema(text: &str) -> Result<Value, SchemaError> {
+    let text = text.strip_prefix('\u{feff}').unwrap_or(text);
+    document::parse(text).map_err(|fault| SchemaError { pointer: fault.path, message: fault.message })
+}
+
+fn build(schema: &Value, grounds: &Arc<Grounds>) -> Result<Validator, SchemaError> {
     let attempt = |legacy_id| {
         let (draft, respelled) = dialect::read(schema, legacy_id);
-        formats::options(draft)?.with_keyword(effort::KEYWORD, |_, _, _| Ok(Box::new(effort::Meter))).build(&respelled)
+        let options = grounds.add_keywords(formats::options(draft)?);
+        options.with_keyword(effort::KEYWORD, |_, _, _| Ok(Box::new(effort::Meter))).build(&respelled)
     };
     // `id` is no keyword of 2020-12, so it sets a base only where a reference has no meaning without that.
     attempt(LegacyId::Anchor).or_else(|error| match error.kind() {

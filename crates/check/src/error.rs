@@ -10,14 +10,16 @@ use serde::Serialize;
 pub struct Violation {
     /// The JSON pointer of the field, which for a missing or extra key ends with that key. Empty for the whole document.
     pub path: String,
-    /// The schema keyword that is broken, or `json` when the text cannot be read as one JSON document.
+    /// The schema keyword that is broken, or `json` when the text cannot be read as one JSON document. A
+    /// business rule has `rule`, a Rust type `rust`, and the traceability check `sources`.
     pub keyword: String,
     /// A sentence that says what is wrong and what is wanted.
     pub message: String,
 }
 
 impl Violation {
-    pub(crate) fn new(path: impl Into<String>, keyword: &str, message: impl Into<String>) -> Self {
+    /// A violation of a rule of your own.
+    pub fn new(path: impl Into<String>, keyword: &str, message: impl Into<String>) -> Self {
         Self { path: path.into(), keyword: keyword.to_owned(), message: message.into() }
     }
 
@@ -59,9 +61,4 @@ impl fmt::Display for SchemaError {
 
 fn write_located(f: &mut fmt::Formatter<'_>, pointer: &str, message: &str) -> fmt::Result {
     if pointer.is_empty() { f.write_str(message) } else { write!(f, "{pointer}: {message}") }
-}
-
-/// The JSON pointer of `key` within the value at `parent`.
-pub(crate) fn child_pointer(parent: &str, key: &str) -> String {
-    format!("{parent}/{}", key.replace('~', "~0").replace('/', "~1"))
 }

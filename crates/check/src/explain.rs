@@ -3,9 +3,10 @@
 use jsonschema::error::{TypeKind, ValidationErrorKind as Kind};
 use jsonschema::{JsonType, ValidationError};
 use serde_json::Value;
+use turnstile_input::internal::child_pointer;
 
 use crate::effort;
-use crate::error::{Violation, child_pointer};
+use crate::error::Violation;
 use crate::formats;
 use crate::wording::{counted, described, listed, quoted, shortened, shown};
 
@@ -85,6 +86,7 @@ fn sentence(error: &ValidationError<'_>) -> String {
         Kind::Not { schema } => {
             must(format!("not fit the schema {}", shortened(&effort::without_keyword(&schema.to_string()), 200)))
         }
+        Kind::Custom { message, .. } => message.clone(),
         Kind::FalseSchema => "The schema allows no value here; remove it.".to_owned(),
         Kind::AnyOf { context } | Kind::OneOfNotValid { context } => no_branch_fits(error, context),
         Kind::OneOfMultipleValid { context } => {

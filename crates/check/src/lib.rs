@@ -1,6 +1,6 @@
 //! The door check: strict JSON Schema validation, with errors that a model could act on.
 //!
-//! It stands on the `jsonschema` crate and shares no code with Turnstile's compiler or masks, so each side is an
+//! It stands on the `jsonschema` crate and shares no judgement with Turnstile's compiler or masks, so each side is an
 //! oracle for the other. Formats are asserted under every draft, nothing is coerced, and nothing is fetched.
 //!
 //! ```
@@ -22,9 +22,20 @@ mod door;
 mod effort;
 mod error;
 mod explain;
+mod extract;
 mod formats;
+mod grounded;
 mod patterns;
+mod traceability;
 mod wording;
 
 pub use door::DoorCheck;
 pub use error::{SchemaError, Violation};
+pub use traceability::Traceability;
+pub use turnstile_input::Context;
+
+/// For Turnstile's other crates, which are released in step. It is not part of the stable interface.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::door::parse_schema;
+}

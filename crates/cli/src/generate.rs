@@ -4,8 +4,8 @@ use std::io::{self, IsTerminal};
 use std::ops::ControlFlow;
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
-use turnstile::{Engine, Error, Finish, Generation, OnLimit, Request, Schema};
+use anyhow::{Context, Result, anyhow, ensure};
+use turnstile::{Engine, Error, Finish, Generation, OnLimit, RefusalKind, Request, Schema, SchemaOptions};
 
 use crate::Exit;
 use crate::args::{GenerateArgs, PromptArgs};
@@ -18,7 +18,9 @@ const STEERED_SHOWN: usize = 8;
 pub fn run(args: &GenerateArgs) -> Result<Exit> {
     let mut reader = Reader::default();
     let source = reader.schema(&args.schema)?;
-    let schema = Schema::parse(&source.text).with_context(|| source.name.clone())?;
+    let options = args.request.schema_options(args.contexts.load(&mut reader)?);
+    let schema = compile(&source.text, &options).with_context(|| source.name.clone())?;
+    schema.warnings().iter().for_each(|warning| note(format_args!("warning: {}: {warning}", source.name)));
     let request = args.request.resolve(&schema, read_prompt(&args.prompt, &mut reader)?);
     request.validate()?;
     let engine = args.model.load()?;
@@ -33,18 +35,35 @@ pub fn run(args: &GenerateArgs) -> Result<Exit> {
         Err(other) => return Err(other.into()),
     };
 
+    let is_cut = generation.finish == Finish::Length && OnLimit::from(args.request.on_limit) == OnLimit::Cut;
     if args.json {
         output.record(&generation)?;
-    } else if !streams {
+    } else if !streams && (generation.valid || is_cut) {
         output.line(&generation.text)?;
     }
-    for warning in &generation.warnings {
+    for warning in generation.warnings.iter().filter(|warning| !schema.warnings().contains(warning)) {
         note(format_args!("warning: {warning}"));
+    }
+    if !args.json && !(is_cut && generation.attempts == 1) {
+        report_attempts(&generation);
     }
     if let Some(seed) = generation.seed.filter(|_| !args.json && args.request.sampling.seed.is_none()) {
         note(format_args!("repeat this run with --seed {seed}"));
     }
-    Ok(verdict(&generation, args.request.on_limit.into()))
+    Ok(verdict(&generation))
+}
+
+/// A refusal points to the door check, if that takes the schema.
+pub fn compile(text: &str, options: &SchemaOptions) -> Result<Schema> {
+    options.parse(text).map_err(|error| match &error {
+        Error::Refused(refusal)
+            if matches!(refusal.kind(), RefusalKind::Unsupported | RefusalKind::Limit)
+                && options.clone().defer_refusal(true).parse(text).is_ok() =>
+        {
+            anyhow!("{error}; --mode door checks this schema afterwards")
+        }
+        _ => error.into(),
+    })
 }
 
 fn read_prompt(args: &PromptArgs, reader: &mut Reader) -> Result<String> {
@@ -71,8 +90,19 @@ fn stream(engine: &Engine, request: &Request, output: &mut Output) -> Result<Res
     Ok(result)
 }
 
-fn verdict(generation: &Generation, on_limit: OnLimit) -> Exit {
-    if generation.finish == Finish::Length && (generation.valid || on_limit == OnLimit::Cut) {
+/// A model's text is quoted, so that it cannot pass for a message or steer the terminal.
+fn report_attempts(generation: &Generation) {
+    for (number, attempt) in (1..).zip(&generation.failed_attempts) {
+        note(format_args!("attempt {number} failed: {:?}", attempt.text));
+        attempt.errors.iter().for_each(|error| note(format_args!("  {error} [{}]", error.keyword)));
+    }
+    if let Some(answer) = generation.extracted_from.as_ref().filter(|_| generation.valid) {
+        note(format_args!("the document was extracted from this answer: {answer:?}"));
+    }
+}
+
+fn verdict(generation: &Generation) -> Exit {
+    if generation.finish == Finish::Length {
         let shown: Vec<_> =
             generation.steered.iter().take(STEERED_SHOWN).map(|pointer| format!("{pointer:?}")).collect();
         let state = match generation.steered.len().saturating_sub(STEERED_SHOWN) {
@@ -89,8 +119,11 @@ fn verdict(generation: &Generation, on_limit: OnLimit) -> Exit {
         ));
         return Exit::TokenLimit;
     }
-    for violation in &generation.errors {
-        note(format_args!("error: the door check rejected the document: {violation}"));
+    if generation.valid {
+        return Exit::Success;
     }
-    if generation.valid { Exit::Success } else { Exit::Invalid }
+    let attempts =
+        if generation.attempts == 1 { "1 attempt".to_owned() } else { format!("{} attempts", generation.attempts) };
+    note(format_args!("error: there is no valid document after {attempts}"));
+    Exit::Invalid
 }

@@ -4,8 +4,10 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use flate2::read::MultiGzDecoder;
+use serde_json::Value;
+use turnstile::DoorCheck;
 
 /// The file name that stands for standard input.
 pub const STDIN: &str = "-";
@@ -19,6 +21,12 @@ pub struct Input {
 }
 
 impl Input {
+    /// The text as a schema's JSON, read as strictly as a document.
+    pub fn json(&self) -> Result<Value> {
+        let value = DoorCheck::new(&Value::Bool(true))?.check(&self.text);
+        value.map_err(|errors| anyhow!("{}: {}", self.name, errors[0]))
+    }
+
     /// The lines that are not blank, with their numbers.
     pub fn lines(&self) -> impl Iterator<Item = (usize, &str)> {
         (1..).zip(self.text.lines()).filter(|(_, line)| !line.trim_matches(WHITESPACE).is_empty())
@@ -50,7 +58,7 @@ impl Reader {
         Ok((Input { name, text: text.into_owned() }, is_malformed.then(|| encoding.name())))
     }
 
-    /// Reads the value of `--schema`, which is inline JSON or a file. A file brings along those that it refers to.
+    /// Reads the value of `--schema`, which is inline JSON or a file, as JSON. A file brings along those that it refers to.
     pub fn schema(&mut self, argument: &str) -> Result<Input> {
         let trimmed = argument.trim();
         if trimmed.starts_with(['{', '[']) || matches!(trimmed, "true" | "false") {

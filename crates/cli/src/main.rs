@@ -1,5 +1,6 @@
 //! The `turnstile` command: arguments and printing, over the `turnstile` library.
 
+mod advice;
 mod args;
 mod batch;
 mod cases;
@@ -22,7 +23,7 @@ use args::{Cli, Command};
 #[derive(Clone, Copy)]
 enum Exit {
     Success = 0,
-    /// A document is invalid, or a case or a row fails.
+    /// A document is invalid, a case or a row fails, or a schema change breaks readers.
     Invalid = 1,
     CouldNotRun = 2,
     TokenLimit = 3,
@@ -36,6 +37,9 @@ fn main() -> ExitCode {
         Command::Validate(args) => validate::run(&args),
         Command::Replay(args) => replay::run(&args),
         Command::Sample(args) => sample::run(&args),
+        Command::Lint(args) => advice::lint(&args),
+        Command::Diff(args) => advice::diff(&args),
+        Command::Strict(args) => advice::strict(&args),
     };
     let exit = outcome.unwrap_or_else(|error| {
         output::note(format_args!("error: {error:#}"));

@@ -1,8 +1,8 @@
 //! `turnstile replay`: a file of cases, or one document.
 
-use anyhow::{Context, Result};
+use anyhow::{Context as _, Result};
 use serde_json::{Value, json};
-use turnstile::{DoorCheck, RefusalKind, Replay, Style, Tokenizer};
+use turnstile::{Context, DoorCheck, Refusal, RefusalKind, Replay, Style};
 
 use crate::Exit;
 use crate::args::ReplayArgs;
@@ -16,18 +16,19 @@ pub fn run(args: &ReplayArgs) -> Result<Exit> {
     let mut reader = Reader::default();
     let schema = args.schema.as_deref().map(|schema| reader.schema(schema)).transpose()?;
     let input = reader.file(&args.file)?;
+    let context = args.contexts.load(&mut reader)?;
     let tokenizer = args.tokenizer.load()?;
     let style = args.style.over(Style::PERMISSIVE);
     match schema {
         Some(schema) => {
-            let replay = Replay::new(&schema.text, &tokenizer, style).context(schema.name)?;
-            replay_document(&replay, &schema.text, &input.text)
+            let replay = Replay::grounded(&schema.text, &context, &tokenizer, style).context(schema.name.clone())?;
+            replay_document(&replay, &schema, &context, &input.text)
         }
-        None => replay_cases(&input, &tokenizer, style),
+        None => replay_cases(&input, |schema| Replay::grounded(schema, &context, &tokenizer, style)),
     }
 }
 
-fn replay_document(replay: &Replay<'_>, schema: &str, text: &str) -> Result<Exit> {
+fn replay_document(replay: &Replay<'_>, schema: &Input, context: &Context, text: &str) -> Result<Exit> {
     // White space around the document belongs to the file.
     let document = text.trim_matches(WHITESPACE);
     let Some(stop) = replay.first_stop(document)? else {
@@ -41,7 +42,7 @@ fn replay_document(replay: &Replay<'_>, schema: &str, text: &str) -> Result<Exit
     let mut output = Output::default();
     output.line(format_args!("stopped at byte {byte}, in {path}{next}: {}", stop.cause))?;
     // The masks know where a document goes wrong, and the door check knows which keyword it breaks.
-    match DoorCheck::parse(schema).map(|door| door.check(document)) {
+    match schema.json().and_then(|schema| Ok(DoorCheck::grounded(&schema, context)?.check(document))) {
         Ok(Ok(_)) => {
             output.line("  the document is valid, but this spelling is outside the style or the stated limits")?
         }
@@ -65,9 +66,9 @@ struct Tally {
     broken: usize,
 }
 
-fn replay_cases(input: &Input, tokenizer: &Tokenizer, style: Style) -> Result<Exit> {
+fn replay_cases<'t>(input: &Input, compile: impl Fn(&str) -> Result<Replay<'t>, Refusal>) -> Result<Exit> {
     let mut tally = Tally::default();
-    let run = cases::each(input, |case| tally.replay(case, tokenizer, style))?;
+    let run = cases::each(input, |case| tally.replay(case, compile(case.schema.get())))?;
     (tally.cases, tally.broken) = (run.cases, run.broken);
     if run.is_whole {
         note(tally.summary());
@@ -77,8 +78,8 @@ fn replay_cases(input: &Input, tokenizer: &Tokenizer, style: Style) -> Result<Ex
 
 impl Tally {
     /// Counts one case, and gives its record.
-    fn replay(&mut self, case: &Case<'_>, tokenizer: &Tokenizer, style: Style) -> Result<Value> {
-        let replay = match Replay::new(case.schema.get(), tokenizer, style) {
+    fn replay(&mut self, case: &Case<'_>, replay: Result<Replay<'_>, Refusal>) -> Result<Value> {
+        let replay = match replay {
             Ok(replay) => replay,
             Err(refusal) => {
                 let is_right = refusal.kind() == RefusalKind::Unsatisfiable && case.valid.is_empty();

@@ -15,14 +15,17 @@ pub fn run(args: &SampleArgs) -> Result<Exit> {
         (Some(path), _) => reader.file(path)?,
         (None, schema) => reader.schema(schema.as_deref().unwrap_or_default())?,
     };
+    let context = args.contexts.load(&mut reader)?;
     let tokenizer = args.tokenizer.load()?;
     let style = args.style.over(Style { whitespace: Whitespace::Spaced, ..Style::PERMISSIVE });
     // Runs with neighbouring seeds share no walk.
     let seeds = || (0..args.count).map(|walk| args.seed.rotate_left(u32::BITS) ^ u64::from(walk));
 
     if args.cases.is_none() {
-        let (replay, mut output) =
-            (Replay::new(&input.text, &tokenizer, style).context(input.name.clone())?, Output::default());
+        let (replay, mut output) = (
+            Replay::grounded(&input.text, &context, &tokenizer, style).context(input.name.clone())?,
+            Output::default(),
+        );
         for seed in seeds() {
             output.line(replay.sample(args.max_tokens, seed).context(input.name.clone())?)?;
             if output.is_closed() {
@@ -33,7 +36,7 @@ pub fn run(args: &SampleArgs) -> Result<Exit> {
     }
 
     let samples = |schema: &str| -> Result<Vec<String>, Refusal> {
-        let replay = Replay::new(schema, &tokenizer, style)?;
+        let replay = Replay::grounded(schema, &context, &tokenizer, style)?;
         seeds().map(|seed| replay.sample(args.max_tokens, seed)).collect()
     };
     let mut refused = 0;

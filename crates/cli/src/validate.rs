@@ -15,12 +15,18 @@ struct Verdict<'a> {
     line: Option<usize>,
     valid: bool,
     errors: &'a [Violation],
+    /// These come with `--extract`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    extracted: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    text: Option<&'a str>,
 }
 
 pub fn run(args: &ValidateArgs) -> Result<Exit> {
     let mut reader = Reader::default();
     let schema = reader.schema(&args.schema)?;
-    let door = DoorCheck::parse(&schema.text).context(schema.name)?;
+    let door = DoorCheck::grounded(&schema.json()?, &args.contexts.load(&mut reader)?).context(schema.name)?;
+    let sources = args.sources.resolve();
     let input = reader.file(&args.document)?;
     let documents: Vec<_> = if args.jsonl {
         input.lines().map(|(number, line)| (Some(number), line)).collect()
@@ -33,8 +39,11 @@ pub fn run(args: &ValidateArgs) -> Result<Exit> {
     let mut output = Output::default();
     let mut exit = Exit::Success;
     for (line, text) in documents {
-        let errors = door.check(text).err().unwrap_or_default();
-        let verdict = Verdict { line, valid: errors.is_empty(), errors: &errors };
+        let (range, value) = if args.extract { door.extract(text) } else { (None, door.check(text)) };
+        let errors =
+            value.map_or_else(|errors| errors, |value| sources.iter().flat_map(|check| check.check(&value)).collect());
+        let (extracted, text) = (args.extract.then_some(range.is_some()), range.map(|range| &text[range]));
+        let verdict = Verdict { line, valid: errors.is_empty(), errors: &errors, extracted, text };
         if args.json {
             output.record(&verdict)?;
         } else {
@@ -49,8 +58,11 @@ pub fn run(args: &ValidateArgs) -> Result<Exit> {
 
 fn print_for_people(verdict: &Verdict<'_>, output: &mut Output) -> Result<()> {
     let place = verdict.line.map(|number| format!("line {number}: ")).unwrap_or_default();
-    if verdict.valid {
-        return output.line(format_args!("{place}valid"));
+    match (verdict.valid, verdict.text) {
+        (true, None) => return output.line(format_args!("{place}valid")),
+        (true, Some(text)) => return output.line(format_args!("{place}valid, extracted from other text: {text}")),
+        (false, Some(text)) => output.line(format_args!("{place}extracted from other text: {text}"))?,
+        (false, None) => {}
     }
     verdict.errors.iter().try_for_each(|error| output.line(format_args!("{place}{error} [{}]", error.keyword)))
 }

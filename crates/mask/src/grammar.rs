@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
-use turnstile_schema::rules::{Language, ObjectRule, RuleId, StringRule};
+use turnstile_schema::rules::{Language, ObjectRule, Passages, RuleId, StringRule};
 use turnstile_schema::{Refusal, RefusalKind, Schema};
 use turnstile_vocab::Vocab;
 use turnstile_vocab::internal::ByteSet;
@@ -122,7 +122,15 @@ impl Prepared {
     pub(crate) fn language(&self, rule: RuleId) -> Option<&Language> {
         match &self.schema.rules().strings[rule as usize] {
             StringRule::Open(language) => Some(language),
-            StringRule::Listed(_) => None,
+            _ => None,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn passages(&self, rule: RuleId) -> Option<&Passages> {
+        match &self.schema.rules().strings[rule as usize] {
+            StringRule::Quoted(passages) => Some(passages),
+            _ => None,
         }
     }
 

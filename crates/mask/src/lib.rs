@@ -47,5 +47,5 @@ pub use grammar::{Grammar, prepare};
 pub use grammar_cache::GrammarCache;
 pub use matcher::{Matcher, fill_masks};
 pub use style::{KeyOrder, Style, UndeclaredKeys, Whitespace};
-pub use turnstile_schema::{Limits, Refusal, RefusalKind, Schema};
+pub use turnstile_schema::{Context, Limits, Refusal, RefusalKind, Schema};
 pub use turnstile_vocab::{LeadingSpace, TokenId, Vocab, VocabError};

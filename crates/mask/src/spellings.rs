@@ -9,11 +9,16 @@ use crate::tables::Tables;
 /// Positions in sorted order.
 pub(crate) type Among = Range<u32>;
 
+/// A long list is searched for its shortest spelling in blocks of this many.
+const BLOCK: u32 = 1024;
+
 #[derive(Debug)]
 pub(crate) struct Spellings {
     /// Each spelling runs from after its opening quote through its closing one, so none is a prefix of another.
     bytes: Vec<u8>,
     sorted: Vec<Entry>,
+    /// The position of the shortest spelling in each whole block.
+    shortest: Vec<u32>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -35,7 +40,24 @@ impl Spellings {
         });
         let mut sorted: Vec<_> = entries.collect();
         sorted.sort_unstable_by_key(|entry| &bytes[entry.start as usize..entry.end as usize]);
-        Self { bytes, sorted }
+        let mut spellings = Self { bytes, sorted, shortest: Vec::new() };
+        let blocks = (0..spellings.all().end / BLOCK).map(|block| block * BLOCK..(block + 1) * BLOCK);
+        spellings.shortest = blocks.filter_map(|block| spellings.first_shortest(block)).collect();
+        spellings
+    }
+
+    /// The position of the first spelling with the fewest bytes.
+    pub(crate) fn shortest(&self, among: Among) -> Option<u32> {
+        let (first, last) = (among.start.div_ceil(BLOCK), among.end / BLOCK);
+        if first >= last {
+            return self.first_shortest(among);
+        }
+        let blocks = self.shortest[first as usize..last as usize].iter().copied();
+        self.first_shortest((among.start..first * BLOCK).chain(blocks).chain(last * BLOCK..among.end))
+    }
+
+    fn first_shortest(&self, positions: impl Iterator<Item = u32>) -> Option<u32> {
+        positions.min_by_key(|&position| self.spelling(position).len())
     }
 
     pub(crate) fn all(&self) -> Among {

@@ -9,6 +9,7 @@
 //!
 //! Whatever cannot be enforced is a [`Refusal`] here, so nothing is refused in the middle of a document.
 
+mod compare;
 mod decimal;
 mod limits;
 mod lower;
@@ -19,8 +20,18 @@ mod refusal;
 pub mod rules;
 mod schema;
 mod shape;
+mod survey;
 mod term;
 
 pub use limits::Limits;
 pub use refusal::{Refusal, RefusalKind};
 pub use schema::Schema;
+pub use turnstile_input::Context;
+
+/// For Turnstile's other crates, which are released in step. It is not part of the stable interface.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::compare::{Difference, Verdict, compare};
+    pub use crate::schema::{admit, parse};
+    pub use crate::survey::{Report, survey};
+}

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use serde_json::Value;
+use turnstile_input::internal::child_pointer;
 
 /// The class of a [`Refusal`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -48,6 +49,12 @@ impl Refusal {
         Self { kind, pointer: String::new(), message }
     }
 
+    /// A refusal at a JSON pointer.
+    #[doc(hidden)]
+    pub fn at(kind: RefusalKind, pointer: String, message: String) -> Self {
+        Self { kind, pointer, message }
+    }
+
     /// The class of the refusal.
     pub fn kind(&self) -> RefusalKind {
         self.kind
@@ -84,7 +91,7 @@ impl Place {
         Self(std::ptr::from_ref(value).addr())
     }
 
-    fn pointer_in(self, value: &Value) -> Option<String> {
+    pub(crate) fn pointer_in(self, value: &Value) -> Option<String> {
         if self == Self::of(value) {
             return Some(String::new());
         }
@@ -94,7 +101,7 @@ impl Place {
             }
             Value::Object(members) => members.iter().find_map(|(key, member)| {
                 let rest = self.pointer_in(member)?;
-                Some(format!("/{}{rest}", key.replace('~', "~0").replace('/', "~1")))
+                Some(child_pointer("", key) + &rest)
             }),
             _ => None,
         }
@@ -126,6 +133,10 @@ impl Fault {
 
     pub(crate) fn limit(message: impl Into<String>) -> Self {
         Self::new(RefusalKind::Limit, message)
+    }
+
+    pub(crate) fn kind(&self) -> RefusalKind {
+        self.kind
     }
 
     pub(crate) fn at(mut self, place: Place) -> Self {

@@ -1,14 +1,20 @@
 //! The compiled schema.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 
 use serde_json::Value;
+use turnstile_input::internal::unwrapped;
 
+use crate::read::Known;
 use crate::rules::Rules;
-use crate::{Limits, Refusal, RefusalKind, lower, read};
+use crate::term::Terms;
+use crate::{Context, Limits, Refusal, RefusalKind, lower, read};
 
 /// A JSON Schema that can be enforced while decoding, and that at least one document fits. Clones share their storage.
+///
+/// A schema that is still wrapped as a `response_format` or a tool definition is unwrapped first.
 ///
 /// ```
 /// use turnstile_schema::{RefusalKind, Schema};
@@ -41,30 +47,29 @@ impl Schema {
 
     /// Compiles a schema's JSON text.
     pub fn parse_within(text: &str, limits: &Limits) -> Result<Self, Refusal> {
-        if text.len() > limits.schema_bytes {
-            return Err(too_large(limits));
-        }
-        let json = serde_json::from_str(text.strip_prefix('\u{feff}').unwrap_or(text)).map_err(|error| match error
-            .to_string()
-        {
-            message if message.starts_with("recursion limit") => too_deep(limits),
-            message => Refusal::whole(RefusalKind::Invalid, format!("the schema is not JSON: {message}")),
-        })?;
-        Self::new_within(json, limits)
+        Self::new_within(parse(text, limits)?, limits)
     }
 
     /// Compiles a schema.
     pub fn new_within(json: Value, limits: &Limits) -> Result<Self, Refusal> {
-        if least_size(&json, limits.nesting).ok_or_else(|| too_deep(limits))? > limits.schema_bytes {
-            return Err(too_large(limits));
-        }
-        let rules = read::read(&json, limits)
-            .and_then(|(terms, root)| lower::lower(terms, root, limits))
-            .map_err(|fault| fault.into_refusal(&json))?;
-        Ok(Self(Arc::new(Compiled { json, rules, limits: limits.clone() })))
+        Self::grounded(json, &Context::new(), limits)
     }
 
-    /// The schema as it was given.
+    /// Compiles a schema whose `x-quote-of` and `x-one-of` keywords name texts and lists in `context`.
+    pub fn grounded(json: Value, context: &Context, limits: &Limits) -> Result<Self, Refusal> {
+        let json = admit(json, limits)?;
+        let mut terms = Terms::new();
+        let rules = read::read(&json, &mut terms, &mut Known::new(context, None), limits)
+            .and_then(|root| lower::lower(terms, root, limits))
+            .map_err(|fault| fault.into_refusal(&json))?;
+        Ok(Self::of_rules(json, rules, limits))
+    }
+
+    pub(crate) fn of_rules(json: Value, rules: Rules, limits: &Limits) -> Self {
+        Self(Arc::new(Compiled { json, rules, limits: limits.clone() }))
+    }
+
+    /// The schema as it was given, less any wrapper.
     pub fn json(&self) -> &Value {
         &self.0.json
     }
@@ -91,6 +96,28 @@ impl Schema {
 impl fmt::Debug for Schema {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Schema").field(self.json()).finish()
+    }
+}
+
+/// Reads a schema's text, within the limit on its size.
+pub fn parse(text: &str, limits: &Limits) -> Result<Value, Refusal> {
+    if text.len() > limits.schema_bytes {
+        return Err(too_large(limits));
+    }
+    serde_json::from_str(text.strip_prefix('\u{feff}').unwrap_or(text)).map_err(|error| match error.to_string() {
+        message if message.starts_with("recursion limit") => too_deep(limits),
+        message => Refusal::whole(RefusalKind::Invalid, format!("the schema is not JSON: {message}")),
+    })
+}
+
+/// A schema without its wrapper, if it is within the limits on size and nesting.
+pub fn admit(json: Value, limits: &Limits) -> Result<Value, Refusal> {
+    if least_size(&json, limits.nesting).ok_or_else(|| too_deep(limits))? > limits.schema_bytes {
+        return Err(too_large(limits));
+    }
+    match unwrapped(&json).map_err(|(pointer, message)| Refusal::at(RefusalKind::Invalid, pointer, message))? {
+        Cow::Owned(inner) => Ok(inner),
+        Cow::Borrowed(_) => Ok(json),
     }
 }
 

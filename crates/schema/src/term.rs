@@ -181,6 +181,7 @@ impl Members {
 }
 
 /// The terms of one schema, with the names and patterns that they mention.
+#[derive(Clone)]
 pub(crate) struct Terms<'a> {
     terms: Interner<Term>,
     /// Where each term was first written.
@@ -207,6 +208,10 @@ impl<'a> Terms<'a> {
             self.places.push(place);
         }
         TermId(index as u32)
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.terms.len()
     }
 
     pub(crate) fn get(&self, id: TermId) -> &Term {
@@ -262,6 +267,15 @@ impl<'a> Terms<'a> {
 
     pub(crate) fn name(&mut self, text: &'a str) -> Name {
         Name(self.names.insert_full(Cow::Borrowed(text)).0 as u32)
+    }
+
+    /// The names of a list's entries, without repeats.
+    pub(crate) fn sorted_names(&mut self, texts: Vec<Cow<'a, str>>) -> Rc<[Name]> {
+        self.names.reserve(texts.len());
+        let mut names = Vec::from_iter(texts.into_iter().map(|text| Name(self.names.insert_full(text).0 as u32)));
+        names.sort_unstable();
+        names.dedup();
+        names.into()
     }
 
     /// A name that the schema implies without writing it.

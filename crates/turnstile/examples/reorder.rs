@@ -1,36 +1,52 @@
-//! Asks a model for a reorder decision, streams it, and reads a field with no further checks.
+//! A reorder decision as a Rust type, with a business rule that no schema can state.
 //!
 //! `cargo run --release -p turnstile --example reorder [MODEL]`
 
-use std::io::Write;
-use std::ops::ControlFlow;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use turnstile::{DEFAULT_MODEL, Engine, Error, Request, Schema, Typed};
 
-use serde_json::json;
-use turnstile::{DEFAULT_MODEL, Engine, Request, Schema};
+const SHELF_ROOM: u16 = 200;
 
-fn main() -> Result<(), turnstile::Error> {
-    // Keys are written in this order, so the model gives its reason before it decides.
-    let schema = Schema::new(json!({
-        "type": "object",
-        "properties": {
-            "reason": {"type": "string", "maxLength": 200},
-            "outcome": {"enum": ["reorder", "hold", "escalate"]},
-            "quantity": {"type": "integer", "minimum": 0, "maximum": 5000}
-        },
-        "required": ["reason", "outcome", "quantity"],
-        "additionalProperties": false
-    }))?;
+// Fields are written in this order, so the model gives its reason before it decides.
+#[derive(Debug, Deserialize, JsonSchema)]
+struct Decision {
+    /// One short sentence.
+    #[schemars(length(max = 160))]
+    reason: String,
+    outcome: Outcome,
+    /// How many to order.
+    quantity: u16,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Outcome {
+    Reorder,
+    Hold,
+    Unknown,
+}
+
+fn decide(engine: &Engine) -> Result<Typed<Decision>, Error> {
+    let prompt = "We have 12 bolts left and sell 40 a week. Should we reorder, and how many?";
+    let request =
+        Request::new(&Schema::of::<Decision>()?, prompt).rule(|decision: &Decision| match decision.quantity {
+            ..=SHELF_ROOM => Ok(()),
+            _ => Err(format!("The shelf has room for {SHELF_ROOM}, so the quantity may not be more.")),
+        });
+    engine.generate_as(&request)
+}
+
+fn main() -> Result<(), Error> {
     let engine = Engine::load(std::env::args().nth(1).as_deref().unwrap_or(DEFAULT_MODEL))?;
-
-    let request = Request::new(&schema, "We have 12 bolts left and sell 40 a week. Should we reorder, and how many?");
-    let decision = engine.generate_streaming(&request, |text| {
-        let mut stdout = std::io::stdout();
-        match write!(stdout, "{text}").and_then(|()| stdout.flush()) {
-            Ok(()) => ControlFlow::Continue(()),
-            Err(_) => ControlFlow::Break(()),
-        }
-    })?;
-
-    println!("\nDecision: {} ({} units)", decision.value["outcome"], decision.value["quantity"]);
+    let Typed { value: Decision { reason, outcome, quantity }, generation, .. } = decide(&engine)?;
+    println!("{outcome:?} {quantity}, in attempt {}: {reason}", generation.attempts);
     Ok(())
+}
+
+#[test]
+fn the_default_model_gives_a_reason_and_then_a_decision_that_keeps_the_rule() {
+    let Typed { value, generation, .. } = decide(&Engine::load(DEFAULT_MODEL).unwrap()).unwrap();
+    assert!(generation.text.starts_with(r#"{"reason": ""#) && value.quantity <= SHELF_ROOM, "{generation:?}");
+    assert!(matches!(value.outcome, Outcome::Reorder), "{value:?}");
 }

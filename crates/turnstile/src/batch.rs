@@ -85,26 +85,26 @@ impl<'e> Batch<'e> {
 
     /// Takes a result if one is ready, and otherwise makes one pass.
     pub(crate) fn step(&mut self) -> Option<(usize, Result<Generation, Error>)> {
-        if let Some(index) = self.jobs.iter().position(Job::is_over) {
-            let mut job = self.jobs.remove(index);
-            if let (Some(cache), None) = (job.cache.take(), &job.failure) {
-                self.engine.prefixes.keep(&job.sequence.tokens, cache);
-            }
-            return Some((job.id, job.result(self.engine)));
+        if let Some(index) = self.jobs.iter().position(|job| job.outcome.is_some()) {
+            let job = self.jobs.remove(index);
+            return Some((job.id, job.outcome?));
         }
         if let Err(error) = self.engine.decoder().and_then(|decoder| self.pass(&decoder)) {
             let cause = match error {
                 Error::Model(ModelError::Compute(cause)) => cause,
                 other => other.to_string(),
             };
-            self.jobs.iter_mut().for_each(|job| job.failure = Some(ModelError::Compute(cause.clone()).into()));
+            self.jobs.iter_mut().for_each(|job| job.outcome = Some(Err(ModelError::Compute(cause.clone()).into())));
         }
         None
     }
 
     /// The text of a request that closing at the limit would not take back.
     pub(crate) fn lasting_text(&mut self, id: usize) -> &str {
-        self.jobs.iter_mut().find(|job| job.id == id && !job.is_over()).map_or("", |job| job.sequence.lasting_text())
+        self.jobs
+            .iter_mut()
+            .find(|job| job.id == id && job.outcome.is_none())
+            .map_or("", |job| job.sequence.lasting_text())
     }
 
     fn pass(&mut self, decoder: &Decoder) -> Result<(), Error> {
@@ -124,12 +124,12 @@ impl<'e> Batch<'e> {
         let (elapsed, mut logits) = (start.elapsed(), &logits[..]);
         for turn in turns {
             let count = if turn.chooses { turn.job.sequence.masks.len() } else { 0 };
-            turn.job.failure = turn.job.take_turn(logits.split_off(..count).unwrap_or_default(), elapsed).err();
+            turn.job.take_turn(logits.split_off(..count).unwrap_or_default(), elapsed);
         }
         Ok(())
     }
 
-    /// Gives each new job a cache, with as much of its prompt as any other cache holds.
+    /// Gives each new attempt a cache, with as much of its prompt as any other cache holds.
     fn admit(&mut self, decoder: &Decoder) -> Result<(), Error> {
         for index in 0..self.jobs.len() {
             let (earlier, Job { cache: None, sequence, .. }) = (&self.jobs[..index], &self.jobs[index]) else {

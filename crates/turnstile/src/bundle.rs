@@ -7,22 +7,22 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value, json};
+use turnstile_check::internal::parse_schema;
+use turnstile_input::internal::{DATA, NAMED, unwrapped};
 
-use crate::{DoorCheck, Error, Limits};
+use crate::{Error, Limits};
 
-/// Keywords whose value is data, and those whose value maps names to subschemas.
-const DATA: [&str; 4] = ["const", "default", "enum", "examples"];
-const NAMED: [&str; 6] =
-    ["$defs", "definitions", "dependencies", "dependentSchemas", "patternProperties", "properties"];
-
-/// Gives `text`, the schema in the file `path`, with every file that it refers to by a relative path embedded under
-/// `$defs`. A schema that refers to no file comes back as it is. Nothing is read from the network.
+/// Gives `text`, the schema in the file `path`, as JSON with every file that it refers to by a relative path embedded
+/// under `$defs`. A file whose name ends in `.yaml` or `.yml` is read as YAML. JSON that refers to no file comes back as
+/// it is. Nothing is read from the network.
 ///
 /// Call it only for schemas that may read your files. [`Schema::from_file`](crate::Schema::from_file) does.
 pub fn bundle(text: String, path: &Path) -> Result<String, Error> {
+    let text = if is_yaml(path) { parse(&text, path)?.to_string() } else { text };
     // What is wrong with such a text is for whoever compiles it to say.
     let is_worth_reading = text.len() <= Limits::default().schema_bytes && text.contains("$ref");
-    let Some(root) = is_worth_reading.then(|| parse(&text, path).ok()).flatten() else { return Ok(text) };
+    let root = is_worth_reading.then(|| Some(unwrapped(&parse_schema(&text).ok()?).ok()?.into_owned()));
+    let Some(root) = root.flatten() else { return Ok(text) };
     let Ok(path) = path.canonicalize() else { return Ok(text) };
     let mut files = vec![File::new(path, "", root, None, 0)];
     let (mut bytes, mut next, mut rewritten) = (text.len(), 0, false);
@@ -158,9 +158,28 @@ pub(crate) fn read(path: &Path) -> Result<String, Error> {
     }
 }
 
-/// Reads JSON as strictly as the door check does, so that a repeated key is not lost on the way.
+fn is_yaml(path: &Path) -> bool {
+    let name = path.to_string_lossy().to_lowercase();
+    [".yaml", ".yml"].iter().any(|extension| name.trim_end_matches(".gz").ends_with(extension))
+}
+
+/// Either way a repeated key is an error. In YAML, `no`, `007` and `1_000` stay the strings that they look like.
 fn parse(text: &str, path: &Path) -> Result<Value, Error> {
-    DoorCheck::new(&Value::Bool(true))?.check(text).map_err(|errors| unreadable(path, &errors[0]))
+    if !is_yaml(path) {
+        return parse_schema(text).map_err(|error| unreadable(path, error));
+    }
+    if text.len() > Limits::default().schema_bytes {
+        return Err(unreadable(path, "the schema is larger than its limit of 16 MiB"));
+    }
+    let options = serde_saphyr::options! {
+        strict_booleans: true,
+        leading_zero_numbers_as_strings: true,
+        allow_numeric_underscores: false,
+        reject_unsupported_tags: true,
+        with_snippet: false,
+    };
+    serde_saphyr::from_str_with_options(text, options)
+        .map_err(|error| unreadable(path, format!("this cannot be read as YAML: {error}")))
 }
 
 fn unreadable(path: &Path, reason: impl ToString) -> Error {

@@ -67,7 +67,8 @@ impl Engine {
     /// Like [`generate`](Self::generate), and hands `on_text` each new piece of the document, in whole characters.
     ///
     /// The pieces join to [`Generation::text`], but only the result says whether that text is valid. Near the
-    /// token limit, text that closing might take back is held until it is sure.
+    /// token limit, text that closing might take back is held until it is sure. In another [`Mode`](crate::Mode), or
+    /// with a [rule](Request::rule), an attempt may fail, so the only piece is the document once it has passed.
     /// Returning [`ControlFlow::Break`] ends the generation with [`Error::Cancelled`].
     pub fn generate_streaming(
         &self,
@@ -83,10 +84,11 @@ impl Engine {
         let id = batch.add(request)?;
         loop {
             let Some((_, result)) = batch.step() else {
-                stream(batch.lasting_text(id))?;
+                stream(if request.streams() { batch.lasting_text(id) } else { "" })?;
                 continue;
             };
-            if let Some(generation) = result.as_ref().map_or_else(Error::generation, Some) {
+            let generation = result.as_ref().map_or_else(Error::generation, Some);
+            if let Some(generation) = generation.filter(|generation| generation.valid || request.streams()) {
                 stream(&generation.text)?;
             }
             return result;

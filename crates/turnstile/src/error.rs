@@ -44,14 +44,12 @@ pub enum Error {
         /// The most tokens that the model can hold.
         context: usize,
     },
-    /// The token limit cut the document short, under [`OnLimit::Cut`](crate::OnLimit::Cut). The record holds the text as far as it got.
-    #[error("the limit of {} tokens was reached before the document was complete", .0.usage.completion_tokens)]
+    /// The token limit ended the last attempt, and there is no valid document, or a typed one may not be whole. The record
+    /// holds each attempt's text, as far as it got, and its violations.
+    #[error("the token limit was reached before the document was complete{}", if .0.attempts > 1 { reasons(.0) } else { String::new() })]
     TokenLimit(Box<Generation>),
-    /// The door check rejected a finished document. The record holds the text and its violations.
-    #[error(
-        "the door check rejected the generated document: {}",
-        .0.errors.iter().map(ToString::to_string).collect::<Vec<_>>().join(" ")
-    )]
+    /// The door check or a rule rejected every attempt. The record holds the text and the violations of each.
+    #[error("the model's answer was rejected{}", reasons(.0))]
     Rejected(Box<Generation>),
     /// The model's output holds no usable probabilities.
     #[error("the model produced logits that are NaN or infinite; its weights may be damaged, or may overflow f16")]
@@ -68,6 +66,14 @@ pub enum Error {
     /// The streaming callback asked to stop.
     #[error("the generation was cancelled")]
     Cancelled,
+}
+
+fn reasons(generation: &Generation) -> String {
+    let each = (1..).zip(&generation.failed_attempts).map(|(number, attempt)| {
+        let errors = Vec::from_iter(attempt.errors.iter().map(ToString::to_string)).join(" ");
+        if generation.attempts > 1 { format!(" Attempt {number}: {errors}") } else { format!(" {errors}") }
+    });
+    format!(":{}", String::from_iter(each))
 }
 
 impl Error {

@@ -19,25 +19,43 @@ pub struct Generation {
     pub value: Value,
     /// What a thinking model wrote before the document. No schema holds it, and it is not checked.
     pub reasoning: Option<String>,
-    /// The door check's verdict on `text`.
+    /// Whether `text` passed the door check and the request's rules.
     pub valid: bool,
-    /// What the door check found wrong.
+    /// What those found wrong.
     pub errors: Vec<Violation>,
     /// Why decoding ended.
     pub finish: Finish,
     /// JSON pointers of the values that were cut short or filled in, to close the document within the token limit.
     pub steered: Vec<String>,
-    /// How many documents were generated to get this one.
+    /// How many answers the model wrote, this one included.
     pub attempts: usize,
+    /// Each answer that failed, in order. In an [`Error`](crate::Error) this one is the last of them.
+    pub failed_attempts: Vec<Attempt>,
+    /// Whether `text` was found inside a longer answer, by [`Request::extract`](crate::Request::extract).
+    pub extracted: bool,
+    /// That whole answer.
+    pub extracted_from: Option<String>,
     /// The seed that repeats this generation. Greedy decoding has none.
     pub seed: Option<u64>,
     /// Settings that could not be followed as given, a sentence each.
     pub warnings: Vec<String>,
-    /// The work done, in tokens and passes.
+    /// The work done in all attempts, in tokens and passes.
     pub usage: Usage,
-    /// The work done, in time.
+    /// The same in time.
     #[serde(rename = "timing_ms")]
     pub timing: Timing,
+}
+
+/// An answer that failed.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Attempt {
+    /// All that the model wrote, less any reasoning.
+    pub text: String,
+    /// Why it failed. A repair hands these to the model.
+    pub errors: Vec<Violation>,
+    /// Why its decoding ended.
+    pub finish: Finish,
 }
 
 /// Why decoding ended.
@@ -88,6 +106,30 @@ pub struct Timing {
     /// Filling masks and advancing the matcher.
     #[serde(serialize_with = "milliseconds")]
     pub mask: Duration,
+}
+
+impl Usage {
+    pub(crate) fn plus(self, other: Self) -> Self {
+        Self {
+            prompt_tokens: self.prompt_tokens + other.prompt_tokens,
+            cached_tokens: self.cached_tokens + other.cached_tokens,
+            reasoning_tokens: self.reasoning_tokens + other.reasoning_tokens,
+            completion_tokens: self.completion_tokens + other.completion_tokens,
+            forced_tokens: self.forced_tokens + other.forced_tokens,
+            forward_passes: self.forward_passes + other.forward_passes,
+        }
+    }
+}
+
+impl Timing {
+    pub(crate) fn plus(self, other: Self) -> Self {
+        Self {
+            compile: self.compile + other.compile,
+            prefill: self.prefill + other.prefill,
+            decode: self.decode + other.decode,
+            mask: self.mask + other.mask,
+        }
+    }
 }
 
 fn milliseconds<S: Serializer>(duration: &Duration, serializer: S) -> Result<S::Ok, S::Error> {

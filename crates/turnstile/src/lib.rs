@@ -17,9 +17,13 @@
 //! The caller gets a valid document or an [`Error`]. At each step a mask leaves the model only the tokens that can
 //! still lead to a valid document, and an independent [`DoorCheck`] validates the result before it is returned.
 //! A schema guarantees the shape of an answer, not its truth.
+//!
+//! [`Engine::ask`] gives a Rust type, [`Request::rule`] adds a business rule, [`SchemaOptions::context`] grounds fields in
+//! a text or a list, and [`Mode`] has the weaker methods to compare with.
 
 mod batch;
 mod bundle;
+mod conversation;
 mod engine;
 mod error;
 mod forced;
@@ -34,18 +38,24 @@ mod sampling;
 mod schema;
 mod sequence;
 mod thinking;
+mod typed;
+mod verdict;
 
 pub use batch::Batch;
 pub use bundle::bundle;
 pub use engine::Engine;
 pub use error::Error;
-pub use generation::{Finish, Generation, Timing, Usage};
+pub use generation::{Attempt, Finish, Generation, Timing, Usage};
 pub use load::{DEFAULT_MODEL, LoadOptions, Tokenizer, fetch, is_fetched};
 pub use replay::{Replay, Stop, StopCause};
-pub use request::{OnLimit, Request};
+pub use request::{Mode, OnLimit, Request};
 pub use sampling::Sampling;
-pub use schema::Schema;
+pub use schema::{Schema, SchemaOptions};
+/// For `#[derive(JsonSchema)]` with `#[schemars(crate = "turnstile::schemars")]`, if you do not depend on it yourself.
+pub use schemars;
+pub use turnstile_advice as advice;
 pub use turnstile_catalogue::{CatalogueEntry, Checked, catalogue};
-pub use turnstile_check::{DoorCheck, SchemaError, Violation};
+pub use turnstile_check::{Context, DoorCheck, SchemaError, Traceability, Violation};
 pub use turnstile_mask::{KeyOrder, Limits, MatchError, Refusal, RefusalKind, Style, UndeclaredKeys, Whitespace};
 pub use turnstile_model::{Device, Download, Dtype, ModelError};
+pub use typed::Typed;

@@ -3,10 +3,10 @@
 use std::fmt;
 
 use turnstile_mask::{Grammar, Matcher, TokenId};
-
+use turnstile_schema::internal::parse;
 use turnstile_vocab::internal::is_allowed;
 
-use crate::{Error, Refusal, Style, Tokenizer};
+use crate::{Context, Error, Limits, Refusal, Style, Tokenizer};
 
 /// A schema's masks for one tokenizer. No weights are involved, and neither is the door check.
 ///
@@ -51,8 +51,14 @@ pub enum StopCause {
 impl<'a> Replay<'a> {
     /// Compiles the schema in the JSON text `schema`.
     pub fn new(schema: &str, tokenizer: &'a Tokenizer, style: Style) -> Result<Self, Refusal> {
-        let grammar = Grammar::new(&turnstile_mask::Schema::parse(schema)?, tokenizer.0.vocab(), style)?;
-        Ok(Self { grammar, tokenizer })
+        Self::grounded(schema, &Context::new(), tokenizer, style)
+    }
+
+    /// Like [`new`](Self::new), for a schema whose `x-quote-of` and `x-one-of` name texts and lists in `context`.
+    pub fn grounded(schema: &str, context: &Context, tokenizer: &'a Tokenizer, style: Style) -> Result<Self, Refusal> {
+        let limits = Limits::default();
+        let schema = turnstile_mask::Schema::grounded(parse(schema, &limits)?, context, &limits)?;
+        Ok(Self { grammar: Grammar::new(&schema, tokenizer.0.vocab(), style)?, tokenizer })
     }
 
     /// `None` if the document is admitted: each of its tokens is in its mask, and so is an end id after the last.

@@ -1,6 +1,24 @@
 //! What to generate.
 
-use crate::{Error, Sampling, Schema, Style};
+use serde::de::DeserializeOwned;
+
+use crate::verdict::Rule;
+use crate::{Error, Sampling, Schema, Style, Traceability};
+
+/// How the schema is brought to bear. Every mode has the same prompt, and gives a valid document or an error.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Mode {
+    /// The prompt asks, the model writes freely, and its one attempt is checked.
+    Sign,
+    /// Masks hold the model to some JSON object, and its one attempt is checked against the schema.
+    Json,
+    /// The model writes freely. An answer that fails goes back to it with the errors, up to [`Request::repairs`] times.
+    Door,
+    /// Masks hold the model to the schema. Only an answer that breaks a [rule](Request::rule) needs a repair.
+    #[default]
+    Turnstile,
+}
 
 /// What happens to a document that does not fit in the token limit. Either way its finish is
 /// [`Finish::Length`](crate::Finish::Length).
@@ -8,7 +26,7 @@ use crate::{Error, Sampling, Schema, Style};
 #[non_exhaustive]
 pub enum OnLimit {
     /// It is closed early as a valid document, and [`Generation::steered`](crate::Generation::steered) names the values
-    /// that the model did not choose.
+    /// that the model did not choose. Free text, as in [`Mode::Sign`] and [`Mode::Door`], can only be cut.
     #[default]
     Close,
     /// It is cut at the limit, which nearly always gives [`Error::TokenLimit`].
@@ -28,12 +46,16 @@ pub enum OnLimit {
 #[must_use]
 pub struct Request {
     pub(crate) schema: Schema,
-    prompt: String,
+    pub(crate) prompt: String,
     pub(crate) system: Option<String>,
-    show_schema: bool,
+    pub(crate) show_schema: bool,
+    pub(crate) mode: Mode,
+    pub(crate) repairs: Option<usize>,
+    pub(crate) extract: bool,
+    pub(crate) rules: Vec<Rule>,
     pub(crate) max_tokens: usize,
     pub(crate) max_thinking_tokens: Option<usize>,
-    pub(crate) on_limit: OnLimit,
+    pub(crate) on_limit: Option<OnLimit>,
     pub(crate) style: Style,
     pub(crate) sampling: Sampling,
 }
@@ -45,6 +67,9 @@ impl Request {
     /// The limit on a thinking model's reasoning in a request that sets none.
     pub const DEFAULT_MAX_THINKING_TOKENS: usize = 2048;
 
+    /// The number of repairs in a request that sets none.
+    pub const DEFAULT_REPAIRS: usize = 1;
+
     /// A greedy request in the default style, which shows the schema to the model.
     pub fn new(schema: &Schema, prompt: impl Into<String>) -> Self {
         Self {
@@ -54,7 +79,11 @@ impl Request {
             show_schema: true,
             max_tokens: Self::DEFAULT_MAX_TOKENS,
             max_thinking_tokens: None,
-            on_limit: OnLimit::Close,
+            mode: Mode::Turnstile,
+            repairs: None,
+            extract: false,
+            rules: Vec::new(),
+            on_limit: None,
             style: Style::default(),
             sampling: Sampling::new(),
         }
@@ -66,10 +95,59 @@ impl Request {
         self
     }
 
-    /// Whether the schema is added to the prompt. It is enforced either way, but a model that has not seen it cannot
-    /// know what the fields mean.
+    /// Whether the schema, and the contexts that it names, are added to the prompt. It is enforced either way, but a model
+    /// that has not seen it cannot know what the fields mean.
     pub fn show_schema(mut self, show: bool) -> Self {
         self.show_schema = show;
+        self
+    }
+
+    /// How the schema is brought to bear.
+    pub fn mode(mut self, mode: Mode) -> Self {
+        self.mode = mode;
+        self
+    }
+
+    /// The most times that a failed answer goes back to the model with its errors, in [`Mode::Door`] and
+    /// [`Mode::Turnstile`]. Each attempt has the whole token limit.
+    pub fn repairs(mut self, limit: usize) -> Self {
+        self.repairs = Some(limit);
+        self
+    }
+
+    /// Whether to look for the document inside prose or a Markdown fence, as [`DoorCheck::extract`](crate::DoorCheck::extract)
+    /// does. [`Generation::extracted`](crate::Generation::extracted) says whether that was needed.
+    pub fn extract(mut self, extract: bool) -> Self {
+        self.extract = extract;
+        self
+    }
+
+    /// Adds a business rule, which is given each document that fits the schema, as a `Value` or a type of your own. Its
+    /// message is what a repair hands the model, so say what is wrong and what is wanted.
+    ///
+    /// ```
+    /// use serde_json::Value;
+    /// use turnstile::{Request, Schema};
+    ///
+    /// let schema = Schema::parse(r#"{"properties": {"refund": {"type": "number"}}, "required": ["refund"]}"#)?;
+    /// let total = 59.0;
+    /// let request = Request::new(&schema, "...").rule(move |answer: &Value| match answer["refund"].as_f64() {
+    ///     Some(refund) if refund > total => Err(format!("The refund may not exceed the order's total of {total}.")),
+    ///     _ => Ok(()),
+    /// });
+    /// # Ok::<(), turnstile::Error>(())
+    /// ```
+    pub fn rule<T: DeserializeOwned>(
+        mut self,
+        rule: impl Fn(&T) -> Result<(), String> + Send + Sync + 'static,
+    ) -> Self {
+        self.rules.push(Rule::on_type(rule));
+        self
+    }
+
+    /// Adds a check of the document's declared sources as a [rule](Self::rule).
+    pub fn traceability(mut self, check: Traceability) -> Self {
+        self.rules.push(Rule::new(move |value| check.check(value)));
         self
     }
 
@@ -88,7 +166,7 @@ impl Request {
 
     /// What happens to a document that does not fit in the token limit.
     pub fn on_limit(mut self, on_limit: OnLimit) -> Self {
-        self.on_limit = on_limit;
+        self.on_limit = Some(on_limit);
         self
     }
 
@@ -110,16 +188,34 @@ impl Request {
         self.sampling.validate()
     }
 
-    /// The schema comes first, so that requests with one schema start with the same tokens and read them once.
-    pub(crate) fn user_message(&self) -> String {
-        if self.show_schema {
-            format!(
-                "Answer with one JSON document that fits this JSON Schema:\n{}\n\n{}",
-                self.schema.json(),
-                self.prompt
-            )
-        } else {
-            self.prompt.clone()
-        }
+    /// How many repairs the mode and the rules leave room for.
+    pub(crate) fn most_repairs(&self) -> usize {
+        let can_repair = self.mode == Mode::Door || (self.mode == Mode::Turnstile && !self.rules.is_empty());
+        if can_repair { self.repairs.unwrap_or(Self::DEFAULT_REPAIRS) } else { 0 }
+    }
+
+    /// Whether the masks alone make the text valid, so that it can be shown as it is written.
+    pub(crate) fn streams(&self) -> bool {
+        self.mode == Mode::Turnstile && self.rules.is_empty()
+    }
+
+    /// The settings that the others make idle, a sentence each.
+    pub(crate) fn idle_settings(&self) -> impl Iterator<Item = String> {
+        let is_free = matches!(self.mode, Mode::Sign | Mode::Door);
+        let idle = [
+            (
+                self.sampling.is_greedy() && self.sampling.has_filters(),
+                "top-k, top-p and min-p have no effect at temperature 0",
+            ),
+            (
+                self.repairs > Some(0) && matches!(self.mode, Mode::Sign | Mode::Json),
+                "the modes sign and json make one attempt, so repairs have no effect",
+            ),
+            (
+                is_free && self.style != Style::default(),
+                "the modes sign and door have no masks, so the style has no effect",
+            ),
+        ];
+        idle.into_iter().filter(|(is_idle, _)| *is_idle).map(|(_, sentence)| sentence.to_owned())
     }
 }

@@ -13,6 +13,7 @@ use crate::{Error, Sampling};
 /// The likeliest token has a score of 0, so with its noise it has more than this.
 const LEAST_NOISE: f64 = -4.0;
 
+#[derive(Clone)]
 pub(crate) struct Sampler {
     settings: Sampling,
     seed: u64,
@@ -54,6 +55,11 @@ impl Sampler {
     /// Spares the tokens so far from the repetition penalty.
     pub(crate) fn forget(&mut self) {
         self.written.clear();
+    }
+
+    /// It goes on with fresh noise, so that a repair need not repeat what failed.
+    pub(crate) fn for_next_attempt(&self) -> Self {
+        Self { position: self.position + 1, written: HashSet::new(), ..*self }
     }
 
     /// A token that the mask removed has minus infinity.

@@ -1,15 +1,22 @@
-//! A schema that both the masks and the door check have accepted.
+//! A schema that the door check has accepted, with its masks or the reason why it has none.
 
 use std::fmt;
 use std::path::Path;
+use std::sync::{Arc, Mutex, PoisonError};
 
+use schemars::JsonSchema;
 use serde_json::Value;
+use turnstile_check::internal::parse_schema;
+use turnstile_input::internal::grounded_uses;
+use turnstile_mask::{Grammar, Vocab};
+use turnstile_schema::internal::{admit, parse};
 
-use crate::{DoorCheck, Error, Limits, bundle};
+use crate::{Context, DoorCheck, Error, Limits, Refusal, RefusalKind, Style, advice, bundle, typed};
 
 /// A JSON Schema, compiled once for any number of requests and models. Cloning is cheap.
 ///
-/// A keyword is enforced or refused by name, never ignored:
+/// One that is still wrapped as a `response_format` or a tool definition is unwrapped first. A keyword is enforced or
+/// refused by name, never ignored:
 ///
 /// ```
 /// use turnstile::{Error, RefusalKind, Schema};
@@ -18,37 +25,159 @@ use crate::{DoorCheck, Error, Limits, bundle};
 /// assert!(matches!(result, Err(Error::Refused(refusal)) if refusal.kind() == RefusalKind::Unsatisfiable));
 /// ```
 #[derive(Clone)]
-pub struct Schema {
-    pub(crate) compiled: turnstile_mask::Schema,
-    pub(crate) door: DoorCheck,
+pub struct Schema(pub(crate) Arc<Parts>);
+
+pub(crate) struct Parts {
+    json: Value,
+    /// As the model sees it.
+    pub shown: String,
+    pub masks: Result<turnstile_mask::Schema, Refusal>,
+    pub door: DoorCheck,
+    pub context: Context,
+    /// The names of the contexts in use, each with whether it is quoted. Lists come first.
+    pub grounds: Vec<(bool, String)>,
+    warnings: Vec<String>,
+    /// The last grammar and what it was for. A long list takes time to spell.
+    grammar: Mutex<Option<(usize, Style, Grammar)>>,
+}
+
+/// How a [`Schema`] is compiled.
+///
+/// ```
+/// use turnstile::{Context, SchemaOptions};
+///
+/// let context = Context::new().text("email", "Please send 12 hex bolts.");
+/// let schema = SchemaOptions::new().context(context).parse(r#"{"type": "string", "x-quote-of": "email"}"#)?;
+/// # Ok::<(), turnstile::Error>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct SchemaOptions {
+    context: Context,
+    limits: Limits,
+    defer_refusal: bool,
 }
 
 impl Schema {
     /// Compiles a schema from JSON text.
     pub fn parse(text: &str) -> Result<Self, Error> {
-        Self::parse_within(text, &Limits::default())
+        SchemaOptions::new().parse(text)
     }
 
-    /// Like [`parse`](Self::parse), with other limits.
-    pub fn parse_within(text: &str, limits: &Limits) -> Result<Self, Error> {
-        Ok(Self { compiled: turnstile_mask::Schema::parse_within(text, limits)?, door: DoorCheck::parse(text)? })
-    }
-
-    /// Compiles the schema in a file, with the files that it refers to by relative paths.
+    /// Compiles the schema in a file, with the files that it refers to by relative paths. One whose name ends in
+    /// `.yaml` or `.yml` is read as YAML.
     pub fn from_file(path: impl AsRef<Path>) -> Result<Self, Error> {
-        Self::parse(&bundle::bundle(bundle::read(path.as_ref())?, path.as_ref())?)
+        SchemaOptions::new().read(path)
     }
 
     /// Compiles a schema from a JSON value.
     pub fn new(json: Value) -> Result<Self, Error> {
-        let compiled = turnstile_mask::Schema::new(json)?;
-        Ok(Self { door: DoorCheck::new(compiled.json())?, compiled })
+        SchemaOptions::new().compile(json)
     }
 
-    /// The schema as it was given.
-    pub fn json(&self) -> &Value {
-        self.compiled.json()
+    /// The schema of a Rust type, for [`Engine::generate_as`](crate::Engine::generate_as).
+    ///
+    /// Every field is required, in the order of the struct, an `Option` being nullable. No other key is allowed, numbers
+    /// are bounded by their types, and doc comments are descriptions.
+    pub fn of<T: JsonSchema>() -> Result<Self, Error> {
+        SchemaOptions::new().of::<T>()
     }
+
+    /// The schema as it was given, less any wrapper.
+    pub fn json(&self) -> &Value {
+        &self.0.json
+    }
+
+    /// What has no effect though it looks as if it had: misspelt keywords, OpenAPI's `nullable`, and contexts that no
+    /// keyword names. Each [`Generation`](crate::Generation) repeats them.
+    pub fn warnings(&self) -> &[String] {
+        &self.0.warnings
+    }
+
+    pub(crate) fn grammar(&self, vocab: &Vocab, style: Style) -> Result<Grammar, Refusal> {
+        let mut last = self.0.grammar.lock().unwrap_or_else(PoisonError::into_inner);
+        // A grammar holds its vocabulary, so no other can come to have the same identity.
+        if let Some((.., grammar)) = last.as_ref().filter(|last| (last.0, last.1) == (vocab.identity(), style)) {
+            return Ok(grammar.clone());
+        }
+        let grammar = Grammar::new(self.0.masks.as_ref().map_err(Refusal::clone)?, vocab, style)?;
+        *last = Some((vocab.identity(), style, grammar.clone()));
+        Ok(grammar)
+    }
+}
+
+impl SchemaOptions {
+    /// No contexts, and the default limits.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The texts and lists that `x-quote-of` and `x-one-of` name.
+    pub fn context(mut self, context: Context) -> Self {
+        self.context = context;
+        self
+    }
+
+    /// The limits on the schema's size and on the work of compiling it.
+    pub fn limits(mut self, limits: Limits) -> Self {
+        self.limits = limits;
+        self
+    }
+
+    /// Whether to accept a schema that can be checked but not enforced while decoding. It then works in the other modes,
+    /// and a request in [`Mode::Turnstile`](crate::Mode::Turnstile) gets the refusal.
+    pub fn defer_refusal(mut self, defer: bool) -> Self {
+        self.defer_refusal = defer;
+        self
+    }
+
+    /// As [`Schema::parse`].
+    pub fn parse(&self, text: &str) -> Result<Schema, Error> {
+        let json = parse(text, &self.limits)?;
+        // Only the door check's reader notices a repeated key.
+        parse_schema(text)?;
+        self.compile(json)
+    }
+
+    /// As [`Schema::from_file`].
+    pub fn read(&self, path: impl AsRef<Path>) -> Result<Schema, Error> {
+        self.parse(&bundle::bundle(bundle::read(path.as_ref())?, path.as_ref())?)
+    }
+
+    /// As [`Schema::new`].
+    pub fn compile(&self, json: Value) -> Result<Schema, Error> {
+        self.build(json, None)
+    }
+
+    /// As [`Schema::of`].
+    pub fn of<T: JsonSchema>(&self) -> Result<Schema, Error> {
+        let shown = typed::derived::<T>();
+        self.build(typed::tightened(shown.clone()), Some(shown))
+    }
+
+    fn build(&self, json: Value, shown: Option<Value>) -> Result<Schema, Error> {
+        let (json, context) = (admit(json, &self.limits)?, self.context.clone());
+        let masks = match turnstile_mask::Schema::grounded(json.clone(), &context, &self.limits) {
+            Err(refusal) if !self.defer_refusal || !is_checkable(&refusal) => return Err(refusal.into()),
+            masks => masks,
+        };
+        let door = DoorCheck::grounded(&json, &context)?;
+
+        let mut grounds = Vec::from_iter(grounded_uses(&json).iter().map(|used| (used.is_quote, used.name.to_owned())));
+        grounds.sort();
+        grounds.dedup();
+        let unused = context.names().filter(|name| grounds.iter().all(|(_, used)| used != name));
+        let unused =
+            unused.map(|name| format!("no x-quote-of or x-one-of names the context {name:?}, so it is not used"));
+        let warnings = advice::ignored_keywords(&json).iter().map(ToString::to_string).chain(unused).collect();
+
+        let shown = shown.as_ref().unwrap_or(&json).to_string();
+        Ok(Schema(Arc::new(Parts { json, shown, masks, door, context, grounds, warnings, grammar: Mutex::default() })))
+    }
+}
+
+fn is_checkable(refusal: &Refusal) -> bool {
+    matches!(refusal.kind(), RefusalKind::Unsupported | RefusalKind::Limit)
 }
 
 impl fmt::Debug for Schema {

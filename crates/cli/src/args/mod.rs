@@ -1,5 +1,6 @@
 //! The command line. The doc comments here are its help text.
 
+mod contract;
 mod model;
 mod request;
 mod style;
@@ -10,13 +11,14 @@ use clap::{Args, Parser, Subcommand};
 use turnstile::Request;
 
 use crate::batch::Shard;
+pub use contract::{ContextArgs, SourcesArgs};
 use model::{ModelArgs, TokenizerArgs};
 pub use request::RequestArgs;
 use style::StyleArgs;
 
 const EXIT_CODES: &str = "Exit codes:
   0  Success
-  1  A document is invalid, or a case or a row fails
+  1  A document is invalid, a case or a row fails, lint finds an error, or a schema change breaks readers
   2  The command could not run: arguments, files, schema, model, or too few tokens for any valid document
   3  The token limit was reached. By default the document is valid, but was closed early";
 
@@ -42,12 +44,18 @@ pub enum Command {
     Replay(ReplayArgs),
     /// Write random valid documents by walking the token masks, with no model
     Sample(SampleArgs),
+    /// Say what in a schema will not work, or tends to give poor answers
+    Lint(LintArgs),
+    /// Say what a change of schema does to the programs that read the output
+    Diff(DiffArgs),
+    /// Print a schema in the form that OpenAI's strict mode takes
+    Strict(StrictArgs),
 }
 
 #[derive(Args)]
 #[command(allow_negative_numbers = true)]
 pub struct GenerateArgs {
-    /// The JSON Schema: a file, inline JSON, or - for standard input
+    /// The JSON Schema: a JSON or YAML file, inline JSON, or - for standard input
     #[arg(long)]
     pub schema: String,
     #[command(flatten)]
@@ -55,6 +63,8 @@ pub struct GenerateArgs {
     /// Print a record with the document, its verdict, usage and timing
     #[arg(long)]
     pub json: bool,
+    #[command(flatten)]
+    pub contexts: ContextArgs,
     #[command(flatten)]
     pub request: RequestArgs,
     #[command(flatten)]
@@ -66,7 +76,7 @@ pub struct GenerateArgs {
 pub struct BatchArgs {
     /// A request a line, such as {"id": 7, "prompt": "..."}. - is standard input
     pub prompts: PathBuf,
-    /// The JSON Schema of the rows that have none of their own: a file, inline JSON, or - for standard input
+    /// The JSON Schema of the rows that have none of their own: a JSON or YAML file, inline JSON, or - for standard input
     #[arg(long)]
     pub schema: Option<String>,
     /// Where a record for each row goes. Rows that it holds already are not run again. - is standard output
@@ -78,6 +88,8 @@ pub struct BatchArgs {
     /// How many rows are decoded together
     #[arg(long, value_name = "N", default_value_t = 8, value_parser = clap::value_parser!(u16).range(1..=1024))]
     pub batch_size: u16,
+    #[command(flatten)]
+    pub contexts: ContextArgs,
     #[command(flatten)]
     pub request: RequestArgs,
     #[command(flatten)]
@@ -118,7 +130,7 @@ pub struct PromptArgs {
 
 #[derive(Args)]
 pub struct ValidateArgs {
-    /// The JSON Schema: a file, inline JSON, or - for standard input
+    /// The JSON Schema: a JSON or YAML file, inline JSON, or - for standard input
     #[arg(long)]
     pub schema: String,
     /// The file to check, or - for standard input
@@ -126,9 +138,16 @@ pub struct ValidateArgs {
     /// Check each line as a document of its own
     #[arg(long)]
     pub jsonl: bool,
+    /// Look for the document inside prose or a Markdown fence
+    #[arg(long)]
+    pub extract: bool,
     /// Print each verdict as a JSON record
     #[arg(long)]
     pub json: bool,
+    #[command(flatten)]
+    pub contexts: ContextArgs,
+    #[command(flatten)]
+    pub sources: SourcesArgs,
 }
 
 #[derive(Args)]
@@ -139,6 +158,8 @@ pub struct ReplayArgs {
     /// Replay one document against this schema, and say where it is stopped
     #[arg(long)]
     pub schema: Option<String>,
+    #[command(flatten)]
+    pub contexts: ContextArgs,
     #[command(flatten)]
     pub tokenizer: TokenizerArgs,
     #[command(flatten)]
@@ -163,7 +184,39 @@ pub struct SampleArgs {
     #[arg(long, value_name = "N", default_value_t = 0)]
     pub seed: u64,
     #[command(flatten)]
+    pub contexts: ContextArgs,
+    #[command(flatten)]
     pub tokenizer: TokenizerArgs,
     #[command(flatten)]
     pub style: StyleArgs,
+}
+
+#[derive(Args)]
+pub struct LintArgs {
+    /// A JSON or YAML file, inline JSON, or - for standard input. A .jsonl or .jsonl.gz file holds cases, one a line
+    pub schema: String,
+    /// Print the findings as a JSON record
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub contexts: ContextArgs,
+}
+
+#[derive(Args)]
+pub struct DiffArgs {
+    /// The schema that the readers were written for: a JSON or YAML file, inline JSON, or - for standard input
+    pub old: String,
+    /// The schema that the output will fit
+    pub new: String,
+    /// Print the changes as a JSON record
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub contexts: ContextArgs,
+}
+
+#[derive(Args)]
+pub struct StrictArgs {
+    /// A JSON or YAML file, inline JSON, or - for standard input
+    pub schema: String,
 }

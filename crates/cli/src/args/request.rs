@@ -2,15 +2,26 @@
 
 use clap::{Args, ValueEnum};
 use serde::Serialize;
-use turnstile::{OnLimit, Request, Sampling, Schema, Style};
+use turnstile::{Context, Mode, OnLimit, Request, Sampling, Schema, SchemaOptions, Style};
 
-use super::StyleArgs;
+use super::{SourcesArgs, StyleArgs};
 
 #[derive(Args, Serialize)]
 pub struct RequestArgs {
     /// The system message
     #[arg(long, value_name = "TEXT")]
     system: Option<String>,
+    /// How the schema is brought to bear. Every mode gives a valid document or an error
+    #[arg(long, default_value = "turnstile")]
+    mode: ModeArg,
+    /// The most times that a failed answer goes back to the model with its errors [default: 1]
+    #[arg(long, value_name = "N")]
+    repairs: Option<usize>,
+    /// Look for the document inside prose or a Markdown fence
+    #[arg(long)]
+    extract: bool,
+    #[command(flatten)]
+    sources: SourcesArgs,
     /// The most tokens that the document may take
     #[arg(long, value_name = "N", default_value_t = Request::DEFAULT_MAX_TOKENS)]
     max_tokens: usize,
@@ -20,7 +31,7 @@ pub struct RequestArgs {
     /// What to do with a document that does not fit
     #[arg(long, value_name = "ACTION", default_value = "close")]
     pub on_limit: OnLimitArg,
-    /// Do not show the schema to the model; it is enforced all the same
+    /// Do not show the schema and its contexts to the model; they are enforced all the same
     #[arg(long)]
     hide_schema: bool,
     #[command(flatten)]
@@ -30,14 +41,27 @@ pub struct RequestArgs {
 }
 
 impl RequestArgs {
+    pub fn schema_options(&self, context: Context) -> SchemaOptions {
+        SchemaOptions::new().context(context).defer_refusal(self.checks_afterwards())
+    }
+
+    /// Whether the schema only has to be checked, and not enforced.
+    pub fn checks_afterwards(&self) -> bool {
+        !matches!(self.mode, ModeArg::Turnstile)
+    }
+
     pub fn resolve(&self, schema: &Schema, prompt: String) -> Request {
         let request = Request::new(schema, prompt)
+            .mode(self.mode.into())
+            .extract(self.extract)
             .show_schema(!self.hide_schema)
             .max_tokens(self.max_tokens)
             .on_limit(self.on_limit.into())
             .sampling(self.sampling.resolve())
             .style(self.style.over(Style::default()));
         let request = self.system.iter().fold(request, Request::system);
+        let request = self.repairs.into_iter().fold(request, Request::repairs);
+        let request = self.sources.resolve().into_iter().fold(request, Request::traceability);
         self.max_thinking_tokens.into_iter().fold(request, Request::max_thinking_tokens)
     }
 }
@@ -74,6 +98,29 @@ impl SamplingArgs {
             .repetition_penalty(self.repetition_penalty);
         let sampling = self.top_k.map_or(sampling, |k| sampling.top_k(k));
         self.seed.map_or(sampling, |seed| sampling.seed(seed))
+    }
+}
+
+#[derive(Clone, Copy, Serialize, ValueEnum)]
+enum ModeArg {
+    /// Masks hold the model to the schema
+    Turnstile,
+    /// The model writes freely, and a failed answer goes back to it with the errors
+    Door,
+    /// Masks hold the model to some JSON object, and its one attempt is checked
+    Json,
+    /// The prompt asks, the model writes freely, and its one attempt is checked
+    Sign,
+}
+
+impl From<ModeArg> for Mode {
+    fn from(flag: ModeArg) -> Self {
+        match flag {
+            ModeArg::Turnstile => Self::Turnstile,
+            ModeArg::Door => Self::Door,
+            ModeArg::Json => Self::Json,
+            ModeArg::Sign => Self::Sign,
+        }
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod results;
 mod rows;
+mod schemas;
 mod shard;
 
 use std::collections::{HashMap, HashSet};
@@ -9,18 +10,19 @@ use std::collections::{HashMap, HashSet};
 use anyhow::{Context, Result, ensure};
 use turnstile::{Engine, Error, Generation, ModelError, Schema};
 
-use crate::args::BatchArgs;
-use crate::input::Reader;
+use crate::args::{BatchArgs, ContextArgs};
+use crate::input::{Input, Reader};
 use crate::output::note;
 use crate::{Exit, progress};
 use results::{Outcome, Results};
 use rows::Row;
+use schemas::Schemas;
 pub use shard::Shard;
 
 struct Run<'a> {
     args: &'a BatchArgs,
     input_name: &'a str,
-    schema: Option<Schema>,
+    schemas: Schemas<'a>,
     results: Results,
     progress: progress::Rows,
     warned: HashSet<String>,
@@ -29,18 +31,21 @@ struct Run<'a> {
 pub fn run(args: &BatchArgs) -> Result<Exit> {
     let mut reader = Reader::default();
     let source = args.schema.as_deref().map(|argument| reader.schema(argument)).transpose()?;
-    let schema = source.map(|source| Schema::parse(&source.text).context(source.name)).transpose()?;
+    let contexts = args.contexts.texts(&mut reader)?;
     args.request.resolve(&Schema::parse("true")?, String::new()).validate()?;
     let (input, malformed) = reader.damaged_file(&args.prompts)?;
     let rows = rows::read(&input, malformed);
     ensure!(!rows.is_empty(), "{} holds no prompts", input.name);
     ensure!(
-        schema.is_some() || rows.iter().any(|row| row.sets("schema")),
+        source.is_some() || rows.iter().any(|row| row.sets("schema")),
         "give --schema, or a \"schema\" in each row"
     );
+    let context = ContextArgs::of(contexts.clone());
+    let schemas = Schemas::new(source.as_ref(), context, &args.request, rows.iter().any(|row| row.sets("context")))?;
+    let settings = (source.as_ref().map(Input::json).transpose()?, contexts, &args.request, &args.model);
 
     let engine = args.model.load()?;
-    let results = Results::open(&args.out, &(schema.as_ref().map(Schema::json), &args.request, &args.model), &rows)?;
+    let results = Results::open(&args.out, &settings, &rows)?;
     let ours = Vec::from_iter(rows.iter().filter(|row| args.shard.holds(row.number)));
     let waiting = Vec::from_iter(ours.iter().copied().filter(|row| !results.outcomes.contains_key(&row.number)));
     let done_before = ours.len() - waiting.len();
@@ -49,7 +54,7 @@ pub fn run(args: &BatchArgs) -> Result<Exit> {
     }
 
     let progress = progress::Rows::new(done_before, ours.len());
-    let mut run = Run { args, input_name: &input.name, schema, results, progress, warned: HashSet::new() };
+    let mut run = Run { args, input_name: &input.name, schemas, results, progress, warned: HashSet::new() };
     run.answer(&engine, &waiting)?;
     drop(run.progress);
     Ok(if run.results.is_closed() { Exit::Success } else { summarise(&ours, &run.results) })
@@ -64,7 +69,7 @@ impl Run<'_> {
                 && let Some(row) = rows.next()
             {
                 row.other_fields().for_each(|name| self.warn(format!("the field {name:?} of the rows is not used")));
-                match row.request(&self.args.request, self.schema.as_ref()).map(|request| batch.add(&request)) {
+                match row.request(&self.args.request, &self.schemas).map(|request| batch.add(&request)) {
                     Ok(Ok(id)) => drop(running.insert(id, row)),
                     Ok(Err(error)) => self.finish(row, Err(error))?,
                     Err(error) => self.record(row, None, Some(&format!("{error:#}")))?,
@@ -110,7 +115,7 @@ fn is_the_rows_fault(error: &Error, row: &Row<'_>) -> bool {
     match error {
         Error::Model(ModelError::Prompt(_) | ModelError::Template(_)) => true,
         Error::Model(_) | Error::BadLogits => false,
-        Error::Refused(_) => row.sets("schema") || row.sets("max_tokens"),
+        Error::Refused(_) => ["schema", "context", "max_tokens"].iter().any(|field| row.sets(field)),
         _ => true,
     }
 }

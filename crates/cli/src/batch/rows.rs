@@ -5,14 +5,15 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result, anyhow, bail};
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
-use turnstile::{Request, Schema};
+use turnstile::Request;
 
+use super::schemas::Schemas;
 use crate::args::RequestArgs;
 use crate::input::{Input, WHITESPACE};
 
 /// The fields that a row can have.
-const FIELDS: [&str; 8] =
-    ["id", "prompt", "system", "schema", "max_tokens", "max_thinking_tokens", "temperature", "seed"];
+const FIELDS: [&str; 9] =
+    ["id", "prompt", "system", "schema", "context", "max_tokens", "max_thinking_tokens", "temperature", "seed"];
 
 /// A line that is not blank.
 pub struct Row<'a> {
@@ -46,14 +47,13 @@ impl<'a> Row<'a> {
         self.fields().unwrap_or_default().into_keys().filter(|name| !FIELDS.contains(&name.as_str()))
     }
 
-    pub fn request(&self, args: &RequestArgs, schema: Option<&Schema>) -> Result<Request> {
+    pub fn request(&self, args: &RequestArgs, schemas: &Schemas<'_>) -> Result<Request> {
         if let Some(encoding) = self.malformed {
             bail!("it is not valid {encoding}; save the text as UTF-8");
         }
         let fields = self.fields()?;
-        let own_schema =
-            fields.get("schema").map(|text| Schema::parse(text.get()).context("its schema")).transpose()?;
-        let schema = own_schema.as_ref().or(schema).context("it has no schema, and --schema is not given")?;
+        let contents = field(&fields, "context", "an object of strings and lists of strings")?.unwrap_or_default();
+        let schema = schemas.of_row(fields.get("schema").map(|text| text.get()), contents)?;
         let prompt = field(&fields, "prompt", "a string")?.context("it has no \"prompt\"")?;
 
         // With one seed for all, the same noise would tilt every row towards the same tokens.
@@ -62,7 +62,7 @@ impl<'a> Row<'a> {
         sampling = field(&fields, "seed", "a whole number")?.or(run_seed).map_or(sampling, |seed| sampling.seed(seed));
         sampling = field(&fields, "temperature", "a number")?.map_or(sampling, |value| sampling.temperature(value));
 
-        let mut request = args.resolve(schema, prompt).sampling(sampling);
+        let mut request = args.resolve(&schema, prompt).sampling(sampling);
         request = field::<String>(&fields, "system", "a string")?.into_iter().fold(request, Request::system);
         request = field(&fields, "max_tokens", "a whole number")?.into_iter().fold(request, Request::max_tokens);
         Ok(field(&fields, "max_thinking_tokens", "a whole number")?

@@ -1,6 +1,6 @@
 //! Fills a mask. Every path here gives exactly the tokens that the machine would take, and the tests hold it to that.
 //!
-//! Outside quotes, and in a listed string, few tokens are allowed, and `walk` finds them in a trie. In any other string
+//! Outside quotes, and in a listed or a quoted string, few tokens are allowed, and `walk` finds them in a trie. In any other string
 //! most are allowed, and `open_string` starts from precomputed sets.
 
 mod memo;
@@ -58,7 +58,7 @@ impl Machine<'_> {
     }
 
     fn add_listed(&mut self, cursor: Cursor, mask: &mut [u32]) {
-        let Some(listed) = self.store.with_strands(cursor, |strand| matches!(strand.at, At::Listed(..))) else {
+        let Some(listed) = self.store.with_strands(cursor, |strand| !matches!(strand.at, At::Open(_))) else {
             return;
         };
         let (grammar, between_characters) = (self.grammar, cursor.partial == Partial::None);

@@ -5,6 +5,7 @@
 
 mod containers;
 mod history;
+mod quotes;
 mod store;
 mod strings;
 mod values;

@@ -183,6 +183,8 @@ pub(crate) enum At {
     Text,
     /// The spellings that start with the text.
     Listed(u32, u32),
+    /// The suffixes of a quoted text that start with the string.
+    Quoted(u32, u32),
     Open(State),
 }
 

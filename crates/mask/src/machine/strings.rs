@@ -38,7 +38,11 @@ impl<'a> Machine<'a> {
     pub(super) fn string_bytes(&self, cursor: &Cursor) -> ByteSet {
         let mut bytes = ByteSet::EMPTY;
         for strand in &self.store.strands[cursor.strands.range()] {
-            let At::Listed(start, end) = strand.at else { return ByteSet::ALL };
+            let At::Listed(start, end) = strand.at else {
+                let Some(next) = self.quote_bytes(cursor, strand) else { return ByteSet::ALL };
+                bytes |= next;
+                continue;
+            };
             self.spellings(cursor, strand).add_next_bytes(start..end, self.store.lexeme(cursor).len(), &mut bytes);
         }
         bytes
@@ -81,6 +85,8 @@ impl<'a> Machine<'a> {
                     || self.takes(cursor, strand.owner, Key::Named(spellings.index(position)))
             };
             return among.clone().find(can_come).map(|first| At::Listed(first, among.end));
+        } else if let At::Quoted(..) = strand.at {
+            return self.quote_stepped(cursor, strand, decoded);
         }
         let ((language, state), length) = (self.opened(strand)?, cursor.length.into());
         match decoded {

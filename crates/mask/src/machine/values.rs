@@ -1,7 +1,7 @@
 //! The start and end of any value, and the steps through numbers and words.
 
 use smallvec::SmallVec;
-use turnstile_schema::rules::{Node, NodeId, NumberText, RuleId, types};
+use turnstile_schema::rules::{Node, NodeId, NumberText, RuleId, StringRule, types};
 
 use super::history::{digest, number_digest};
 use super::{At, Cursor, Frame, Kind, Machine, Phase, Span, Strand};
@@ -32,11 +32,10 @@ impl<'a> Machine<'a> {
         let grammar = self.grammar;
         match byte {
             b'"' => {
-                let at = |rule| {
-                    grammar.language(rule).map_or_else(
-                        || At::Listed(0, grammar.listed(rule).all().end),
-                        |open| At::Open(open.dfa.start()),
-                    )
+                let at = |rule: RuleId| match &grammar.schema.rules().strings[rule as usize] {
+                    StringRule::Open(language) => At::Open(language.dfa.start()),
+                    StringRule::Listed(_) => At::Listed(0, grammar.listed(rule).all().end),
+                    StringRule::Quoted(passages) => At::Quoted(0, passages.all().end),
                 };
                 self.begin_scalar(cursor, Phase::InString, |node| &node.strings, at)
             }

@@ -34,11 +34,11 @@ impl<'a> Machine<'a> {
             let At::Listed(start, end) = strand.at else { return self.open_moves(&cursor, index) };
             let spellings = self.spellings(&cursor, strand);
             let rest = |position| &spellings.spelling(position)[depth..];
-            let tokens = |position| {
-                (end - start <= FEW_SPELLINGS)
-                    .then(|| self.grammar.vocab.spell(rest(position)).map(|tokens| tokens.len()))
+            let tokens = |position| self.grammar.vocab.spell(rest(position)).map(|tokens| tokens.len());
+            let shortest = match end - start {
+                ..=FEW_SPELLINGS => (start..end).min_by_key(|&position| (tokens(position), rest(position).len())),
+                _ => spellings.shortest(start..end),
             };
-            let shortest = (start..end).min_by_key(|&position| (tokens(position), rest(position).len()));
             let in_order = shortest.into_iter().chain((start..end).filter(move |&position| Some(position) != shortest));
             Box::new(
                 in_order
@@ -53,8 +53,12 @@ impl<'a> Machine<'a> {
         let strand = &self.store.strands[index];
         let rest = match strand.at {
             At::Listed(start, end) => {
-                let lengths = (start..end).map(|position| self.spellings(cursor, strand).spelling(position).len());
-                lengths.min().map(|length| (length - self.store.lexeme(cursor).len()) as Cost)
+                let spellings = self.spellings(cursor, strand);
+                let length = spellings.shortest(start..end).map(|position| spellings.spelling(position).len());
+                length.map(|length| (length - self.store.lexeme(cursor).len()) as Cost)
+            }
+            At::Quoted(..) => {
+                self.quoted(strand).map(|(passages, _)| plus(passages.least().saturating_sub(cursor.length.into()), 1))
             }
             _ => self
                 .opened(strand)
@@ -123,14 +127,25 @@ impl<'a> Machine<'a> {
 
     /// The closing quote, then every character, those nearest to a match first.
     fn open_moves(&self, cursor: &Cursor, index: usize) -> Moves<'a> {
-        let Some((language, state)) = self.opened(&self.store.strands[index]) else {
-            return Box::new(std::iter::empty());
-        };
         let (partial, length, tables) = (cursor.partial, cursor.length.into(), &self.grammar.tables);
-        let close = (partial == Partial::None && language.is_match(state, length)).then(|| Action::write(b"\""));
+        let strand = &self.store.strands[index];
+        let (is_match, spans): (_, Box<dyn Iterator<Item = RangeInclusive<u32>>>) =
+            match (self.opened(strand), self.quoted(strand)) {
+                (Some((language, state)), _) => {
+                    let spans = std::iter::once_with(move || next_characters(language, state, length, partial));
+                    (language.is_match(state, length), Box::new(spans.flatten()))
+                }
+                (_, Some((passages, among))) => {
+                    let is_match = passages.is_match(among.clone(), length);
+                    let next = preferred(partial)
+                        .flat_map(move |codes| passages.next_characters(among.clone(), length, codes));
+                    (is_match, Box::new(next.map(|character| character.into()..=character.into())))
+                }
+                _ => return Box::new(std::iter::empty()),
+            };
+        let close = (partial == Partial::None && is_match).then(|| Action::write(b"\""));
         let must_differ = cursor.rival.is_some() || cursor.phase == Phase::InKey;
         let rotation = if must_differ { self.rotation(cursor, 26) as u32 } else { 0 };
-        let spans = std::iter::once_with(move || next_characters(language, state, length, partial)).flatten();
         let characters = spans.flat_map(move |codes| {
             let pivot = codes.start() + rotation % (codes.end() - codes.start() + 1);
             (pivot..=*codes.end()).chain(*codes.start()..pivot).filter_map(char::from_u32)
@@ -148,19 +163,20 @@ impl<'a> Machine<'a> {
     }
 }
 
+/// The characters that `partial` can become, those that read best first.
+fn preferred(partial: Partial) -> impl Iterator<Item = RangeInclusive<u32>> {
+    let within = move |wanted: RangeInclusive<char>| {
+        let (first, last) = (u32::from(*wanted.start()), u32::from(*wanted.end()));
+        partial.codes().map(move |possible| first.max(*possible.start())..=last.min(*possible.end()))
+    };
+    PREFERENCE.into_iter().flat_map(within).filter(|codes| !codes.is_empty())
+}
+
 /// The characters that keep a match within reach, in runs of equal cost.
 fn next_characters(language: &Language, state: State, length: u64, partial: Partial) -> Vec<RangeInclusive<u32>> {
-    let mut spans = Vec::new();
-    for preferred in PREFERENCE {
-        for possible in partial.codes() {
-            let codes =
-                u32::from(*preferred.start()).max(*possible.start())..=u32::from(*preferred.end()).min(*possible.end());
-            if !codes.is_empty() {
-                let cost = |class: usize| language.shortest(language.dfa.successors(state)[class], length + 1);
-                spans.extend(language.dfa.classes_in(codes).filter_map(|(codes, class)| Some((cost(class)?, codes))));
-            }
-        }
-    }
+    let cost = |class: usize| language.shortest(language.dfa.successors(state)[class], length + 1);
+    let classes = preferred(partial).flat_map(|codes| language.dfa.classes_in(codes));
+    let mut spans = Vec::from_iter(classes.filter_map(|(codes, class)| Some((cost(class)?, codes))));
     spans.sort_by_key(|span| span.0);
     spans.into_iter().map(|span| span.1).collect()
 }

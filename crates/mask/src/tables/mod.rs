@@ -130,7 +130,8 @@ impl Tables {
         }
     }
 
-    fn is_plain(&self, byte: u8) -> bool {
+    /// Whether a byte can stand for itself in a string.
+    pub(crate) fn is_plain(&self, byte: u8) -> bool {
         byte >= b' ' && byte != b'"' && byte != b'\\' && self.single_bytes.contains(byte)
     }
 }

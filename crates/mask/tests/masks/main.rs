@@ -3,6 +3,7 @@
 mod agreement;
 mod budget;
 mod generate;
+mod grounded;
 mod keywords;
 mod limits;
 mod matcher;

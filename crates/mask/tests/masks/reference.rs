@@ -11,7 +11,7 @@ use crate::support::{BYTES, O200K, grammar, has, mask_of, single_bytes, styles, 
 
 /// The allowed tokens, once the mask has been found equal to the reference.
 #[track_caller]
-fn checked_mask(matcher: &mut Matcher, vocab: &Vocab, context: &dyn Fn() -> String) -> Vec<TokenId> {
+pub fn checked_mask(matcher: &mut Matcher, vocab: &Vocab, context: &dyn Fn() -> String) -> Vec<TokenId> {
     let mask = mask_of(matcher, vocab);
     let allowed = (0..vocab.mask_words() as TokenId * 32).filter(|&token| {
         let taken = matcher.advance(token).and_then(|()| matcher.rollback(1)).is_ok();
@@ -96,7 +96,7 @@ fn masks_equal_the_reference_on_random_schemas_and_a_real_vocabulary() {
 }
 
 /// Real tokenizers rarely join a string to what follows it. These tokens are cut from documents at any byte.
-fn awkward_vocab(texts: &[String], random: &mut Random) -> Vocab {
+pub fn awkward_vocab(texts: &[String], random: &mut Random) -> Vocab {
     let missing: &[u8] = [&b""[..], b"\xF0\x7F", b"\xA9\x90"].choose(&mut random.0).unwrap();
     let mut tokens: Vec<_> = single_bytes().filter(|token| !missing.contains(&token[0])).collect();
     tokens.extend(["é", "  ", " \n", "12", "007", "\\u00", "\\ud83d", "\\\"", "\\n\""].map(|token| token.into()));

@@ -15,15 +15,19 @@ const ALLOWING: KeyStyle = KeyStyle { ordered: true, omit: false };
 
 impl Lowering<'_> {
     pub(super) fn finish(mut self) -> Result<Rules> {
-        let scalar_costs = self.prune_scalars();
-        self.drop_crowded_arrays();
-        self.settle_costs(scalar_costs)?;
+        self.price()?;
         if self.rules.costs[Rules::ROOT as usize] == NEVER {
             return Err(self.explain_emptiness());
         }
         self.prune_containers();
         self.check_variety()?;
         Ok(self.rules)
+    }
+
+    pub(super) fn price(&mut self) -> Result<()> {
+        let scalar_costs = self.prune_scalars();
+        self.drop_crowded_arrays();
+        self.settle_costs(scalar_costs)
     }
 
     /// Removes the empty number and string rules, and gives the cost of each node's shortest scalar.

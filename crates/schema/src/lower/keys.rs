@@ -1,7 +1,7 @@
 //! Splits the keys of an object shape into those with a name of their own and classes that are treated alike.
 
 use super::{FORMAT_SUBSET, Lowering};
-use crate::refusal::Result;
+use crate::refusal::{Fault, Result};
 use crate::rules::{RuleId, StringRule};
 use crate::shape::{Atoms, ObjectShape, Shape, StringShape};
 use crate::term::{Interner, Name, Origin, PatternId, Term, TermId, Terms};
@@ -64,6 +64,11 @@ impl Lowering<'_> {
             if let Some(only) = &class.shape.only {
                 names.extend(only.iter());
                 continue;
+            } else if !self.quotes(&class.shape).is_empty() {
+                return Err(Fault::unsupported(
+                    "x-quote-of under propertyNames cannot be enforced while decoding; use an array of objects, each \
+                     with the quote as a value",
+                ));
             }
             let id = self.rules_of(std::slice::from_ref(&class.shape), |this| &mut this.strings, Self::add_string)?[0];
             let StringRule::Open(language) = &self.rules.strings[id as usize] else { continue };

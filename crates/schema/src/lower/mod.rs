@@ -8,37 +8,32 @@ mod costs;
 mod keys;
 mod number;
 mod object;
+mod string;
 mod variety;
-
-use std::sync::Arc;
 
 use smallvec::SmallVec;
 
 use crate::Limits;
-use crate::pattern;
-use crate::refusal::{Fault, Result};
-use crate::rules::{Language, Node, NodeId, RuleId, Rules, StringRule};
+use crate::refusal::Result;
+use crate::rules::{NEVER, Node, NodeId, RuleId, Rules};
 use crate::shape::{Algebra, ArrayShape, NumberShape, ObjectShape, Shape, StringShape};
 use crate::term::{Interner, TermId, Terms};
 
 /// The rules of the documents that fit `root`, of which there is at least one.
 pub(crate) fn lower(terms: Terms, root: TermId, limits: &Limits) -> Result<Rules> {
-    let mut lowering = Lowering {
-        algebra: Algebra::new(terms, limits),
-        rules: Rules::default(),
-        nodes: Interner::default(),
-        numbers: Interner::default(),
-        strings: Interner::default(),
-        arrays: Interner::default(),
-        objects: Interner::default(),
-        narrowed: None,
+    Lowering::of(terms, &[root], limits)?.finish()
+}
+
+/// For each of `probes`, whether surely no value fits it.
+pub(crate) fn hopeless(terms: Terms, probes: &[TermId], limits: &Limits) -> Result<Vec<bool>> {
+    let mut lowering = Lowering::of(terms, probes, limits)?;
+    lowering.price()?;
+    let verdict = |&probe: &TermId| {
+        let node = lowering.node(probe);
+        Ok(lowering.rules.costs[node as usize] == NEVER
+            && (lowering.narrowed.is_none() || lowering.algebra.expand(probe)?.is_empty()))
     };
-    lowering.node(root);
-    while let Some(&term) = lowering.nodes.get_index(lowering.rules.nodes.len()) {
-        let node = lowering.build(term).map_err(|fault| fault.at(lowering.algebra.terms.place(term)))?;
-        lowering.rules.nodes.push(node);
-    }
-    lowering.finish()
+    probes.iter().map(verdict).collect()
 }
 
 /// Each interner runs in step with its list in `rules`.
@@ -56,7 +51,20 @@ struct Lowering<'a> {
 
 const FORMAT_SUBSET: &str = "the part of its formats that can be generated";
 
-impl Lowering<'_> {
+impl<'a> Lowering<'a> {
+    /// Builds the nodes of `roots`, and all that they lead to.
+    fn of(terms: Terms<'a>, roots: &[TermId], limits: &Limits) -> Result<Self> {
+        let (rules, nodes, numbers, strings, arrays, objects, narrowed) = Default::default();
+        let algebra = Algebra::new(terms, limits);
+        let mut lowering = Self { algebra, rules, nodes, numbers, strings, arrays, objects, narrowed };
+        roots.iter().for_each(|&root| _ = lowering.node(root));
+        while let Some(&term) = lowering.nodes.get_index(lowering.rules.nodes.len()) {
+            let node = lowering.build(term).map_err(|fault| fault.at(lowering.algebra.terms.place(term)))?;
+            lowering.rules.nodes.push(node);
+        }
+        Ok(lowering)
+    }
+
     /// The node of a term. It is built later.
     fn node(&mut self, term: TermId) -> NodeId {
         self.nodes.insert_full(self.algebra.terms.resolved(term)).0 as NodeId
@@ -90,39 +98,5 @@ impl Lowering<'_> {
             }
         }
         Ok(ids)
-    }
-
-    fn add_string(&mut self, shape: &StringShape) -> Result<()> {
-        let terms = &self.algebra.terms;
-        let inexact = shape.patterns.iter().any(|&(id, _)| !terms.patterns[id].is_exact());
-        let rule = if let Some(only) = &shape.only {
-            let sure = only.iter().filter(|&&name| !inexact || shape.holds(name, terms) == Some(true));
-            StringRule::Listed(sure.map(|&name| terms.text(name).into()).collect())
-        } else {
-            StringRule::Open(self.language(shape)?)
-        };
-        if inexact && rule.cost() == crate::rules::NEVER {
-            self.narrowed = Some(FORMAT_SUBSET);
-        }
-        self.rules.strings.push(rule);
-        Ok(())
-    }
-
-    /// The strings that surely fit a shape with no list of values.
-    fn language(&mut self, shape: &StringShape) -> Result<Language> {
-        let Algebra { terms, limits, .. } = &self.algebra;
-        let (mut max, mut factors) = (shape.max, Vec::new());
-        for &(id, wanted) in &shape.patterns {
-            let pattern = &terms.patterns[id];
-            max = if wanted { max.min(pattern.inner_length) } else { max };
-            factors.push((Arc::clone(if wanted { &pattern.inner } else { &pattern.outer }), wanted));
-        }
-        if !shape.except.is_empty() {
-            factors
-                .push((pattern::listed(shape.except.iter().map(|&name| terms.text(name)).collect(), limits)?, false));
-        }
-        let dfa = pattern::intersection(factors, limits)?;
-        Language::new(dfa, shape.min, max, limits.automaton_states.saturating_mul(40))
-            .ok_or_else(|| Fault::limit("this pattern and minLength together take too large a table; lower minLength"))
     }
 }

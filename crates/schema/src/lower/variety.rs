@@ -181,6 +181,7 @@ fn scalar_tallies(rules: &Rules, node: NodeId, cap: u64) -> [Vec<Tally>; 3] {
     let node = &rules.nodes[node as usize];
     let strings = node.strings.iter().map(|&id| match &rules.strings[id as usize] {
         StringRule::Listed(values) => Tally { at_least: values.len() as u64, exact: true },
+        StringRule::Quoted(passages) => passages.count(cap),
         StringRule::Open(language) => language.count(language.dfa.start(), 0, cap),
     });
     [

@@ -126,11 +126,19 @@ impl Dfa {
 
     /// The automaton of all strings.
     pub fn any() -> Arc<Self> {
-        static ANY: LazyLock<Arc<Dfa>> = LazyLock::new(|| {
-            let (alphabet, _) = Alphabet::of_sets(&Default::default());
-            Arc::new(Dfa::new(alphabet, &Table { classes: 1, next: vec![0], accepting: vec![true] }))
-        });
+        static ANY: LazyLock<Arc<Dfa>> = LazyLock::new(|| Dfa::constant(true));
         Arc::clone(&ANY)
+    }
+
+    /// The automaton of no string.
+    pub(super) fn none() -> Arc<Self> {
+        static NONE: LazyLock<Arc<Dfa>> = LazyLock::new(|| Dfa::constant(false));
+        Arc::clone(&NONE)
+    }
+
+    fn constant(accepts: bool) -> Arc<Self> {
+        let (alphabet, _) = Alphabet::of_sets(&Default::default());
+        Arc::new(Self::new(alphabet, &Table { classes: 1, next: vec![0], accepting: vec![accepts] }))
     }
 
     /// Whether every string matches.

@@ -46,7 +46,12 @@ pub(super) fn format(name: &str) -> Option<Pattern> {
             "email" | "idn-email" => 254,
             _ => UNBOUNDED,
         };
-        Pattern { outer: superset.map_or_else(|| Arc::clone(&inner), |body| automaton(&body)), inner, inner_length }
+        Pattern {
+            outer: superset.map_or_else(|| Arc::clone(&inner), |body| automaton(&body)),
+            inner,
+            inner_length,
+            quote: None,
+        }
     });
     Some(built.clone())
 }

@@ -11,17 +11,20 @@ mod dfa;
 mod formats;
 mod nfa;
 mod product;
+mod quote;
 mod syntax;
 
 use std::sync::Arc;
 
 use self::cache::Key;
 pub use self::dfa::{Dfa, State};
+pub(crate) use self::quote::{Quote, Source};
 use crate::Limits;
 use crate::refusal::{Fault, Result};
 use crate::term::UNBOUNDED;
 
-/// A set of strings, known to lie between two automata. They differ only for a format that is generated in part.
+/// A set of strings, known to lie between two automata. They differ for a format that is generated in part, and
+/// for a set that no automaton describes.
 #[derive(Clone)]
 pub(crate) struct Pattern {
     /// Its strings of at most `inner_length` characters are all in the set.
@@ -29,13 +32,19 @@ pub(crate) struct Pattern {
     pub inner_length: u64,
     /// It accepts every string of the set.
     pub outer: Arc<Dfa>,
+    pub quote: Option<Quote>,
 }
 
 impl Pattern {
     /// The strings in which an ECMA-262 regular expression finds a match.
     pub(crate) fn regex(source: &str, limits: &Limits) -> Result<Self> {
         let dfa = cache::get(Key::Regex(source.into()), limits, || compile(source, limits))?;
-        Ok(Self { inner: Arc::clone(&dfa), inner_length: UNBOUNDED, outer: dfa })
+        Ok(Self { inner: Arc::clone(&dfa), inner_length: UNBOUNDED, outer: dfa, quote: None })
+    }
+
+    /// A quote, or else a set of which nothing is known.
+    pub(crate) fn opaque(quote: Option<Quote>) -> Self {
+        Self { inner: Dfa::none(), inner_length: UNBOUNDED, outer: Dfa::any(), quote }
     }
 
     /// One of the standard's formats.
@@ -49,7 +58,9 @@ impl Pattern {
 
     /// Whether `text` is in the set, if that is known.
     pub(crate) fn holds(&self, text: &str) -> Option<bool> {
-        if self.inner.accepts(text) && text.chars().count() as u64 <= self.inner_length {
+        if let Some(quote) = &self.quote {
+            quote.holds(text)
+        } else if self.inner.accepts(text) && text.chars().count() as u64 <= self.inner_length {
             Some(true)
         } else {
             (self.is_exact() || !self.outer.accepts(text)).then_some(false)
@@ -81,7 +92,7 @@ pub(crate) fn listed(strings: Vec<&str>, limits: &Limits) -> Result<Arc<Dfa>> {
     cache::get(key, limits, || determinize::search(&syntax::listed(&strings), limits.automaton_states))
 }
 
-fn too_many_states(limit: usize) -> Fault {
+pub(crate) fn too_many_states(limit: usize) -> Fault {
     Fault::limit(format!(
         "enforcing the patterns, formats and excluded values of this string takes an automaton of more than {limit} \
          states; move large counts to minLength and maxLength, and anchor a pattern that is not"

@@ -25,7 +25,9 @@ macro_rules! keywords {
                     }
                 }
                 if found.reference.is_some() && draft.ignores_ref_siblings() {
-                    return Self { reference: found.reference, ..Self::default() };
+                    // The grounded keywords are not the draft's, and are never ignored.
+                    let Self { reference, quote_of, listed_in, .. } = found;
+                    return Self { reference, quote_of, listed_in, ..Self::default() };
                 }
                 found
             }
@@ -46,6 +48,8 @@ keywords! {
     max_length: "maxLength" in _,
     pattern: "pattern" in _,
     format: "format" in _,
+    quote_of: "x-quote-of" in _,
+    listed_in: "x-one-of" in _,
     items: "items" in _,
     prefix_items: "prefixItems" in Y2020 | Unnamed,
     additional_items: "additionalItems" in _,

@@ -1,11 +1,15 @@
 //! Reads a schema's JSON into terms. This file has the references and the combinators; the keywords of each JSON type
-//! are in `scalars` and `containers`.
+//! are in `scalars`, `strings` and `containers`.
 
 mod containers;
 mod draft;
 mod keywords;
 mod references;
 mod scalars;
+mod strings;
+
+use std::rc::Rc;
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use serde_json::Value;
@@ -14,12 +18,46 @@ use smallvec::SmallVec;
 use self::draft::Draft;
 use self::keywords::{Keywords, expected};
 use self::references::{Location, References, ResourceId};
+use self::strings::PatternKey;
 use crate::Limits;
+use crate::pattern::Source;
 use crate::refusal::{Fault, Place, Result};
-use crate::term::{Interner, PatternId, Term, TermId, Terms};
+use crate::term::{Interner, Name, PatternId, Term, TermId, Terms};
 
-/// The terms of `schema`, and the one that a document must fit.
-pub(crate) fn read<'a>(schema: &'a Value, limits: &Limits) -> Result<(Terms<'a>, TermId)> {
+/// What is kept beside the terms while schemas are read into them.
+pub(crate) struct Known<'a> {
+    context: &'a crate::Context,
+    patterns: FxHashMap<PatternKey<'a>, PatternId>,
+    /// The states of those patterns together.
+    states: usize,
+    lists: FxHashMap<&'a str, Rc<[Name]>>,
+    sources: FxHashMap<&'a str, Arc<Source>>,
+    pub survey: Option<Survey>,
+}
+
+/// What is noted when a schema is read for advice, and not to be enforced.
+#[derive(Default)]
+pub(crate) struct Survey {
+    /// The keywords that were read as unknown sets of strings.
+    pub faults: Vec<Fault>,
+    /// Each branch of an `anyOf` or `oneOf`, with the values that get through by it.
+    pub branches: Vec<(Place, TermId)>,
+}
+
+impl<'a> Known<'a> {
+    pub(crate) fn new(context: &'a crate::Context, survey: Option<Survey>) -> Self {
+        let (patterns, states, lists, sources) = Default::default();
+        Self { context, patterns, states, lists, sources, survey }
+    }
+}
+
+/// Adds the terms of `schema`, and gives the one that a document must fit.
+pub(crate) fn read<'a>(
+    schema: &'a Value,
+    terms: &mut Terms<'a>,
+    known: &mut Known<'a>,
+    limits: &Limits,
+) -> Result<TermId> {
     if Draft::is_obsolete(schema) {
         let message =
             "drafts before 4 have other keywords, which would not be enforced; rewrite the schema for a later one";
@@ -30,7 +68,8 @@ pub(crate) fn read<'a>(schema: &'a Value, limits: &Limits) -> Result<(Terms<'a>,
     loop {
         let (references, root) = References::new(schema, dialect.legacy_base);
         let mut reader = Reader {
-            terms: Terms::new(),
+            terms,
+            known,
             references,
             limits,
             dialect,
@@ -38,16 +77,15 @@ pub(crate) fn read<'a>(schema: &'a Value, limits: &Limits) -> Result<(Terms<'a>,
             targets: FxHashMap::default(),
             pending: Vec::new(),
             scopes: [Vec::new()].into_iter().collect(),
-            patterns: FxHashMap::default(),
-            states: 0,
         };
         match reader.document(root) {
-            Ok(root) if reader.needs == dialect => return Ok((reader.terms, root)),
+            Ok(root) if reader.needs == dialect => return Ok(root),
             Err(fault) if reader.needs == dialect => return Err(first_fault.unwrap_or(fault)),
             Err(fault) if reader.needs.legacy_base != dialect.legacy_base => first_fault = Some(fault),
             _ => {}
         }
         dialect = reader.needs;
+        known.survey.iter_mut().for_each(|survey| *survey = Survey::default());
     }
 }
 
@@ -75,7 +113,8 @@ struct Context {
 type Parts = SmallVec<[TermId; 8]>;
 
 struct Reader<'a, 'l> {
-    terms: Terms<'a>,
+    terms: &'l mut Terms<'a>,
+    known: &'l mut Known<'a>,
     references: References<'a>,
     limits: &'l Limits,
     dialect: Dialect,
@@ -85,10 +124,6 @@ struct Reader<'a, 'l> {
     /// Targets still to be read. Deferring them keeps a long chain of references off the call stack.
     pending: Vec<(usize, &'a Value, Context)>,
     scopes: Interner<Bindings<'a>>,
-    /// By source text, and whether that is the name of a format.
-    patterns: FxHashMap<(&'a str, bool), PatternId>,
-    /// The states of those patterns together.
-    states: usize,
 }
 
 impl<'a> Reader<'a, '_> {
@@ -160,9 +195,13 @@ impl<'a> Reader<'a, '_> {
         self.object_keywords(&keywords, context, &mut parts)?;
         self.value_keywords(&keywords, &mut parts)?;
         self.reference_keywords(&keywords, context, &mut parts)?;
-        self.combinators(&keywords, context, &mut parts)?;
+        let branches = self.combinators(&keywords, context, &mut parts)?;
         self.dependency_keywords(&keywords, context, &mut parts)?;
         let base = self.terms.all(&parts, Place::of(schema));
+        if let Some(survey) = &mut self.known.survey {
+            let through = |(place, branch)| (place, self.terms.all(&[branch, base], place));
+            survey.branches.extend(branches.into_iter().map(through));
+        }
 
         let items = self.optional(keywords.unevaluated_items, context)?;
         let members = self.optional(keywords.unevaluated_properties, context)?;
@@ -206,12 +245,23 @@ impl<'a> Reader<'a, '_> {
         anchor_in(self.scopes[context.scope].iter().find(|(bound, _)| *bound == name)?.1)
     }
 
-    fn combinators(&mut self, keywords: &Keywords<'a>, context: Context, parts: &mut Parts) -> Result<()> {
+    /// For a survey, it gives the branches of `anyOf` and `oneOf`.
+    fn combinators(
+        &mut self,
+        keywords: &Keywords<'a>,
+        context: Context,
+        parts: &mut Parts,
+    ) -> Result<Vec<(Place, TermId)>> {
+        let mut choices = Vec::new();
         let combinators: [(_, fn(_) -> _); 3] =
             [(keywords.all_of, Term::All), (keywords.any_of, Term::Any), (keywords.one_of, Term::One)];
-        for (list, combine) in combinators {
+        for ((list, combine), is_choice) in combinators.into_iter().zip([false, true, true]) {
             let Some(list) = list else { continue };
-            match self.subschemas(list, context)?[..] {
+            let branches = self.subschemas(list, context)?;
+            if is_choice && self.known.survey.is_some() {
+                choices.extend(keywords::list(list)?.iter().map(Place::of).zip(branches.iter().copied()));
+            }
+            match branches[..] {
                 [] => return Err(expected("at least one schema", list)),
                 [only] => parts.push(only),
                 ref branches => parts.push(self.add(combine(branches.into()), list)),
@@ -227,6 +277,6 @@ impl<'a> Reader<'a, '_> {
             let otherwise = self.optional(keywords.otherwise, context)?.unwrap_or(TermId::TRUE);
             parts.push(self.add(Term::If { condition, then, otherwise }, source));
         }
-        Ok(())
+        Ok(choices)
     }
 }

@@ -1,4 +1,4 @@
-//! Reads `type`, `enum`, `const`, and the keywords of numbers and strings.
+//! Reads `type`, `enum`, `const`, and the keywords of numbers.
 
 use serde_json::Value;
 
@@ -6,9 +6,8 @@ use super::draft::Draft;
 use super::keywords::{self, Keywords, expected};
 use super::{Context, Parts, Reader};
 use crate::decimal::Decimal;
-use crate::pattern::Pattern;
-use crate::refusal::{Fault, Place, Result};
-use crate::term::{Members, Origin, PatternId, Term, TermId, UNBOUNDED, types};
+use crate::refusal::{Place, Result};
+use crate::term::{Members, Origin, Term, TermId, UNBOUNDED, types};
 
 impl<'a> Reader<'a, '_> {
     pub(super) fn type_keyword(&mut self, keywords: &Keywords<'a>, context: Context, parts: &mut Parts) -> Result<()> {
@@ -25,6 +24,7 @@ impl<'a> Reader<'a, '_> {
                 "array" => allowed |= types::ARRAY,
                 "object" => allowed |= types::OBJECT,
                 "integer" => integer = true,
+                _ if name.is_null() => return Err(expected("the name \"null\", in quotes", name)),
                 _ => return Err(expected("one of null, boolean, integer, number, string, array and object", name)),
             }
         }
@@ -137,22 +137,6 @@ impl<'a> Reader<'a, '_> {
         Ok(())
     }
 
-    pub(super) fn string_keywords(&mut self, keywords: &Keywords<'a>, parts: &mut Parts) -> Result<()> {
-        self.window(keywords.min_length, keywords.max_length, |min, max| Term::Length { min, max }, parts)?;
-        if let Some(source) = keywords.pattern {
-            let pattern = self.pattern(keywords::text(source)?, source)?;
-            parts.push(self.add(Term::Pattern(pattern), source));
-        }
-        if let Some(source) = keywords.format {
-            let name = keywords::text(source)?;
-            if let Some(format) = Pattern::format(name) {
-                let pattern = self.pattern_id((name, true), || Ok(format))?;
-                parts.push(self.add(Term::Pattern(pattern), source));
-            }
-        }
-        Ok(())
-    }
-
     /// Reads a pair of keywords that bound a count.
     pub(super) fn window(
         &mut self,
@@ -165,26 +149,5 @@ impl<'a> Reader<'a, '_> {
             parts.push(self.add(term(keywords::count(min, 0)?, keywords::count(max, UNBOUNDED)?), source));
         }
         Ok(())
-    }
-
-    pub(super) fn pattern(&mut self, text: &'a str, source: &Value) -> Result<PatternId> {
-        let limits = self.limits;
-        self.pattern_id((text, false), || Pattern::regex(text, limits)).map_err(|fault| fault.at(Place::of(source)))
-    }
-
-    fn pattern_id(&mut self, key: (&'a str, bool), build: impl FnOnce() -> Result<Pattern>) -> Result<PatternId> {
-        if let Some(&id) = self.patterns.get(&key) {
-            return Ok(id);
-        }
-        let (pattern, most) = (build()?, self.limits.automaton_states.saturating_mul(4));
-        self.states += pattern.inner.state_count();
-        if self.states > most {
-            return Err(Fault::limit(format!(
-                "with this pattern, the schema's automata have more than {most} states in all"
-            )));
-        }
-        self.terms.patterns.push(pattern);
-        self.patterns.insert(key, self.terms.patterns.len() - 1);
-        Ok(self.terms.patterns.len() - 1)
     }
 }

@@ -10,6 +10,7 @@ mod number;
 mod number_text;
 mod object;
 mod object_plan;
+mod passages;
 
 use smallvec::SmallVec;
 
@@ -20,6 +21,7 @@ pub(crate) use self::number::{Fraction, Run};
 pub use self::number_text::NumberText;
 pub use self::object::{Key, KeyClass, KeyStyle, ObjectRule, Progress, Property};
 pub use self::object_plan::Plan;
+pub use self::passages::Passages;
 pub use crate::pattern::{Dfa, State};
 pub use crate::term::{UNBOUNDED, types};
 
@@ -73,6 +75,7 @@ impl Rules {
         let string = |rule: &StringRule| match rule {
             StringRule::Listed(values) => total(values, |value| value.len()),
             StringRule::Open(language) => language.heap_size(),
+            StringRule::Quoted(passages) => passages.heap_size(),
         };
         total(&self.nodes, |_| size_of::<Cost>())
             + total(&self.numbers, |rule| rule.sides.iter().map(|runs| size_of_val(&**runs)).sum())
@@ -104,6 +107,8 @@ pub enum StringRule {
     Listed(Vec<Box<str>>),
     /// The strings of a language.
     Open(Language),
+    /// The passages of a text.
+    Quoted(Passages),
 }
 
 impl StringRule {
@@ -112,6 +117,7 @@ impl StringRule {
         let length = match self {
             Self::Listed(values) => values.iter().map(|value| value.len() as u64).min(),
             Self::Open(language) => language.shortest(language.dfa.start(), 0),
+            Self::Quoted(passages) => (!passages.all().is_empty()).then(|| passages.least()),
         };
         length.map_or(NEVER, |length| plus(length, 2))
     }

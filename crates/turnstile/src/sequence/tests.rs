@@ -74,7 +74,7 @@ impl Run {
         let grammar = Grammar::new(&Schema::parse(self.schema).unwrap(), vocab, Style::default()).unwrap();
         let room = Room { document: self.budget, on_limit: self.on_limit, context: 9999 };
         let sampler = Sampler::new(Sampling::new());
-        let mut sequence = Sequence::new(&grammar, &tokenizer, prompt, thinking, sampler, room).unwrap();
+        let mut sequence = Sequence::new(Some(&grammar), &tokenizer, prompt, thinking, sampler, room).unwrap();
 
         let (script, mut pieces) = (format!("{script}<end>"), Vec::<String>::new());
         let mut stream = |text: &str| {
@@ -101,8 +101,8 @@ impl Run {
             sequence.usage.forward_passes += 1;
             sequence.choose(&logits).unwrap();
         }
-        stream(sequence.text());
-        assert_eq!(pieces.concat(), sequence.text());
+        stream(&sequence.answer().0);
+        assert_eq!(pieces.concat(), sequence.answer().0);
         assert!(sequence.usage.completion_tokens <= self.budget);
         let written =
             sequence.tokens[start..].iter().map(|token| String::from_utf8_lossy(spelling(token)) + "|").collect();

@@ -1,0 +1,5 @@
+//! `lint`, `diff` and `strict`, through the public API.
+
+mod diff;
+mod lint;
+mod strict;

@@ -1,0 +1,113 @@
+//! Checks `x-quote-of` and `x-one-of` against the texts and lists that they name.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use jsonschema::{Draft, Keyword, ValidationError, ValidationOptions};
+use serde_json::{Map, Value};
+use turnstile_input::Context;
+use turnstile_input::internal::{self as input, ONE_OF, QUOTE_OF, Reach};
+
+use crate::dialect::declared_draft;
+use crate::error::SchemaError;
+use crate::wording::{counted, quoted};
+
+/// What a schema's grounded keywords name, ready to be searched.
+#[derive(Default)]
+pub(crate) struct Grounds {
+    /// Evened out, and in one case.
+    texts: HashMap<String, String>,
+    lists: HashMap<String, HashSet<Box<str>>>,
+}
+
+impl Grounds {
+    pub(crate) fn of(schema: &Value, context: &Context) -> Result<Arc<Self>, SchemaError> {
+        let (mut uses, mut has_older_draft) = (Vec::new(), false);
+        input::each_schema(schema, Reach::Anywhere, |pointer, schema| {
+            has_older_draft |= matches!(declared_draft(schema), Some(Draft::Draft4 | Draft::Draft6 | Draft::Draft7));
+            let present = [QUOTE_OF, ONE_OF].into_iter().filter(|keyword| schema.contains_key(*keyword));
+            uses.extend(present.map(|keyword| (format!("{pointer}/{keyword}"), keyword, schema)));
+        });
+        let mut grounds = Self::default();
+        for (pointer, keyword, schema) in uses {
+            let added = if has_older_draft && schema.contains_key("$ref") {
+                Err(format!(
+                    "up to draft 7 a $ref hides the keywords beside it, {keyword} too; move the $ref into an allOf"
+                ))
+            } else {
+                grounds.add(keyword, schema, context)
+            };
+            added.map_err(|message| SchemaError { pointer, message })?;
+        }
+        Ok(Arc::new(grounds))
+    }
+
+    fn add(&mut self, keyword: &str, schema: &Map<String, Value>, context: &Context) -> Result<(), String> {
+        let name = input::context_name(keyword, &schema[keyword], schema.get("type"))?;
+        if keyword == QUOTE_OF && !self.texts.contains_key(name) {
+            self.texts.insert(name.to_owned(), folded(&evened(input::text(context, name)?)));
+        } else if keyword == ONE_OF && !self.lists.contains_key(name) {
+            self.lists.insert(
+                name.to_owned(),
+                input::entries(context, name, input::MAX_ENTRIES)?.into_iter().map(Into::into).collect(),
+            );
+        }
+        Ok(())
+    }
+
+    pub(crate) fn add_keywords(self: &Arc<Self>, options: ValidationOptions<'static>) -> ValidationOptions<'static> {
+        [QUOTE_OF, ONE_OF].into_iter().fold(options, |options, keyword| {
+            let grounds = Arc::clone(self);
+            options.with_keyword(keyword, move |schema, value, _| {
+                let floor = (keyword == QUOTE_OF).then(|| input::quote_floor(schema.get("minLength")));
+                let name = value.as_str().unwrap_or_default().to_owned();
+                Ok(Box::new(Grounded { grounds: Arc::clone(&grounds), name, floor }))
+            })
+        })
+    }
+}
+
+/// One space for each run of white space, and none at the ends.
+fn evened(text: &str) -> String {
+    Vec::from_iter(text.split_whitespace()).join(" ")
+}
+
+/// By way of upper case, so that `ß` meets `SS`, and `ς` meets `σ`.
+fn folded(text: &str) -> String {
+    text.to_uppercase().chars().flat_map(char::to_lowercase).collect()
+}
+
+struct Grounded {
+    grounds: Arc<Grounds>,
+    name: String,
+    /// A quote has one, and an entry of a list has none.
+    floor: Option<usize>,
+}
+
+impl Grounded {
+    fn fault(&self, value: &Value) -> Option<String> {
+        let (text, name) = (value.as_str()?, &self.name);
+        let wanted = match self.floor.map(|floor| (floor, evened(text))) {
+            None if self.grounds.lists.get(name).is_some_and(|list| list.contains(text)) => return None,
+            None => format!("be an entry of the list {}", quoted(name)),
+            Some((floor, even)) if even.chars().count() < floor => {
+                format!("quote at least {} of the text {}", counted(floor as u64, "character"), quoted(name))
+            }
+            Some((_, even)) if self.grounds.texts.get(name).is_some_and(|all| all.contains(&folded(&even))) => {
+                return None;
+            }
+            Some(_) => format!("be copied word for word from the text {}", quoted(name)),
+        };
+        Some(format!("The value must {wanted}, but it is {}.", quoted(text)))
+    }
+}
+
+impl<'i> Keyword<'i> for Grounded {
+    fn is_valid(&self, value: &'i Value) -> bool {
+        self.fault(value).is_none()
+    }
+
+    fn validate(&self, value: &'i Value) -> Result<(), ValidationError<'i>> {
+        self.fault(value).map_or(Ok(()), |message| Err(ValidationError::custom(message)))
+    }
+}

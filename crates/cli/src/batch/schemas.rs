@@ -1,0 +1,64 @@
+//! The schema of each row: the run's, compiled once, unless the row brings its own schema or contexts.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context as _, Result};
+use serde::Deserialize;
+use turnstile::advice::{Level, lint};
+use turnstile::{Context, Schema};
+
+use crate::args::RequestArgs;
+use crate::generate::compile;
+use crate::input::Input;
+
+/// A context as a row gives it.
+#[derive(Deserialize)]
+#[serde(untagged)]
+pub enum Content {
+    Text(String),
+    List(Vec<String>),
+}
+
+pub struct Schemas<'a> {
+    source: Option<&'a Input>,
+    context: Context,
+    args: &'a RequestArgs,
+    shared: Option<Schema>,
+}
+
+impl<'a> Schemas<'a> {
+    /// The run's schema may lack contexts if rows bring some. Any other fault in it ends the run here.
+    pub fn new(
+        source: Option<&'a Input>,
+        context: Context,
+        args: &'a RequestArgs,
+        rows_have_contexts: bool,
+    ) -> Result<Self> {
+        let mut shared = None;
+        if let Some(source) = source {
+            let lacks_only_contexts = |schema| {
+                let findings = lint(&schema, &context);
+                findings.iter().any(|finding| finding.rule == "needs-context")
+                    && (args.checks_afterwards() || findings.iter().all(|finding| finding.level != Level::Error))
+            };
+            match compile(&source.text, &args.schema_options(context.clone())) {
+                Err(_) if rows_have_contexts && source.json().is_ok_and(lacks_only_contexts) => {}
+                compiled => shared = Some(compiled.with_context(|| source.name.clone())?),
+            }
+        }
+        Ok(Self { source, context, args, shared })
+    }
+
+    pub fn of_row(&self, own: Option<&str>, contents: BTreeMap<String, Content>) -> Result<Schema> {
+        if let (None, true, Some(shared)) = (own, contents.is_empty(), &self.shared) {
+            return Ok(shared.clone());
+        }
+        let source = own.map(|text| ("its schema", text)).or(self.source.map(|source| (&*source.name, &*source.text)));
+        let (name, text) = source.context("it has no schema, and --schema is not given")?;
+        let context = contents.into_iter().fold(self.context.clone(), |context, (name, content)| match content {
+            Content::Text(text) => context.text(name, text),
+            Content::List(entries) => context.list(name, entries),
+        });
+        compile(text, &self.args.schema_options(context)).with_context(|| name.to_owned())
+    }
+}

@@ -1,0 +1,185 @@
+//! The texts and lists that grounded fields name.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use crate::walk::{Reach, each_schema};
+
+/// The keyword of a string that is a passage of a text.
+pub const QUOTE_OF: &str = "x-quote-of";
+/// The keyword of a string that is an entry of a list.
+pub const ONE_OF: &str = "x-one-of";
+
+const MAX_TEXT_BYTES: usize = 16 << 20;
+/// The most entries in a list.
+pub const MAX_ENTRIES: usize = 1_000_000;
+const MAX_LIST_BYTES: usize = 256 << 20;
+
+/// Named texts and lists, for the keywords `x-quote-of` and `x-one-of`. Clones share their contents.
+///
+/// ```
+/// use turnstile_input::Context;
+///
+/// let context = Context::new().text("email", "Please send 12 hex bolts.").list("codes", ["HB-8", "HB-10"]);
+/// assert_eq!(Vec::from_iter(context.names()), ["codes", "email"]);
+/// ```
+#[derive(Clone, Default)]
+#[must_use]
+pub struct Context(BTreeMap<String, Content>);
+
+#[derive(Clone)]
+enum Content {
+    Text(Arc<str>),
+    List(Arc<[String]>),
+}
+
+impl Context {
+    /// No texts and no lists.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds a text of up to 16 MiB for `x-quote-of`, in place of anything else of that name.
+    ///
+    /// `x-one-of` can name it too. Its entries are then the strings of a JSON array, if that is what it holds, and
+    /// otherwise its lines, less blank ones and white space at their ends.
+    pub fn text(mut self, name: impl Into<String>, text: impl Into<Arc<str>>) -> Self {
+        self.0.insert(name.into(), Content::Text(text.into()));
+        self
+    }
+
+    /// Adds a list of up to a million entries for `x-one-of`, in place of anything else of that name.
+    pub fn list(mut self, name: impl Into<String>, entries: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.0.insert(name.into(), Content::List(entries.into_iter().map(Into::into).collect()));
+        self
+    }
+
+    /// The names, in alphabetical order.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.0.keys().map(String::as_str)
+    }
+
+    fn get(&self, keyword: &str, name: &str) -> Result<&Content, String> {
+        self.0.get(name).ok_or_else(|| {
+            let given = Vec::from_iter(self.names().map(|name| format!("{name:?}"))).join(", ");
+            let given = if given.is_empty() { "none is given".to_owned() } else { format!("there is only {given}") };
+            format!("{keyword} needs the context {name:?}, but {given}; add it, as with --context {name}=FILE")
+        })
+    }
+}
+
+impl fmt::Debug for Context {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Context").field(&self.0.keys()).finish()
+    }
+}
+
+/// A grounded keyword in a schema.
+pub struct Use<'a> {
+    /// The pointer of the keyword.
+    pub pointer: String,
+    /// Whether it is `x-quote-of`.
+    pub is_quote: bool,
+    /// The context that it names.
+    pub name: &'a str,
+}
+
+/// The grounded keywords that name a context, in the order of the text.
+pub fn grounded_uses(schema: &Value) -> Vec<Use<'_>> {
+    let mut uses = Vec::new();
+    each_schema(schema, Reach::Anywhere, |pointer, schema| {
+        uses.extend([QUOTE_OF, ONE_OF].into_iter().filter_map(|keyword| {
+            let name = context_name(keyword, schema.get(keyword)?, schema.get("type")).ok()?;
+            Some(Use { pointer: format!("{pointer}/{keyword}"), is_quote: keyword == QUOTE_OF, name })
+        }));
+    });
+    uses
+}
+
+/// The text that `x-quote-of` names.
+pub fn text<'a>(context: &'a Context, name: &str) -> Result<&'a Arc<str>, String> {
+    let fault = match context.get(QUOTE_OF, name)? {
+        Content::List(_) => "is a list, and only a text can be quoted",
+        Content::Text(text) if text.len() > MAX_TEXT_BYTES => "is larger than the limit of 16 MiB for a quoted text",
+        Content::Text(text) if text.trim().is_empty() => "is empty, so there is nothing to quote",
+        Content::Text(text) => return Ok(text),
+    };
+    Err(format!("{QUOTE_OF}: the context {name:?} {fault}"))
+}
+
+/// The entries that `x-one-of` names, unless there are more than `most`. Some may be equal.
+pub fn entries<'a>(context: &'a Context, name: &str, most: usize) -> Result<Vec<Cow<'a, str>>, String> {
+    let fault = |what: &str| format!("{ONE_OF}: the context {name:?} {what}");
+    let entries: Vec<Cow<'a, str>> = match context.get(ONE_OF, name)? {
+        Content::List(entries) => entries.iter().take(most + 1).map(Cow::from).collect(),
+        Content::Text(text) if is_json_array(text) => serde_json::from_str(text)
+            .map_err(|error| fault(&format!("starts as a JSON array, but is not one of strings: {error}")))?,
+        Content::Text(text) => {
+            let lines = text.split(['\n', '\r']).map(str::trim).filter(|line| !line.is_empty());
+            lines.take(most + 1).map(Cow::from).collect()
+        }
+    };
+    if entries.is_empty() {
+        Err(fault("has no entries"))
+    } else if entries.len() > most || entries.iter().map(|entry| entry.len()).sum::<usize>() > MAX_LIST_BYTES {
+        Err(fault("is past the limit of 1,000,000 entries and 256 MiB"))
+    } else {
+        Ok(entries)
+    }
+}
+
+/// A first line such as `[A-1]` is an entry. One such as `["A-1",` is not, even if the array is broken further on.
+fn is_json_array(text: &str) -> bool {
+    text.trim_start().strip_prefix('[').is_some_and(|rest| {
+        rest.trim_start().starts_with(['"', '\'', '{']) || serde_json::from_str::<Value>(text).is_ok()
+    })
+}
+
+/// The name that a grounded keyword gives. `types` is the `type` beside it.
+pub fn context_name<'a>(keyword: &str, value: &'a Value, types: Option<&Value>) -> Result<&'a str, String> {
+    let has_string =
+        |types: &Value| types == "string" || types.as_array().is_some_and(|all| all.contains(&"string".into()));
+    match (value.as_str(), types) {
+        (None, _) => Err(format!("{keyword} takes the name of a context, as a string")),
+        (_, Some(types)) if !has_string(types) => Err(format!(
+            "{keyword} applies to strings, and the type here is {types}; make it a string, or for an array move the \
+             keyword into items"
+        )),
+        (Some(name), _) => Ok(name),
+    }
+}
+
+/// The fewest characters in a quote, with a run of white space counted as one and none counted at its ends. It is 3,
+/// unless the `minLength` beside the keyword is less.
+pub fn quote_floor(min_length: Option<&Value>) -> usize {
+    min_length.and_then(Value::as_f64).map_or(3, |least| least.min(3.0) as usize)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_text_is_a_list_of_its_lines_or_of_the_strings_in_its_array() {
+        for (text, expected) in [
+            ("A-1\r\n\r\n  B 2\t\n", Ok(vec!["A-1", "B 2"])),
+            ("[A-1]\n[A-2]", Ok(vec!["[A-1]", "[A-2]"])),
+            ("\n[\n \" a\", \"b\\n\"]", Ok(vec![" a", "b\n"])),
+            ("[\"a\",\n\"b\",\n]", Err("trailing comma")),
+            ("[1001, 1002]", Err("not one of strings")),
+            ("[]", Err("has no entries")),
+            (" \n", Err("has no entries")),
+            (&"a\n".repeat(MAX_ENTRIES + 1), Err("1,000,000 entries")),
+        ] {
+            match (entries(&Context::new().text("list", text), "list", MAX_ENTRIES), expected) {
+                (Ok(found), Ok(expected)) => assert_eq!(found, expected),
+                (Err(found), Err(words)) => assert!(found.contains(words), "{found}"),
+                (found, _) => panic!("{text:?} gave {found:?}"),
+            }
+        }
+    }
+}

@@ -1,0 +1,19 @@
+//! What comes with a schema: the texts and lists that it names, and the wrapper that an API put around it.
+//!
+//! The compiler and the door check both start here. Nothing in this crate judges a document, so they stay independent.
+
+mod context;
+mod walk;
+mod wrapper;
+
+pub use context::Context;
+
+/// For Turnstile's other crates, which are released in step. It is not part of the stable interface.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::context::{
+        MAX_ENTRIES, ONE_OF, QUOTE_OF, Use, context_name, entries, grounded_uses, quote_floor, text,
+    };
+    pub use crate::walk::{DATA, NAMED, Reach, child_pointer, each_schema, subschemas_mut};
+    pub use crate::wrapper::unwrapped;
+}

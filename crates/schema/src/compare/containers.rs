@@ -1,0 +1,256 @@
+//! Compares two objects key by key, and two arrays item by item.
+
+use std::rc::Rc;
+
+use super::pairing::{Container, Likeness};
+use super::{Comparison, Step, Verdict};
+use crate::refusal::Result;
+use crate::shape::{ArrayShape, ObjectShape, StringShape};
+use crate::term::{Interner, Members, Name, Origin, PatternId, Term, TermId, UNBOUNDED, types};
+
+/// Which values of a container a step leads to.
+#[derive(Clone)]
+pub(super) enum Selector {
+    Key(Name),
+    /// The keys that are none of these, and that match the pattern if there is one.
+    OtherKeys(Rc<[Name]>, Option<PatternId>),
+    Item(usize),
+    ItemsFrom(usize),
+}
+
+impl Comparison<'_> {
+    /// The containers in which some value that `step` leads to fits `inner`.
+    pub(super) fn holding(&mut self, step: &Step, inner: TermId) -> TermId {
+        let member = |name, value| Members::term(vec![(name, value)], Vec::new(), None, Origin::Derived);
+        let conditions = match step.selector {
+            Selector::Key(name) => [self.add(member(name, inner)), self.add(Term::Required([name].into()))],
+            Selector::OtherKeys(ref names, pattern) => {
+                let never = self.algebra.terms.not(inner);
+                let named = names.iter().map(|&name| (name, TermId::TRUE)).collect();
+                let by_pattern = Vec::from_iter(pattern.map(|pattern| (pattern, never)));
+                let none =
+                    self.add(Members::term(named, by_pattern, pattern.is_none().then_some(never), Origin::Derived));
+                [self.algebra.terms.not(none), TermId::TRUE]
+            }
+            Selector::Item(index) => {
+                let prefix = std::iter::repeat_n(TermId::TRUE, index).chain([inner]).collect();
+                let long_enough = Term::ItemCount { min: index as u64 + 1, max: UNBOUNDED };
+                [self.add(Term::Items { prefix, rest: None, evaluates: false }), self.add(long_enough)]
+            }
+            Selector::ItemsFrom(from) => {
+                [self.add(Term::Contains { from, item: inner, min: 1, max: UNBOUNDED, evaluates: false }), TermId::TRUE]
+            }
+        };
+        self.all(&[step.container, conditions[0], conditions[1]])
+    }
+
+    /// Compares what two lists of conditions allow, if both allow something.
+    fn within(&mut self, step: Step, old: &[TermId], new: &[TermId]) {
+        let (old, new) = (self.all(old), self.all(new));
+        if old != TermId::FALSE && new != TermId::FALSE {
+            self.trail.push(step);
+            self.values(old, new);
+            self.trail.pop();
+        }
+    }
+
+    /// Reports a key that the objects of `container` can now have, or lack.
+    fn report_key(&mut self, container: TermId, name: Name, verdict: Verdict, message: String) {
+        let presence = match verdict {
+            Verdict::Compatible => Term::Required([name].into()),
+            _ => Members::term(vec![(name, TermId::FALSE)], Vec::new(), None, Origin::Derived),
+        };
+        let presence = self.add(presence);
+        let condition = self.all(&[container, presence]);
+        self.report(verdict, message, Some(condition));
+        if let Some(finding) = self.found.last_mut() {
+            finding.path = super::child_pointer(&finding.path, self.algebra.terms.text(name));
+        }
+    }
+
+    /// Reports a risk if some value of `container` breaks one of the `old` conditions.
+    fn report_escape(&mut self, container: TermId, old: &[TermId], message: &str) -> Result<()> {
+        let old = self.all(old);
+        let escape = self.minus(container, old);
+        if self.has_value(escape)? {
+            self.report(Verdict::Risk, message.to_owned(), Some(escape));
+        }
+        Ok(())
+    }
+
+    /// The keys that an object names, and can have.
+    fn declared(&self, shape: &ObjectShape) -> Interner<Name> {
+        let terms = &self.algebra.terms;
+        let properties = terms.members(&shape.atoms).flat_map(|members| &members.properties).map(|property| property.0);
+        let names = properties.chain(terms.required(&shape.atoms));
+        names.filter(|&name| !terms.conditions(&shape.atoms, name).contains(&TermId::FALSE)).collect()
+    }
+
+    fn named_keys(&mut self, [old, new]: [&ObjectShape; 2], container: TermId) {
+        let [had, has] = [old, new].map(|shape| self.declared(shape));
+        let [was_required, is_required] =
+            [old, new].map(|shape| Interner::from_iter(self.algebra.terms.required(&shape.atoms)));
+        let conditions = |this: &Self, shape: &ObjectShape, name| this.algebra.terms.conditions(&shape.atoms, name);
+        let added = Vec::from_iter(has.difference(&had).copied());
+        for &name in had.difference(&has) {
+            let mut twins = added.iter().filter(|&&other| conditions(self, new, other) == conditions(self, old, name));
+            let message = match (twins.next(), twins.next()) {
+                (Some(&twin), None) => {
+                    format!("the field is removed, or renamed to {:?}", self.algebra.terms.text(twin))
+                }
+                _ => "the field is removed".to_owned(),
+            };
+            self.report_key(container, name, Verdict::Breaking, message);
+        }
+        for &name in &has {
+            let (before, after) = (conditions(self, old, name), conditions(self, new, name));
+            let change = match (had.contains(&name), was_required.contains(&name), is_required.contains(&name)) {
+                (false, ..) if before.contains(&TermId::FALSE) => Some((
+                    Verdict::Compatible,
+                    "the field is added; a reader that still validates with the old schema will reject it",
+                )),
+                (false, ..) => Some((Verdict::Compatible, "the field is added")),
+                (true, true, false) => Some((Verdict::Breaking, "the field was required, and may now be missing")),
+                (true, false, true) => Some((Verdict::Compatible, "the field is now required")),
+                _ => None,
+            };
+            change.into_iter().for_each(|(verdict, text)| self.report_key(container, name, verdict, text.to_owned()));
+            if had.contains(&name) || !before.is_empty() {
+                let segment = self.algebra.terms.text(name).to_owned();
+                self.within(Step { segment, container, selector: Selector::Key(name) }, &before, &after);
+            }
+        }
+    }
+
+    fn other_keys(&mut self, [old, new]: [&ObjectShape; 2], container: TermId) -> Result<()> {
+        let terms = &self.algebra.terms;
+        let [had, has] = [old, new].map(|shape| {
+            Interner::from_iter(terms.members(&shape.atoms).flat_map(|members| &members.patterns).map(|entry| entry.0))
+        });
+        let names: Rc<[Name]> = self.declared(new).into_iter().collect();
+        if had != has {
+            // Keys are sorted into other classes now, so only the whole can be compared.
+            let named = || names.iter().map(|&name| (name, TermId::TRUE)).collect();
+            let for_others = |members: &Members| {
+                let additional =
+                    members.additional.filter(|&rest| rest != TermId::FALSE || !members.patterns.is_empty());
+                Members::term(named(), members.patterns.clone(), additional, Origin::Derived)
+            };
+            let conditions = Vec::from_iter(terms.members(&old.atoms).map(for_others));
+            let conditions = Vec::from_iter(conditions.into_iter().map(|term| self.add(term)));
+            return self.report_escape(
+                container,
+                &conditions,
+                "keys that it does not name allow values that they did not",
+            );
+        }
+        for pattern in had.into_iter().map(Some).chain([None]) {
+            let [before, after] = [old, new].map(|shape| {
+                let mut conditions = Vec::new();
+                let members = self.algebra.terms.members(&shape.atoms);
+                members.for_each(|members| members.conditions(None, |id| Some(id) == pattern, &mut conditions));
+                conditions
+            });
+            match [&before, &after].map(|conditions| conditions.contains(&TermId::FALSE)) {
+                [true, false] => self.report(Verdict::Compatible, "it may now have other keys".to_owned(), None),
+                [false, true] => self.report(Verdict::Compatible, "it can no longer have other keys".to_owned(), None),
+                _ if before.is_empty() => {}
+                _ => {
+                    let selector = Selector::OtherKeys(Rc::clone(&names), pattern);
+                    self.within(Step { segment: "*".to_owned(), container, selector }, &before, &after);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// An object's count window, and the other shapes that it has to fail.
+    fn beyond_atoms(&mut self, shape: &ObjectShape) -> Vec<TermId> {
+        let mut conditions = vec![self.add(Term::MemberCount { min: shape.min, max: shape.max })];
+        for failed in &shape.fails {
+            let failed = self.all(failed);
+            conditions.push(self.algebra.terms.not(failed));
+        }
+        conditions
+    }
+
+    /// Those of `old`'s atoms that are not among `new`'s, and that `is_wanted` picks.
+    fn dropped(&self, old: &[TermId], new: &[TermId], is_wanted: fn(&Term) -> bool) -> Vec<TermId> {
+        old.iter().copied().filter(|atom| !new.contains(atom) && is_wanted(self.algebra.terms.get(*atom))).collect()
+    }
+}
+
+impl Container for ObjectShape {
+    fn term(&self, comparison: &mut Comparison<'_>) -> TermId {
+        let parts = [&[comparison.add(Term::Types(types::OBJECT))], &self.atoms[..], &comparison.beyond_atoms(self)];
+        let parts = parts.concat();
+        comparison.all(&parts)
+    }
+
+    fn likeness(&self, comparison: &mut Comparison<'_>) -> Result<Likeness> {
+        let mut tags = Vec::new();
+        for name in Vec::from_iter(comparison.algebra.terms.required(&self.atoms)) {
+            let value = comparison.all(&comparison.algebra.terms.conditions(&self.atoms, name));
+            if let [StringShape { only: Some(only), .. }] = &comparison.algebra.expand(value)?.strings[..]
+                && let [value] = only[..]
+            {
+                tags.push((name, value));
+            }
+        }
+        Ok(Likeness { keys: comparison.declared(self), tags })
+    }
+
+    fn compare(old: &Self, new: &Self, comparison: &mut Comparison<'_>) -> Result<()> {
+        if old == new {
+            return Ok(());
+        }
+        let container = new.term(comparison);
+        comparison.named_keys([old, new], container);
+        comparison.other_keys([old, new], container)?;
+        let mut rest = comparison.dropped(&old.atoms, &new.atoms, |atom| matches!(atom, Term::KeyNames(_)));
+        rest.extend(comparison.beyond_atoms(old));
+        comparison.report_escape(container, &rest, "it allows keys, or combinations of fields, that it did not")
+    }
+}
+
+impl Container for ArrayShape {
+    fn term(&self, comparison: &mut Comparison<'_>) -> TermId {
+        let own = [Term::Types(types::ARRAY), Term::ItemCount { min: self.min, max: self.max }];
+        let parts = Vec::from_iter(own.into_iter().map(|term| comparison.add(term)).chain(self.atoms.iter().copied()));
+        comparison.all(&parts)
+    }
+
+    fn likeness(&self, _: &mut Comparison<'_>) -> Result<Likeness> {
+        Ok(Likeness::default())
+    }
+
+    fn compare(old: &Self, new: &Self, comparison: &mut Comparison<'_>) -> Result<()> {
+        let container = new.term(comparison);
+        let last = comparison.algebra.terms.prefix_length(&[&old.atoms[..], &new.atoms].concat());
+        for index in (0..=last).take_while(|&index| (index as u64) < old.max.min(new.max)) {
+            let [before, after] = [old, new].map(|shape| comparison.algebra.terms.item_conditions(&shape.atoms, index));
+            let (segment, selector) = match index == last {
+                true => ("*".to_owned(), Selector::ItemsFrom(index)),
+                false => (index.to_string(), Selector::Item(index)),
+            };
+            comparison.within(Step { segment, container, selector }, &before, &after);
+        }
+        for (min, max, message) in
+            [(old.min, UNBOUNDED, "it may have fewer items"), (0, old.max, "it may have more items")]
+        {
+            let count = comparison.add(Term::ItemCount { min, max });
+            comparison.report_escape(container, &[count], message)?;
+        }
+        if (old.min, old.max) != (new.min, new.max) && old.min <= new.min && new.max <= old.max {
+            comparison.report(Verdict::Compatible, "its number of items has a narrower range".to_owned(), None);
+        }
+        if old.unique == Some(true) && new.unique != Some(true) && new.max > 1 {
+            // The shortest array of two alike items has the same one twice.
+            let two = comparison.add(Term::ItemCount { min: 2, max: UNBOUNDED });
+            let probe = (last == 0).then(|| comparison.all(&[container, two]));
+            comparison.report(Verdict::Risk, "its items may now repeat".to_owned(), probe);
+        }
+        let counted = comparison.dropped(&old.atoms, &new.atoms, |atom| matches!(atom, Term::Contains { .. }));
+        comparison.report_escape(container, &counted, "it need not contain what it did")
+    }
+}

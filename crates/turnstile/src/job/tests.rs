@@ -1,0 +1,178 @@
+//! The repair loop, with the real tokenizer and template, and a script in place of the weights.
+
+use std::sync::LazyLock;
+
+use serde_json::json;
+use turnstile_mask::{TokenId, apply_mask};
+
+use super::*;
+use crate::{Context, LoadOptions, Schema, SchemaOptions, Traceability};
+
+static ENGINE: LazyLock<Engine> =
+    LazyLock::new(|| Engine::load_with("smollm2-135m", &LoadOptions::new().defer_weights(true)).unwrap());
+
+const GOOD: &str = r#"{"refund": 20}"#;
+const TOO_MUCH: &str = r#"{"refund": 999}"#;
+
+fn refund() -> Request {
+    let schema = json!({"type": "object", "required": ["refund"], "properties": {"refund": {"type": "integer", "maximum": 500}}});
+    Request::new(&Schema::new(schema).unwrap(), "I paid 20. Refund it.")
+}
+
+/// The result, and each attempt's prompt. In attempt `n` the model wants the longest token that goes on with
+/// `answers[n]`, and then the end.
+fn run(request: &Request, answers: &[impl AsRef<[u8]>]) -> (Result<Generation, Error>, Vec<String>) {
+    let (mut job, mut prompts, vocab) = (Job::new(&ENGINE, request, 0).unwrap(), Vec::new(), ENGINE.tokenizer.vocab());
+    let spelled = |tokens: &[TokenId]| Vec::from_iter(tokens.iter().flat_map(|&token| vocab.bytes(token)).copied());
+    while job.outcome.is_none() {
+        let Sequence { tokens, guesses, masks, usage, .. } = &job.sequence;
+        let (prompt, written) = tokens.split_at(usage.prompt_tokens);
+        prompts.resize(job.failed.len() + 1, String::from_utf8(spelled(prompt)).unwrap());
+        let logits = Vec::from_iter(masks.iter().enumerate().map(|(guessed, mask)| {
+            let read = spelled(written).len() + spelled(&guesses[..guessed]).len();
+            let rest = answers[job.failed.len()].as_ref().get(read..).unwrap_or_default();
+            let score = |token| match vocab.bytes(token) {
+                [] => 0.5,
+                bytes if rest.starts_with(bytes) => bytes.len() as f32,
+                _ => 0.0,
+            };
+            let mut logits = Vec::from_iter((0..vocab.width() as TokenId).map(score));
+            apply_mask(mask, &mut logits).unwrap();
+            logits
+        }));
+        job.take_turn(&logits, Duration::ZERO);
+    }
+    (job.outcome.unwrap(), prompts)
+}
+
+fn rejected(result: Result<Generation, Error>) -> Generation {
+    match result {
+        Err(Error::Rejected(generation)) => *generation,
+        other => panic!("{other:?}"),
+    }
+}
+
+#[test]
+fn the_second_prompt_holds_the_first_answer_and_the_fields_error() {
+    let (result, prompts) = run(&refund().mode(Mode::Door), &[TOO_MUCH, GOOD]);
+    let generation = result.unwrap();
+    assert_eq!((generation.text.as_str(), generation.attempts), (GOOD, 2));
+    assert_eq!(generation.failed_attempts[0].text, TOO_MUCH);
+
+    let added = prompts[1].strip_prefix(&prompts[0]).unwrap();
+    assert!(added.starts_with(TOO_MUCH), "{added}");
+    assert!(added.contains("- /refund: The value must be at most 500, but it is 999."), "{added}");
+    let alone = run(&refund().mode(Mode::Door), &[GOOD]).0.unwrap().usage;
+    assert!(generation.usage.prompt_tokens > 2 * alone.prompt_tokens);
+    assert!(generation.usage.completion_tokens > 2 * alone.completion_tokens);
+}
+
+#[test]
+fn the_bound_is_kept_and_the_error_holds_every_attempt() {
+    let answers = [TOO_MUCH, r#"{"refund": "20"}"#, "No.", "{}", GOOD];
+    let keywords = ["maximum", "type", "json", "required"];
+    for (mode, repairs, attempts) in [
+        (Mode::Door, None, 2),
+        (Mode::Door, Some(0), 1),
+        (Mode::Door, Some(3), 4),
+        (Mode::Sign, None, 1),
+        (Mode::Sign, Some(3), 1),
+        (Mode::Json, Some(3), 1),
+    ] {
+        let (result, prompts) = run(&repairs.into_iter().fold(refund().mode(mode), Request::repairs), &answers);
+        let message = result.as_ref().unwrap_err().to_string();
+        let generation = rejected(result);
+        assert_eq!((prompts.len(), generation.attempts, &generation.value), (attempts, attempts, &Value::Null));
+        let found = generation.failed_attempts.iter().map(|attempt| (&*attempt.text, &*attempt.errors[0].keyword));
+        assert_eq!(Vec::from_iter(found), Vec::from_iter(answers.into_iter().zip(keywords).take(attempts)));
+        assert!(generation.failed_attempts.iter().all(|attempt| message.contains(&attempt.errors[0].message)));
+        assert_eq!(generation.warnings.len(), usize::from(mode != Mode::Door && repairs.is_some()));
+    }
+}
+
+#[test]
+fn a_broken_business_rule_is_repaired_in_turnstile_mode_too() {
+    const MESSAGE: &str = "The refund may not exceed the order's total of 20.";
+    let rule = |answer: &Value| if answer["refund"].as_i64() > Some(20) { Err(MESSAGE.to_owned()) } else { Ok(()) };
+    for mode in [Mode::Turnstile, Mode::Door] {
+        let request = refund().mode(mode).rule(rule);
+        let (result, prompts) = run(&request, &[r#"{"refund": 40}"#, GOOD]);
+        assert_eq!(result.unwrap().value, json!({"refund": 20}));
+        assert!(prompts[1].contains(MESSAGE));
+
+        let generation = rejected(run(&request, &[r#"{"refund": 40}"#, r#"{"refund": 30}"#, GOOD]).0);
+        assert_eq!((generation.attempts, &*generation.errors[0].keyword), (2, "rule"));
+    }
+}
+
+#[test]
+fn a_rule_that_no_choice_can_meet_ends_at_the_bound() {
+    let schema = Schema::parse(r#"{"const": null}"#).unwrap();
+    let request = Request::new(&schema, "?").repairs(2).rule(|_: &Value| Err("No.".to_owned()));
+    assert_eq!(rejected(run(&request, &["null"; 3]).0).attempts, 3);
+}
+
+#[test]
+fn a_valid_object_with_a_wrong_value_passes_in_every_mode_from_the_same_prompt() {
+    let runs = [Mode::Sign, Mode::Json, Mode::Door, Mode::Turnstile]
+        .map(|mode| run(&refund().mode(mode), &[r#"{"refund": 499}"#]));
+    for (result, prompts) in &runs {
+        assert_eq!((&result.as_ref().unwrap().value, prompts), (&json!({"refund": 499}), &runs[0].1));
+    }
+}
+
+#[test]
+fn extraction_is_used_only_on_request_and_is_reported() {
+    let chatty = format!("Sure {{ok}}:\n```json\n{GOOD}\n```");
+    assert_eq!(rejected(run(&refund().mode(Mode::Sign), &[&chatty]).0).errors[0].keyword, "json");
+    for (answer, is_extracted) in [(chatty.as_str(), true), (GOOD, false)] {
+        let generation = run(&refund().mode(Mode::Sign).extract(true), &[answer]).0.unwrap();
+        assert_eq!((generation.text.as_str(), generation.extracted), (GOOD, is_extracted));
+        assert_eq!(generation.extracted_from.as_deref(), is_extracted.then_some(answer));
+    }
+}
+
+#[test]
+fn free_text_is_cut_at_the_limit_and_bad_bytes_are_not_mended() {
+    let (result, _) = run(&refund().mode(Mode::Door).max_tokens(3), &[GOOD, GOOD]);
+    assert!(matches!(result, Err(Error::TokenLimit(cut)) if cut.attempts == 2 && cut.usage.completion_tokens == 6));
+
+    let request = Request::new(&Schema::parse("true").unwrap(), "?").mode(Mode::Sign);
+    assert!(rejected(run(&request, &[b"\"a\xE2\x82\""]).0).errors[0].message.contains("UTF-8"));
+    assert_eq!(run(&request, &["\"\u{FFFD}\""]).0.unwrap().value, "\u{FFFD}");
+}
+
+#[test]
+fn a_repair_that_does_not_fit_the_context_is_given_up_with_a_warning() {
+    let mut request = refund().mode(Mode::Door).max_tokens(10);
+    request.prompt = "a ".repeat(ENGINE.config.context() - 90);
+    let generation = rejected(run(&request, &[TOO_MUCH]).0);
+    assert!(generation.attempts == 1 && generation.warnings[0].starts_with("no repair"), "{generation:?}");
+}
+
+#[test]
+fn undeclared_sources_are_repaired() {
+    let schema = Schema::parse(r#"{"type": "object"}"#).unwrap();
+    let request = Request::new(&schema, "?").traceability(Traceability::new("/sources").used(["stock"]));
+    let (result, prompts) = run(&request, &[r#"{"sources": ["sales"]}"#, r#"{"sources": ["stock"]}"#]);
+    assert_eq!(result.unwrap().attempts, 2);
+    assert!(
+        prompts[1].contains("\"sales\" is declared but never used") && prompts[1].contains("used but not declared")
+    );
+}
+
+#[test]
+fn a_context_is_shown_once_if_it_fits_and_enforced_either_way() {
+    let schema = json!({"anyOf": [{"type": "string", "x-quote-of": "mail"}, {"type": "string", "x-one-of": "codes"}]});
+    for (filler, prompt, codes, shown) in
+        [(0, "?", 100, [1, 1]), (0, "Send bolts?", 101, [1, 0]), (9_000, "?", 1, [0, 1]), (200_000, "?", 1, [0, 1])]
+    {
+        let mail = format!("Send bolts{}", " a".repeat(filler));
+        let context = Context::new().text("mail", mail).list("codes", (0..codes).map(|code| format!("HB-{code}")));
+        let schema = SchemaOptions::new().context(context).compile(schema.clone()).unwrap();
+        let (result, prompts) = run(&Request::new(&schema, prompt), &["\"bolts\""]);
+        let generation = result.unwrap();
+        assert_eq!(["Send bolts", "HB-0"].map(|text| prompts[0].matches(text).count()), shown);
+        assert_eq!((generation.value, generation.warnings.len()), (json!("bolts"), usize::from(filler > 0)));
+    }
+}
