@@ -204,7 +204,7 @@ fn results_of_another_run_and_other_files_are_left_alone() {
 #[test]
 fn a_version_1_record_is_resumed() {
     let folder = Folder::new();
-    let record = r#"{"id":null,"row":1,"valid":true,"finish":"stop","batch":{"version":1,"settings":"7b7a7d9e3875470d","input":"fdda60cb3869b17e"}}"#;
+    let record = r#"{"id":null,"row":1,"valid":true,"finish":"stop","batch":{"version":1,"settings":"a71f6f84781267c6","input":"fdda60cb3869b17e"}}"#;
     let args =
         ["batch", "-", "--schema", "true", "--model", real_model(), "--out", &folder.write("results.jsonl", record)];
     assert!(turnstile_reading(&args, "\"Hi\"").exits(0).stderr.contains("1 of the 1 rows already"));

@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use crate::read::{self, Known, Survey};
+use crate::refusal::Fault;
 use crate::shape::Algebra;
 use crate::term::{TermId, Terms};
 use crate::{Context, Limits, Refusal, RefusalKind, lower};
@@ -26,8 +27,8 @@ pub fn survey(json: &Value, context: &Context, limits: &Limits) -> Report {
     let dead_branches = dead.filter_map(|((place, _), _)| place.pointer_in(json)).collect();
 
     // No string can be written for a keyword that is refused, which is no fault of its own.
-    let fault = root.and_then(|root| lower::lower(terms, root, limits)).err();
-    let fault = fault.filter(|fault| faults.is_empty() || fault.kind() != RefusalKind::Unsupported);
+    let is_own = |fault: &Fault| faults.is_empty() || fault.kind() != RefusalKind::Unsupported;
+    let fault = root.map_or_else(Some, |root| lower::lower(terms, root, limits).err().filter(is_own));
     faults.extend(fault);
     Report { refusals: faults.into_iter().map(|fault| fault.into_refusal(json)).collect(), dead_branches }
 }

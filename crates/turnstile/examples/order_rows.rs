@@ -6,23 +6,26 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use turnstile::{Context, DEFAULT_MODEL, Engine, Error, Request, SchemaOptions};
 
-const EMAIL: &str = "hi, pls send 12 hex bolts\nand a couple boxes of washers, same as last time. thx";
+const EMAIL: &str = "hi, pls send 12 hex bolts\nand a few washers. thx";
+/// A small model learns more from this than from descriptions.
+const WORKED_EXAMPLE: &str = concat!(
+    r#"For "also 3 saws and some glue", the rows are {"rows": ["#,
+    r#"{"quote": "3 saws", "product": "saws", "quantity_text": "3", "quantity": 3, "uncertain": []}, "#,
+    r#"{"quote": "some glue", "product": "glue", "quantity_text": "some", "quantity": null, "uncertain": ["quantity"]}]}"#,
+);
 
 #[derive(Debug, Deserialize, JsonSchema)]
 struct Order {
-    /// One row for each product.
     #[schemars(length(min = 1, max = 3))]
     rows: Vec<Row>,
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]
 struct Row {
-    /// The words that order this product.
     #[schemars(extend("x-quote-of" = "email"), length(max = 40))]
     quote: String,
     #[schemars(extend("x-quote-of" = "email"), length(max = 20))]
     product: String,
-    /// The amount as it is written.
     #[schemars(extend("x-quote-of" = "email"), length(min = 1, max = 20))]
     quantity_text: String,
     /// Null unless the amount is an exact number.
@@ -41,7 +44,8 @@ enum Field {
 
 fn rows(engine: &Engine) -> Result<Vec<Row>, Error> {
     let schema = SchemaOptions::new().context(Context::new().text("email", EMAIL)).of::<Order>()?;
-    Ok(engine.generate_as::<Order>(&Request::new(&schema, "List what this e-mail orders."))?.value.rows)
+    let prompt = format!("{WORKED_EXAMPLE}\n\nGive the rows for \"{EMAIL}\"");
+    Ok(engine.generate_as::<Order>(&Request::new(&schema, prompt))?.value.rows)
 }
 
 fn main() -> Result<(), Error> {
@@ -57,4 +61,5 @@ fn the_default_model_gives_rows_whose_words_are_all_in_the_email() {
     let rows = rows(&Engine::load(DEFAULT_MODEL).unwrap()).unwrap();
     let mut words = rows.iter().flat_map(|row| [&row.quote, &row.product, &row.quantity_text]);
     assert!(!rows.is_empty() && words.all(|words| EMAIL.contains(words)), "{rows:?}");
+    assert_eq!((rows[0].quantity_text.as_str(), rows[0].quantity), ("12", Some(12)));
 }

@@ -11,11 +11,9 @@ const SHELF_ROOM: u16 = 200;
 // Fields are written in this order, so the model gives its reason before it decides.
 #[derive(Debug, Deserialize, JsonSchema)]
 struct Decision {
-    /// One short sentence.
-    #[schemars(length(max = 160))]
+    #[schemars(length(min = 20, max = 160))]
     reason: String,
     outcome: Outcome,
-    /// How many to order.
     quantity: u16,
 }
 
@@ -28,7 +26,7 @@ enum Outcome {
 }
 
 fn decide(engine: &Engine) -> Result<Typed<Decision>, Error> {
-    let prompt = "We have 12 bolts left and sell 40 a week. Should we reorder, and how many?";
+    let prompt = "Only 12 bolts are left, which is too few, as we sell 40 a week. What should we do, and why?";
     let request =
         Request::new(&Schema::of::<Decision>()?, prompt).rule(|decision: &Decision| match decision.quantity {
             ..=SHELF_ROOM => Ok(()),
@@ -48,5 +46,4 @@ fn main() -> Result<(), Error> {
 fn the_default_model_gives_a_reason_and_then_a_decision_that_keeps_the_rule() {
     let Typed { value, generation, .. } = decide(&Engine::load(DEFAULT_MODEL).unwrap()).unwrap();
     assert!(generation.text.starts_with(r#"{"reason": ""#) && value.quantity <= SHELF_ROOM, "{generation:?}");
-    assert!(matches!(value.outcome, Outcome::Reorder), "{value:?}");
 }

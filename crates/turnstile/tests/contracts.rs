@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use turnstile::{
     Context, DoorCheck, Engine, Error, Finish, OnLimit, Replay, Request, Sampling, Schema, SchemaOptions, Style,
-    Tokenizer,
+    Tokenizer, Whitespace,
 };
 
 const MODEL: &str = "smollm2-135m";
@@ -91,7 +91,8 @@ fn every_document_of_a_types_schema_is_read_as_that_type_with_nothing_dropped() 
     }
     LazyLock::force(&ENGINE);
     let (schema, tokenizer) = (Schema::of::<Mixed>().unwrap(), Tokenizer::load(MODEL).unwrap());
-    let replay = Replay::new(&schema.json().to_string(), &tokenizer, Style::PERMISSIVE).unwrap();
+    let style = Style { whitespace: Whitespace::Spaced, ..Style::PERMISSIVE };
+    let replay = Replay::new(&schema.json().to_string(), &tokenizer, style).unwrap();
     for seed in 0..100 {
         let text = replay.sample(400, seed).unwrap();
         let typed: Mixed = serde_json::from_str(&text).unwrap_or_else(|error| panic!("{error}: {text}"));

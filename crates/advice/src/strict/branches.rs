@@ -16,11 +16,11 @@ pub(super) fn allow_null(schema: &mut Value) {
         description.into_iter().for_each(|text| schema["description"] = text);
         return;
     }
-    for (keyword, null) in [("type", json!("null")), ("enum", Value::Null), ("anyOf", json!({"type": "null"}))] {
+    for (keyword, added) in [("type", json!("null")), ("enum", Value::Null), ("anyOf", json!({"type": "null"}))] {
         match members.get_mut(keyword) {
-            Some(Value::Array(all)) if all.contains(&null) => {}
-            Some(Value::Array(all)) => all.push(null),
-            Some(one) => *one = json!([one, null]),
+            Some(Value::Array(all)) if all.contains(&added) => {}
+            Some(Value::Array(all)) => all.push(added),
+            Some(one) => *one = json!([one, added]),
             None => {}
         }
     }

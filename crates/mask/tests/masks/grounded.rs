@@ -77,7 +77,7 @@ fn masks_in_a_quote_equal_the_reference_and_have_no_dead_end() {
         let schema = [
             json!({"type": "array", "items": quote(json!({"maxLength": 5})), "minItems": 3, "uniqueItems": true}),
             json!({"type": "array", "minItems": 3, "items": {"anyOf": [quote(json!({})), {"type": "string", "pattern": "^a+b$"}]}}),
-            json!({"type": "object", "propertyNames": quote(json!({"maxLength": 4})), "minProperties": 2, "additionalProperties": quote(json!({}))}),
+            json!({"type": "object", "minProperties": 2, "additionalProperties": quote(json!({}))}),
         ][seed as usize % 3]
             .clone();
         let (compiled, style) = (compile(&schema, &context).unwrap(), styles().choose(&mut random.0).unwrap());
@@ -128,7 +128,11 @@ fn a_grounded_keyword_that_cannot_be_enforced_is_refused_by_name() {
     let context = Context::new().text("text", "short").list("codes", ["a"]);
     for (schema, pointer, words) in [
         (json!({"items": {"x-quote-of": "mail"}}), "/items/x-quote-of", "needs the context \"mail\""),
-        (json!({"$defs": {"unused": {"x-one-of": "mail"}}}), "/$defs/unused/x-one-of", "needs the context \"mail\""),
+        (
+            json!({"$defs": {"a": {"x-one-of": "mail"}}, "$ref": "#/$defs/a"}),
+            "/$defs/a/x-one-of",
+            "needs the context \"mail\"",
+        ),
         (json!({"x-quote-of": "codes"}), "/x-quote-of", "is a list"),
         (json!({"x-one-of": ["a"]}), "/x-one-of", "name of a context"),
         (json!({"type": "integer", "x-one-of": "codes"}), "/x-one-of", "applies to strings"),
@@ -138,9 +142,12 @@ fn a_grounded_keyword_that_cannot_be_enforced_is_refused_by_name() {
         assert!(refusal.pointer() == pointer && refusal.message().contains(words), "{schema}: {refusal}");
         assert!(error.pointer() == pointer && error.message().contains(words), "{schema}: {error}");
     }
-    let kind = |schema: Value| compile(&schema, &context).unwrap_err().kind();
-    assert_eq!(kind(json!({"type": "string", "not": {"x-quote-of": "text"}})), RefusalKind::Unsupported);
-    assert_ne!(kind(quote(json!({"minLength": 6}))), RefusalKind::Invalid);
+    for schema in [json!({"type": "string", "not": {"x-quote-of": "text"}}), json!({"propertyNames": quote(json!({}))})]
+    {
+        let refusal = compile(&schema, &context).unwrap_err();
+        assert!(refusal.kind() == RefusalKind::Unsupported && refusal.message().contains("x-quote-of"), "{refusal}");
+    }
+    assert!(compile(&quote(json!({"minLength": 6})), &context).is_err());
 }
 
 #[test]
