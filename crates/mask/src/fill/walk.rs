@@ -43,7 +43,7 @@ impl Machine<'_> {
                 }
                 _ => (self.step(cursor, byte), bulk),
             };
-            if let Some(next) = next.filter(|next| !self.may_repeat(next) || self.escapes_history(*next)) {
+            if let Some(next) = next.filter(|next| !self.may_repeat(next) || self.may_escape(*next)) {
                 let height = trie.height(child);
                 if height == 0 || self.takes_all(&next, bulk, height) {
                     add(found, trie.range_under(child));
@@ -54,6 +54,12 @@ impl Machine<'_> {
             }
             self.store.truncate(marks);
         });
+    }
+
+    /// Where some bytes have no token, a character may have no way to end but the rest of the token that is being walked.
+    /// The tokens that stop inside one are all checked again later.
+    fn may_escape(&mut self, cursor: Cursor) -> bool {
+        (self.grammar.tables.has_gaps && matches!(cursor.partial, Partial::Utf8 { .. })) || self.escapes_history(cursor)
     }
 
     /// Whether all contents that an outline may skip have the same effect, just after an opening quote.
