@@ -41,6 +41,7 @@ pub fn run(args: &GenerateArgs) -> Result<Exit> {
     } else if !streams && (generation.valid || is_cut) {
         output.line(&generation.text)?;
     }
+    generation.trace.iter().filter(|_| !args.json).for_each(|trace| note(crate::trace::tables(trace).trim_end()));
     for warning in generation.warnings.iter().filter(|warning| !schema.warnings().contains(warning)) {
         note(format_args!("warning: {warning}"));
     }

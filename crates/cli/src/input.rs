@@ -64,8 +64,12 @@ impl Reader {
         if trimmed.starts_with(['{', '[']) || matches!(trimmed, "true" | "false") {
             return Ok(Input { name: "--schema".to_owned(), text: argument.to_owned() });
         }
-        let (Input { name, text }, path) = (self.file(Path::new(argument))?, Path::new(argument));
-        Ok(Input { name, text: if argument == STDIN { text } else { turnstile::bundle(text, path)? } })
+        self.schema_file(Path::new(argument))
+    }
+
+    pub fn schema_file(&mut self, path: &Path) -> Result<Input> {
+        let Input { name, text } = self.file(path)?;
+        Ok(Input { name, text: if path == STDIN { text } else { turnstile::bundle(text, path)? } })
     }
 
     fn bytes(&mut self, path: &Path) -> Result<Vec<u8>> {

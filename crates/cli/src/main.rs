@@ -6,11 +6,15 @@ mod batch;
 mod cases;
 mod generate;
 mod input;
+mod journal;
+mod lab;
 mod models;
 mod output;
 mod progress;
 mod replay;
 mod sample;
+mod table;
+mod trace;
 mod validate;
 
 use std::process::ExitCode;
@@ -37,6 +41,9 @@ fn main() -> ExitCode {
         Command::Validate(args) => validate::run(&args),
         Command::Replay(args) => replay::run(&args),
         Command::Sample(args) => sample::run(&args),
+        Command::Score(args) => lab::score::run(&args),
+        Command::Compare(args) => lab::compare::run(&args),
+        Command::Import(args) => lab::folder::import(&args),
         Command::Lint(args) => advice::lint(&args),
         Command::Diff(args) => advice::diff(&args),
         Command::Strict(args) => advice::strict(&args),

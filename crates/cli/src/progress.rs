@@ -1,5 +1,6 @@
 //! Shows progress on standard error: a bar on a terminal, and otherwise a line now and then.
 
+use std::collections::HashSet;
 use std::fmt::Display;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
@@ -9,7 +10,7 @@ use turnstile::{Download, LoadOptions};
 
 use crate::output::note;
 
-const ROWS_TEMPLATE: &str = "{wide_bar} {pos}/{len} rows ({per_sec}, {eta} left)";
+const WORK_TEMPLATE: &str = "{wide_bar} {pos}/{len} {msg} ({per_sec}, {eta} left)";
 const LINE_EVERY: Duration = Duration::from_secs(30);
 const TEMPLATE: &str = "{msg} {wide_bar} {bytes}/{total_bytes} ({bytes_per_sec}, {eta})";
 /// A smaller file arrives too soon for anyone to wonder.
@@ -37,18 +38,19 @@ fn start(download: Download<'_>) -> ProgressBar {
     bar
 }
 
-/// The progress of a batch.
-pub struct Rows {
+/// The progress of a batch or a comparison.
+pub struct Work {
     bar: ProgressBar,
     next_line: Duration,
+    warned: HashSet<String>,
 }
 
-impl Rows {
-    pub fn new(done: usize, total: usize) -> Self {
-        let style = ProgressStyle::with_template(ROWS_TEMPLATE).expect("the template is well-formed");
-        let bar = ProgressBar::new(total as u64).with_style(style).with_position(done as u64);
+impl Work {
+    pub fn new(unit: &'static str, done: usize, total: usize) -> Self {
+        let style = ProgressStyle::with_template(WORK_TEMPLATE).expect("the template is well-formed");
+        let bar = ProgressBar::new(total as u64).with_style(style).with_position(done as u64).with_message(unit);
         bar.reset_eta();
-        Self { bar, next_line: LINE_EVERY }
+        Self { bar, next_line: LINE_EVERY, warned: HashSet::new() }
     }
 
     pub fn show(&self) {
@@ -59,16 +61,28 @@ impl Rows {
         self.bar.inc(1);
         if self.bar.is_hidden() && self.bar.elapsed() >= self.next_line {
             self.next_line = self.bar.elapsed() + LINE_EVERY;
-            note(format_args!("{} of {} rows", self.bar.position(), self.bar.length().unwrap_or_default()));
+            note(format_args!(
+                "{} of {} {}",
+                self.bar.position(),
+                self.bar.length().unwrap_or_default(),
+                self.bar.message()
+            ));
         }
     }
 
     pub fn note(&self, line: impl Display) {
         self.bar.suspend(|| note(line));
     }
+
+    /// Each warning is given once.
+    pub fn warn(&mut self, warning: &str) {
+        if self.warned.insert(warning.to_owned()) {
+            self.note(format_args!("warning: {warning}"));
+        }
+    }
 }
 
-impl Drop for Rows {
+impl Drop for Work {
     fn drop(&mut self) {
         self.bar.finish_and_clear();
     }

@@ -31,6 +31,7 @@ mod layer;
 mod linear;
 mod ops;
 mod placement;
+mod revision;
 mod rope;
 mod source;
 mod weights;

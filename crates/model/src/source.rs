@@ -67,6 +67,10 @@ impl Source {
         self.gguf.is_some() || safetensors::are_at_hand(self)
     }
 
+    pub(crate) fn is_on_hub(&self) -> bool {
+        matches!(self.place, Place::Hub(_))
+    }
+
     pub(crate) fn gguf(&self) -> Option<&Gguf> {
         self.gguf.as_ref()
     }

@@ -116,7 +116,8 @@ impl<'e> Batch<'e> {
         for Turn { job: Job { sequence, cache, .. }, tokens, chooses } in &mut turns {
             rows += tokens.len();
             let masks = if *chooses { &sequence.masks[..] } else { &[] };
-            queries.extend(masks.iter().zip(rows - masks.len()..).map(|(mask, row)| Query { row, mask: Some(mask) }));
+            let applied = masks.iter().map(|mask| sequence.tracer.is_none().then_some(&mask[..]));
+            queries.extend(applied.zip(rows - masks.len()..).map(|(mask, row)| Query { row, mask }));
             steps.extend(cache.as_mut().map(|cache| Step { tokens, cache }));
         }
         let logits = decoder.logits(&decoder.forward(&mut steps)?, &queries)?;
@@ -124,7 +125,8 @@ impl<'e> Batch<'e> {
         let (elapsed, mut logits) = (start.elapsed(), &logits[..]);
         for turn in turns {
             let count = if turn.chooses { turn.job.sequence.masks.len() } else { 0 };
-            turn.job.take_turn(logits.split_off(..count).unwrap_or_default(), elapsed);
+            let share = elapsed.mul_f64(turn.tokens.len() as f64 / rows as f64);
+            turn.job.take_turn(logits.split_off(..count).unwrap_or_default(), share);
         }
         Ok(())
     }

@@ -21,7 +21,7 @@ impl Conversation {
         let schema = &request.schema.0;
         let is_given =
             |text: &str| request.prompt.contains(text) || request.system.iter().any(|all| all.contains(text));
-        let contexts = schema.grounds.iter().filter(|_| request.show_schema).filter_map(|(is_quote, name)| {
+        let contexts = schema.grounds.iter().filter(|_| request.show_contexts).filter_map(|(is_quote, name)| {
             let shown = if *is_quote {
                 let text = text(&schema.context, name).ok()?.trim();
                 (!is_given(text)).then(|| format!("The text {name:?}:\n{text}\n\n"))
@@ -63,10 +63,10 @@ impl Conversation {
 
     /// The schema comes first, so that requests with one schema start with the same tokens and read them once.
     fn opening(&self, request: &Request) -> String {
-        if !request.show_schema {
-            return request.prompt.clone();
-        }
         let contexts = String::from_iter(self.contexts.iter().map(|(_, shown)| shown.as_str()));
+        if !request.show_schema {
+            return contexts + &request.prompt;
+        }
         let (schema, prompt) = (&request.schema.0.shown, &request.prompt);
         format!("Answer with one JSON document that fits this JSON Schema:\n{schema}\n\n{contexts}{prompt}")
     }

@@ -106,6 +106,11 @@ impl Engine {
         Ok(self.decoder()?.to_string())
     }
 
+    /// The commit of a model from the hub. For files of your own it is a hash of their contents, which takes reading them.
+    pub fn revision(&self) -> Result<String, Error> {
+        Ok(self.source.revision()?)
+    }
+
     pub(crate) fn decoder(&self) -> Result<Arc<Decoder>, Error> {
         let mut slot = self.decoder.lock().unwrap_or_else(PoisonError::into_inner);
         let decoder = match &*slot {

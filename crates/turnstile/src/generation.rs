@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
-use crate::Violation;
+use crate::{Trace, Violation};
 
 /// A generated document and how it came about. It serializes as the record that `turnstile generate --json` prints.
 ///
@@ -44,6 +44,9 @@ pub struct Generation {
     /// The same in time.
     #[serde(rename = "timing_ms")]
     pub timing: Timing,
+    /// What the mask did in the last attempt, if the request asked.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trace: Option<Trace>,
 }
 
 /// An answer that failed.
@@ -90,7 +93,7 @@ pub struct Usage {
 
 /// Where the time went, loading the model aside. The parts do not overlap, and serialize as milliseconds.
 ///
-/// A pass that serves several requests counts in full for each of them.
+/// A pass that serves several requests is shared out by their tokens in it, so their times add up to the batch's.
 #[derive(Clone, Copy, Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct Timing {
@@ -100,7 +103,7 @@ pub struct Timing {
     /// Running the prompt through the model.
     #[serde(serialize_with = "milliseconds")]
     pub prefill: Duration,
-    /// The later passes through the model, and sampling.
+    /// The later passes through the model, those of a repair's prompt too, and sampling.
     #[serde(serialize_with = "milliseconds")]
     pub decode: Duration,
     /// Filling masks and advancing the matcher.

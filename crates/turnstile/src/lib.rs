@@ -38,6 +38,7 @@ mod sampling;
 mod schema;
 mod sequence;
 mod thinking;
+mod trace;
 mod typed;
 mod verdict;
 
@@ -53,6 +54,7 @@ pub use sampling::Sampling;
 pub use schema::{Schema, SchemaOptions};
 /// For `#[derive(JsonSchema)]` with `#[schemars(crate = "turnstile::schemars")]`, if you do not depend on it yourself.
 pub use schemars;
+pub use trace::{Pressure, Step, Trace};
 pub use turnstile_advice as advice;
 pub use turnstile_catalogue::{CatalogueEntry, Checked, catalogue};
 pub use turnstile_check::{Context, DoorCheck, SchemaError, Traceability, Violation};

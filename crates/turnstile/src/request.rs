@@ -49,6 +49,8 @@ pub struct Request {
     pub(crate) prompt: String,
     pub(crate) system: Option<String>,
     pub(crate) show_schema: bool,
+    pub(crate) show_contexts: bool,
+    pub(crate) trace: bool,
     pub(crate) mode: Mode,
     pub(crate) repairs: Option<usize>,
     pub(crate) extract: bool,
@@ -77,6 +79,8 @@ impl Request {
             prompt: prompt.into(),
             system: None,
             show_schema: true,
+            show_contexts: true,
+            trace: false,
             max_tokens: Self::DEFAULT_MAX_TOKENS,
             max_thinking_tokens: None,
             mode: Mode::Turnstile,
@@ -98,7 +102,22 @@ impl Request {
     /// Whether the schema, and the contexts that it names, are added to the prompt. It is enforced either way, but a model
     /// that has not seen it cannot know what the fields mean.
     pub fn show_schema(mut self, show: bool) -> Self {
-        self.show_schema = show;
+        (self.show_schema, self.show_contexts) = (show, show);
+        self
+    }
+
+    /// For the laboratory's drafts. It is not part of the stable interface.
+    #[doc(hidden)]
+    pub fn show_only_contexts(self) -> Self {
+        Self { show_schema: false, show_contexts: true, ..self }
+    }
+
+    /// Whether to record what the mask does to each token, in [`Generation::trace`](crate::Generation::trace).
+    ///
+    /// Forced text then takes a pass for each token, and the model picks those tokens itself. So it is slower, and the
+    /// document can differ from the one without a trace.
+    pub fn trace(mut self, trace: bool) -> Self {
+        self.trace = trace;
         self
     }
 

@@ -88,6 +88,11 @@ impl Schema {
         &self.0.json
     }
 
+    /// The validator that each of its documents has to pass.
+    pub fn door_check(&self) -> &DoorCheck {
+        &self.0.door
+    }
+
     /// What has no effect though it looks as if it had: misspelt keywords, OpenAPI's `nullable`, and contexts that no
     /// keyword names. Each [`Generation`](crate::Generation) repeats them.
     pub fn warnings(&self) -> &[String] {

@@ -58,6 +58,6 @@ impl SourcesArgs {
     }
 }
 
-fn pointer(argument: &str) -> Result<String, &'static str> {
+pub(super) fn pointer(argument: &str) -> Result<String, &'static str> {
     argument.starts_with('/').then(|| argument.to_owned()).ok_or("a JSON pointer starts with /, as in /sources")
 }

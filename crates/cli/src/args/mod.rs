@@ -1,6 +1,7 @@
 //! The command line. The doc comments here are its help text.
 
 mod contract;
+mod lab;
 mod model;
 mod request;
 mod style;
@@ -12,6 +13,7 @@ use turnstile::Request;
 
 use crate::batch::Shard;
 pub use contract::{ContextArgs, SourcesArgs};
+pub use lab::{CompareArgs, ImportArgs, ScoreArgs};
 use model::{ModelArgs, TokenizerArgs};
 pub use request::RequestArgs;
 use style::StyleArgs;
@@ -44,6 +46,13 @@ pub enum Command {
     Replay(ReplayArgs),
     /// Write random valid documents by walking the token masks, with no model
     Sample(SampleArgs),
+    /// Score answers from anywhere against a schema and expected values
+    Score(ScoreArgs),
+    /// Compare masked and free decoding on a task, and write a report
+    Compare(CompareArgs),
+    /// Turn a public benchmark into a task for compare
+    #[command(subcommand)]
+    Import(ImportArgs),
     /// Say what in a schema will not work, or tends to give poor answers
     Lint(LintArgs),
     /// Say what a change of schema does to the programs that read the output

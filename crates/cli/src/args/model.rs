@@ -32,6 +32,10 @@ pub struct ModelArgs {
 }
 
 impl ModelArgs {
+    pub fn name(&self) -> &str {
+        &self.model
+    }
+
     /// The weights wait for the first request that passes its checks.
     pub fn load(&self) -> Result<Engine, turnstile::Error> {
         let device = match self.device {

@@ -34,6 +34,10 @@ pub struct RequestArgs {
     /// Do not show the schema and its contexts to the model; they are enforced all the same
     #[arg(long)]
     hide_schema: bool,
+    /// Show what the mask did to each token: as tables on standard error, or in the record. It is slower
+    #[arg(long)]
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    trace: bool,
     #[command(flatten)]
     pub sampling: SamplingArgs,
     #[command(flatten)]
@@ -54,6 +58,7 @@ impl RequestArgs {
         let request = Request::new(schema, prompt)
             .mode(self.mode.into())
             .extract(self.extract)
+            .trace(self.trace)
             .show_schema(!self.hide_schema)
             .max_tokens(self.max_tokens)
             .on_limit(self.on_limit.into())

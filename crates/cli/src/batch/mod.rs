@@ -5,7 +5,7 @@ mod rows;
 mod schemas;
 mod shard;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use anyhow::{Context, Result, ensure};
 use turnstile::{Engine, Error, Generation, ModelError, Schema};
@@ -24,8 +24,7 @@ struct Run<'a> {
     input_name: &'a str,
     schemas: Schemas<'a>,
     results: Results,
-    progress: progress::Rows,
-    warned: HashSet<String>,
+    progress: progress::Work,
 }
 
 pub fn run(args: &BatchArgs) -> Result<Exit> {
@@ -53,8 +52,8 @@ pub fn run(args: &BatchArgs) -> Result<Exit> {
         note(format_args!("{} holds {done_before} of the {} rows already", args.out.display(), ours.len()));
     }
 
-    let progress = progress::Rows::new(done_before, ours.len());
-    let mut run = Run { args, input_name: &input.name, schemas, results, progress, warned: HashSet::new() };
+    let progress = progress::Work::new("rows", done_before, ours.len());
+    let mut run = Run { args, input_name: &input.name, schemas, results, progress };
     run.answer(&engine, &waiting)?;
     drop(run.progress);
     Ok(if run.results.is_closed() { Exit::Success } else { summarise(&ours, &run.results) })
@@ -68,7 +67,8 @@ impl Run<'_> {
             if batch.len() < self.args.batch_size.into()
                 && let Some(row) = rows.next()
             {
-                row.other_fields().for_each(|name| self.warn(format!("the field {name:?} of the rows is not used")));
+                row.other_fields()
+                    .for_each(|name| self.progress.warn(&format!("the field {name:?} of the rows is not used")));
                 match row.request(&self.args.request, &self.schemas).map(|request| batch.add(&request)) {
                     Ok(Ok(id)) => drop(running.insert(id, row)),
                     Ok(Err(error)) => self.finish(row, Err(error))?,
@@ -99,15 +99,9 @@ impl Run<'_> {
         if let Some(error) = error {
             self.progress.note(format_args!("error: {}: line {}: {error}", self.input_name, row.line));
         }
-        generation.iter().flat_map(|generation| &generation.warnings).for_each(|warning| self.warn(warning.clone()));
+        generation.iter().flat_map(|generation| &generation.warnings).for_each(|warning| self.progress.warn(warning));
         self.progress.advance();
         Ok(())
-    }
-
-    fn warn(&mut self, warning: String) {
-        if self.warned.insert(warning.clone()) {
-            self.progress.note(format_args!("warning: {warning}"));
-        }
     }
 }
 

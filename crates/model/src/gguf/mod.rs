@@ -19,7 +19,8 @@ use crate::error::without_backtrace;
 use crate::weights::Stored;
 
 pub(crate) struct Gguf {
-    path: PathBuf,
+    /// The first has the metadata.
+    parts: Vec<PathBuf>,
     metadata: Value,
     stored: BTreeMap<String, Stored>,
 }
@@ -35,13 +36,19 @@ impl Gguf {
                 let reason = format!("it is one of {parts} parts; give the one whose name ends in {}", ending(1));
                 ModelError::Unsupported { model: file.to_owned(), reason }
             })?;
-            gguf.stored.append(&mut Self::read(fetch(&format!("{stem}{}", ending(part)))?)?.stored);
+            let Self { parts, stored, .. } = Self::read(fetch(&format!("{stem}{}", ending(part)))?)?;
+            gguf.parts.extend(parts);
+            gguf.stored.extend(stored);
         }
         Ok(gguf)
     }
 
     pub(crate) fn path(&self) -> &Path {
-        &self.path
+        &self.parts[0]
+    }
+
+    pub(crate) fn parts(&self) -> &[PathBuf] {
+        &self.parts
     }
 
     fn read(path: PathBuf) -> Result<Self, ModelError> {
@@ -84,7 +91,7 @@ impl Gguf {
             stored.insert(name, tensor);
         }
         let metadata: Map<_, _> = content.metadata.into_iter().map(|(key, value)| (key, to_json(value))).collect();
-        Ok(Self { path, metadata: metadata.into(), stored })
+        Ok(Self { parts: vec![path], metadata: metadata.into(), stored })
     }
 
     fn architecture(&self) -> &str {

@@ -67,7 +67,7 @@ impl Gguf {
         }
         (file["model"]["vocab"], file["added_tokens"]) = (vocab.into(), added.into());
         let width = self.stored.get("token_embd.weight").and_then(|tensor| tensor.shape.first().copied());
-        Ok(Tokenizer::from_json(file, &self.path, width.unwrap_or(pieces.len()), &end_ids)?)
+        Ok(Tokenizer::from_json(file, self.path(), width.unwrap_or(pieces.len()), &end_ids)?)
     }
 
     pub(crate) fn tokenizer_config(&self) -> Value {

@@ -12,7 +12,7 @@ use turnstile_model::KvCache;
 use crate::conversation::Conversation;
 use crate::prefixes::common_prefix;
 use crate::sampler::Sampler;
-use crate::sequence::Sequence;
+use crate::sequence::{Sequence, Tracer};
 use crate::thinking::Thinking;
 use crate::verdict::Verdict;
 use crate::{Attempt, Engine, Error, Finish, Generation, Mode, OnLimit, Request};
@@ -75,7 +75,7 @@ impl<'e> Job<'e> {
             if !generation.valid && !is_cut && self.failed.len() <= request.most_repairs() {
                 match self.start.next(&self.failed, self.sequence.sampler.for_next_attempt()) {
                     Ok(sequence) => {
-                        (self.sequence, self.has_chosen, self.previous) = (sequence, false, Some(generation));
+                        (self.sequence, self.previous) = (sequence, Some(generation));
                         continue;
                     }
                     Err(error) => generation.warnings.push(format!("no repair could be asked for: {error}")),
@@ -121,6 +121,7 @@ impl<'e> Job<'e> {
             warnings: self.start.warnings.clone(),
             usage: usage.plus(sequence.usage),
             timing: timing.plus(sequence.timing),
+            trace: sequence.tracer.as_ref().map(Tracer::trace),
         }
     }
 }

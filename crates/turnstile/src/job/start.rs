@@ -8,7 +8,7 @@ use turnstile_mask::Grammar;
 use crate::conversation::Conversation;
 use crate::generation::timed;
 use crate::sampler::Sampler;
-use crate::sequence::{Room, Sequence};
+use crate::sequence::{Room, Sequence, Tracer};
 use crate::thinking::Thinking;
 use crate::{Attempt, Engine, Error, Mode, ModelError, Request};
 
@@ -95,7 +95,8 @@ impl<'e> Start<'e> {
             }
             None => {}
         }
-        let mut sequence = Sequence::new(self.grammar.as_ref(), tokenizer, prompt, thinking, sampler, room)?;
+        let tracer = self.request.trace.then(|| Tracer::new(tokenizer.vocab()));
+        let mut sequence = Sequence::new(self.grammar.as_ref(), tokenizer, prompt, thinking, sampler, room, tracer)?;
         sequence.timing.compile = std::mem::take(&mut self.compile);
         Ok(sequence)
     }

@@ -101,6 +101,7 @@ impl Sequence<'_> {
         if self.finish == Some(Finish::Length) && self.room.on_limit == OnLimit::Close {
             self.steered = matcher.close_within(self.room.document)?;
             self.usage.completion_tokens = matcher.token_count();
+            self.tracer.iter_mut().try_for_each(|tracer| tracer.follow_closing(matcher))?;
         }
         Ok(())
     }

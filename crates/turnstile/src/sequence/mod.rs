@@ -5,10 +5,11 @@
 mod masked;
 #[cfg(test)]
 mod tests;
+mod traced;
 
 use std::borrow::Cow;
 
-use turnstile_mask::{Grammar, LeadingSpace, Matcher, TokenId};
+use turnstile_mask::{Grammar, LeadingSpace, Matcher, TokenId, Vocab};
 use turnstile_vocab::internal::allow;
 use turnstile_vocab::tokenizer::Tokenizer;
 
@@ -17,6 +18,7 @@ use crate::generation::timed;
 use crate::sampler::Sampler;
 use crate::thinking::{Stage, Thinking, all_text};
 use crate::{Error, Finish, OnLimit, Timing, Usage};
+pub(crate) use traced::Tracer;
 
 /// The limits of a sequence, in tokens.
 #[derive(Clone, Copy)]
@@ -39,6 +41,8 @@ pub(crate) struct Sequence<'a> {
     pub guesses: Vec<TokenId>,
     /// The mask of the next token, and of the one after each guess.
     pub masks: Vec<Vec<u32>>,
+    /// With one, the logits come unmasked.
+    pub tracer: Option<Tracer>,
     pub finish: Option<Finish>,
     pub steered: Vec<String>,
     pub usage: Usage,
@@ -54,6 +58,7 @@ impl<'a> Sequence<'a> {
         thinking: Option<Thinking>,
         sampler: Sampler,
         room: Room,
+        tracer: Option<Tracer>,
     ) -> Result<Self, Error> {
         let (matcher, usage) =
             (grammar.map(Grammar::matcher), Usage { prompt_tokens: tokens.len(), ..Usage::default() });
@@ -67,6 +72,7 @@ impl<'a> Sequence<'a> {
             tokens,
             guesses,
             masks,
+            tracer,
             finish,
             steered,
             usage,
@@ -110,6 +116,11 @@ impl<'a> Sequence<'a> {
     }
 
     fn take_choices(&mut self, mut matcher: Option<&mut Matcher>, logits: &[Vec<f32>]) -> Result<(), Error> {
+        if let Some(mut tracer) = self.tracer.take_if(|_| !logits.is_empty()) {
+            let result = self.take_traced_choice(&mut tracer, matcher, &logits[0]);
+            self.tracer = Some(tracer);
+            return result;
+        }
         let mut guesses = std::mem::take(&mut self.guesses).into_iter();
         for logits in logits {
             let token = timed(&mut self.timing.decode, || self.sampler.choose(logits))?;
@@ -132,13 +143,14 @@ impl<'a> Sequence<'a> {
             (Stage::Open, _) if self.usage.reasoning_tokens > 0 => {}
             (Stage::Over, None) if self.usage.completion_tokens > 1 => {}
             (Stage::Open, _) => self.masks = vec![all_text(vocab)],
-            (_, None) => {
-                self.masks = vec![all_text(vocab)];
-                vocab.end_ids().iter().for_each(|&end| allow(&mut self.masks[0], end));
-            }
+            (_, None) => self.masks = vec![free_mask(vocab)],
             (Stage::Undecided, Some(matcher)) => self.masks = vec![self.mask(matcher)?.0],
             (Stage::Over, Some(matcher)) => {
-                self.write_up_to_a_choice(matcher)?;
+                if self.tracer.is_some() {
+                    self.offer_next_token(matcher)
+                } else {
+                    self.write_up_to_a_choice(matcher)
+                }?;
                 self.close_if_cut_short(matcher)?;
             }
         }
@@ -184,4 +196,11 @@ impl<'a> Sequence<'a> {
     fn is_spent(&self) -> bool {
         self.usage.completion_tokens == self.room.document
     }
+}
+
+/// What free decoding allows: all text, and the end.
+fn free_mask(vocab: &Vocab) -> Vec<u32> {
+    let mut mask = all_text(vocab);
+    vocab.end_ids().iter().for_each(|&end| allow(&mut mask, end));
+    mask
 }

@@ -74,7 +74,7 @@ impl Run {
         let grammar = Grammar::new(&Schema::parse(self.schema).unwrap(), vocab, Style::default()).unwrap();
         let room = Room { document: self.budget, on_limit: self.on_limit, context: 9999 };
         let sampler = Sampler::new(Sampling::new());
-        let mut sequence = Sequence::new(Some(&grammar), &tokenizer, prompt, thinking, sampler, room).unwrap();
+        let mut sequence = Sequence::new(Some(&grammar), &tokenizer, prompt, thinking, sampler, room, None).unwrap();
 
         let (script, mut pieces) = (format!("{script}<end>"), Vec::<String>::new());
         let mut stream = |text: &str| {

@@ -1,0 +1,56 @@
+//! Reads a task's folder, and writes one for `turnstile import`.
+
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use turnstile_lab::{Task, TaskFiles, import};
+
+use crate::Exit;
+use crate::args::ImportArgs;
+use crate::input::Reader;
+use crate::output::note;
+
+pub fn read(folder: &Path) -> Result<Task> {
+    let (name, mut reader) = (folder.display().to_string(), Reader::default());
+    ensure!(
+        folder.join(TaskFiles::MANIFEST).is_file(),
+        "{name} is not a task's folder, which holds {}",
+        TaskFiles::MANIFEST
+    );
+    let schemas = Vec::from_iter(TaskFiles::SCHEMAS.iter().map(|file| folder.join(file)).filter(|path| path.exists()));
+    ensure!(schemas.len() < 2, "{name} holds more than one schema file; keep one");
+    let files = TaskFiles {
+        manifest: reader.file(&folder.join(TaskFiles::MANIFEST))?.text,
+        schema: schemas.first().map(|path| reader.schema_file(path)).transpose()?.map(|schema| schema.text),
+        prompt: reader.file(&folder.join(TaskFiles::PROMPT))?.text,
+        cases: reader.file(&folder.join(TaskFiles::CASES))?.text,
+    };
+    Task::new(&files).context(name)
+}
+
+pub fn import(args: &ImportArgs) -> Result<Exit> {
+    let mut reader = Reader::default();
+    let (files, folder) = match args {
+        ImportArgs::Gsm8k { file, out } => {
+            let rows = reader.file(file)?;
+            (import::gsm8k((&rows.name, &rows.text))?, out)
+        }
+        ImportArgs::Bfcl { questions, answers, out } => {
+            let (questions, answers) = (reader.file(questions)?, reader.file(answers)?);
+            (import::bfcl((&questions.name, &questions.text), (&answers.name, &answers.text))?, out)
+        }
+    };
+    let (count, name) = (Task::new(&files)?.case_count(), folder.display().to_string());
+    for file in [TaskFiles::MANIFEST, TaskFiles::PROMPT, TaskFiles::CASES].into_iter().chain(TaskFiles::SCHEMAS) {
+        ensure!(!folder.join(file).exists(), "{name} holds a {file} already; give another --out");
+    }
+    fs::create_dir_all(folder).with_context(|| name.clone())?;
+    let texts =
+        [(TaskFiles::CASES, files.cases), (TaskFiles::PROMPT, files.prompt), (TaskFiles::MANIFEST, files.manifest)];
+    for (file, text) in files.schema.map(|text| (TaskFiles::SCHEMAS[0], text)).into_iter().chain(texts) {
+        fs::write(folder.join(file), text).with_context(|| name.clone())?;
+    }
+    note(format_args!("{name} is a task of {count} cases"));
+    Ok(Exit::Success)
+}

@@ -1,0 +1,239 @@
+//! Runs each arm on each case, in one batch. A case's arms run together, so that they read their prompt once.
+
+use std::collections::HashMap;
+
+use serde::{Deserialize, Serialize};
+use turnstile::{Engine, Generation, Mode, ModelError, Request, Sampling, Schema, SchemaOptions};
+
+use crate::arm::reverse_keys;
+use crate::run::{Spent, attempts};
+use crate::task::Case;
+use crate::{Answer, Arm, Error, Provenance, Run, Score, Task, VERSION};
+
+/// What every arm has in common.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+pub struct Settings {
+    /// 0 is greedy. There is no top-k or top-p, under which a mask could change a choice that it allows.
+    pub temperature: f32,
+    /// The first case's seed. Each later case has the next.
+    pub seed: u64,
+    /// The token limit of each attempt, and of a draft.
+    pub max_tokens: usize,
+    /// The limit on a thinking model's reasoning, if it is not the default.
+    pub max_thinking_tokens: Option<usize>,
+    /// The most repairs in the `door` arm.
+    pub repairs: usize,
+    /// Whether each token is traced, which makes every arm take one pass for each.
+    pub trace: bool,
+}
+
+/// A task with its arms, and the runs so far.
+pub struct Comparison<'t> {
+    pub(crate) task: &'t Task,
+    pub(crate) cases: &'t [Case],
+    pub(crate) arms: Vec<Arm>,
+    settings: Settings,
+    /// For each case, as it is and with its keys reversed if an arm needs that.
+    schemas: Vec<[Schema; 2]>,
+    /// By the case's id and the arm's name.
+    runs: HashMap<(String, String), Run>,
+}
+
+/// An arm's work on a case.
+struct Pending {
+    case: usize,
+    arm: usize,
+    draft: Option<Generation>,
+}
+
+impl<'t> Comparison<'t> {
+    /// Takes the first `limit` cases, and compiles their schemas. It needs no model.
+    pub fn new(task: &'t Task, arms: Vec<Arm>, limit: usize, settings: Settings) -> Result<Self, Error> {
+        if let Some((_, arm)) =
+            arms.iter().enumerate().find(|(at, arm)| arms[..*at].iter().any(|other| other.is_same(arm)))
+        {
+            return Err(Error::at(format!("the arm {arm}"), "it is named twice"));
+        }
+        let (cases, mut schemas) = (&task.cases[..limit.min(task.cases.len())], Vec::<[Schema; 2]>::new());
+        let is_plain = |case: &Case| case.schema.is_none() && case.context.is_empty();
+        let first_plain = cases.iter().position(is_plain);
+        for case in cases {
+            let shared = first_plain.filter(|_| is_plain(case)).and_then(|first| schemas.get(first).cloned());
+            let place =
+                if is_plain(case) { "the schema".to_owned() } else { format!("the schema of case {:?}", case.id) };
+            schemas
+                .push(shared.map_or_else(|| compile(task, case, &arms), Ok).map_err(|error| Error::at(place, error))?);
+        }
+        let comparison = Self { task, cases, arms, settings, schemas, runs: HashMap::new() };
+        comparison.pending().take(1).try_for_each(|first| comparison.request(&first).validate())?;
+        Ok(comparison)
+    }
+
+    /// What the results of this comparison on a model depend on. It loads the weights.
+    pub fn provenance(&self, model: &str, engine: &Engine) -> Result<Provenance, Error> {
+        Ok(Provenance {
+            version: VERSION,
+            task: self.task.manifest.name.clone(),
+            task_hash: self.task.hash.clone(),
+            model: model.to_owned(),
+            engine: engine.describe()?,
+            model_revision: engine.revision()?,
+            turnstile_version: env!("CARGO_PKG_VERSION").to_owned(),
+            settings: self.settings.clone(),
+        })
+    }
+
+    /// Takes in a line of an earlier `runs.jsonl`, or says why it does not belong to this comparison.
+    pub fn resume(&mut self, record: serde_json::Value, provenance: &Provenance) -> Result<(), String> {
+        if record["version"].as_u64().is_some_and(|version| version > u64::from(VERSION)) {
+            return Err(format!("it has format version {}, which needs a newer turnstile", record["version"]));
+        }
+        let run =
+            Run::deserialize(record).map_err(|error| format!("it is not a run of `turnstile compare`: {error}"))?;
+        if let Some(conflict) = provenance.conflict(&run.provenance) {
+            return Err(format!("it comes from {conflict}"));
+        }
+        self.runs.insert((run.case.clone(), run.arm.clone()), run);
+        Ok(())
+    }
+
+    /// How many runs are done, and how many there are in all.
+    pub fn progress(&self) -> (usize, usize) {
+        let total = self.cases.len() * self.arms.len();
+        (total - self.pending().count(), total)
+    }
+
+    /// Makes the runs that are missing, and hands each to `on_run` as it ends.
+    pub fn run<E: From<Error>>(
+        &mut self,
+        engine: &Engine,
+        provenance: &Provenance,
+        batch_size: usize,
+        mut on_run: impl FnMut(&Run) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let (mut batch, mut running, mut waiting) = (engine.batch(), HashMap::new(), Vec::from_iter(self.pending()));
+        waiting.reverse();
+        loop {
+            let (mut pending, result) = if let Some(pending) = waiting.pop_if(|_| batch.len() < batch_size) {
+                match batch.add(&self.request(&pending)) {
+                    Ok(id) => {
+                        running.insert(id, pending);
+                        continue;
+                    }
+                    Err(error) => (pending, Err(error)),
+                }
+            } else if let Some((pending, result)) =
+                batch.next_finished().and_then(|(id, result)| Some((running.remove(&id)?, result)))
+            {
+                (pending, result)
+            } else {
+                return Ok(());
+            };
+            let result = match result {
+                Ok(generation) => Ok(generation),
+                Err(turnstile::Error::Rejected(generation) | turnstile::Error::TokenLimit(generation)) => {
+                    Ok(*generation)
+                }
+                Err(error) if is_the_cases_fault(&error) => Err(error.to_string()),
+                Err(turnstile::Error::Refused(refusal)) => {
+                    return Err(Error::at(format!("case {:?}", self.cases[pending.case].id), refusal).into());
+                }
+                Err(error) => return Err(Error::Engine(error).into()),
+            };
+            match result {
+                Ok(draft) if self.arms[pending.arm].drafts && pending.draft.is_none() => {
+                    pending.draft = Some(draft);
+                    waiting.push(pending);
+                }
+                result => {
+                    let run = self.record(&pending, result, provenance);
+                    on_run(&run)?;
+                    self.runs.insert((run.case.clone(), run.arm.clone()), run);
+                }
+            }
+        }
+    }
+
+    pub(crate) fn run_of(&self, case: &Case, arm: &Arm) -> Option<&Run> {
+        self.runs.get(&(case.id.clone(), arm.to_string()))
+    }
+
+    fn pending(&self) -> impl Iterator<Item = Pending> {
+        let all = (0..self.cases.len())
+            .flat_map(|case| (0..self.arms.len()).map(move |arm| Pending { case, arm, draft: None }));
+        all.filter(|pending| self.run_of(&self.cases[pending.case], &self.arms[pending.arm]).is_none())
+    }
+
+    fn request(&self, Pending { case, arm, draft }: &Pending) -> Request {
+        let Settings { temperature, seed, max_tokens, max_thinking_tokens, repairs, trace } = self.settings;
+        let (arm, prompt) = (&self.arms[*arm], &self.cases[*case].prompt);
+        let schema = &self.schemas[*case][usize::from(arm.is_reversed)];
+        let request = match draft {
+            None if arm.drafts => Request::new(schema, prompt).mode(Mode::Sign).show_only_contexts(),
+            None => Request::new(schema, prompt).mode(arm.mode).style(arm.style).trace(trace),
+            Some(Generation { text, .. }) => {
+                let prompt =
+                    format!("{prompt}\n\nYour draft answer:\n{}\n\nRestate it as the JSON document.", text.trim());
+                Request::new(schema, prompt).style(arm.style).trace(trace)
+            }
+        };
+        let sampling = Sampling::new().temperature(temperature).seed(seed.wrapping_add(*case as u64));
+        let request =
+            request.max_tokens(max_tokens).sampling(sampling).repairs(if arm.mode == Mode::Door { repairs } else { 0 });
+        let request = self.task.manifest.system.iter().fold(request, Request::system);
+        max_thinking_tokens.into_iter().fold(request, Request::max_thinking_tokens)
+    }
+
+    fn record(&self, pending: &Pending, result: Result<Generation, String>, provenance: &Provenance) -> Run {
+        let (case, arm) = (&self.cases[pending.case], &self.arms[pending.arm]);
+        let (mut spent, mut warnings) = (Spent::default(), Vec::new());
+        for generation in pending.draft.iter().chain(&result) {
+            spent.add(generation, !arm.drafts);
+            warnings.extend(
+                generation.warnings.iter().filter(|warning| !warnings.contains(*warning)).cloned().collect::<Vec<_>>(),
+            );
+        }
+        let answers = result.as_ref().map_or(vec![Answer { text: "", is_truncated: false, steered: &[] }], attempts);
+        let (last, earlier) =
+            (answers[answers.len() - 1], answers[..answers.len() - 1].iter().map(|answer| answer.text));
+        Run {
+            case: case.id.clone(),
+            arm: arm.to_string(),
+            prompt: case.prompt.clone(),
+            expected: case.expected.clone(),
+            text: last.text.to_owned(),
+            earlier_texts: pending
+                .draft
+                .iter()
+                .map(|draft| draft.text.as_str())
+                .chain(earlier)
+                .map(str::to_owned)
+                .collect(),
+            steered: last.steered.to_vec(),
+            error: result.as_ref().err().cloned(),
+            warnings,
+            score: Score::of(&answers, self.schemas[pending.case][0].door_check(), &case.expected, &self.task.marking),
+            spent,
+            trace: result.as_ref().ok().and_then(|generation| generation.trace.clone()),
+            provenance: provenance.clone(),
+        }
+    }
+}
+
+fn compile(task: &Task, case: &Case, arms: &[Arm]) -> Result<[Schema; 2], turnstile::Error> {
+    let only_checks = arms.iter().all(|arm| arm.mode != Mode::Turnstile);
+    let options = SchemaOptions::new().context(task.context(case)).defer_refusal(only_checks);
+    let schema = options.compile(case.schema.as_ref().or(task.schema.as_ref()).cloned().unwrap_or_default())?;
+    if !arms.iter().any(|arm| arm.is_reversed) {
+        return Ok([schema.clone(), schema]);
+    }
+    let mut reversed = schema.json().clone();
+    reverse_keys(&mut reversed);
+    Ok([schema, options.compile(reversed)?])
+}
+
+/// Such a run is recorded as having no answer. Any other error ends the comparison, so that it can be put right.
+fn is_the_cases_fault(error: &turnstile::Error) -> bool {
+    use turnstile::Error::{DeadEnd, Model, PromptTooLong};
+    matches!(error, PromptTooLong { .. } | DeadEnd { .. } | Model(ModelError::Prompt(_)))
+}

@@ -1,0 +1,236 @@
+//! A task: a schema, a prompt template, and cases with expected values.
+
+use std::collections::{BTreeMap, HashSet};
+
+use minijinja::{Environment, UndefinedBehavior};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use sha2::{Digest, Sha256};
+use turnstile::Context;
+
+use crate::{Error, Marking, Strings, VERSION, lines, parse};
+
+/// The texts of a task folder's files.
+pub struct TaskFiles {
+    /// `task.json`.
+    pub manifest: String,
+    /// `schema.json`, which a task can do without if each case has a schema.
+    pub schema: Option<String>,
+    /// `prompt.txt`.
+    pub prompt: String,
+    /// `cases.jsonl`.
+    pub cases: String,
+}
+
+impl TaskFiles {
+    /// The file with the name and the settings.
+    pub const MANIFEST: &str = "task.json";
+    /// The names that the schema's file can have.
+    pub const SCHEMAS: [&str; 3] = ["schema.json", "schema.yaml", "schema.yml"];
+    /// The file with the template.
+    pub const PROMPT: &str = "prompt.txt";
+    /// The file with the cases.
+    pub const CASES: &str = "cases.jsonl";
+}
+
+/// A task that has been read and checked.
+pub struct Task {
+    pub(crate) manifest: Manifest,
+    pub(crate) schema: Option<Value>,
+    pub(crate) marking: Marking,
+    pub(crate) cases: Vec<Case>,
+    /// Of what the files say, however they were saved.
+    pub(crate) hash: String,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "an object with a version and a name")]
+pub(crate) struct Manifest {
+    #[serde(rename = "version")]
+    _version: u32,
+    pub name: String,
+    pub description: Option<String>,
+    /// Where the expected values come from.
+    pub labels: Option<String>,
+    pub system: Option<String>,
+    pub max_tokens: Option<usize>,
+    #[serde(default)]
+    scored: Vec<String>,
+    #[serde(default)]
+    strings: Strings,
+    #[serde(default)]
+    context: BTreeMap<String, Content>,
+}
+
+#[derive(Clone, Deserialize, Serialize)]
+#[serde(untagged, expecting = "a context is a string, or an array of strings")]
+pub(crate) enum Content {
+    Text(String),
+    List(Vec<String>),
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "an object with an id, an input and an expected value")]
+struct Line {
+    id: Value,
+    #[serde(default)]
+    input: Map<String, Value>,
+    /// Without this, serde would take a missing one for null.
+    #[serde(deserialize_with = "Value::deserialize")]
+    expected: Value,
+    schema: Option<Value>,
+    #[serde(default)]
+    context: BTreeMap<String, Content>,
+}
+
+pub(crate) struct Case {
+    pub id: String,
+    pub prompt: String,
+    pub expected: Value,
+    pub schema: Option<Value>,
+    pub context: BTreeMap<String, Content>,
+}
+
+impl Task {
+    /// Checks every file, and fills in every prompt.
+    pub fn new(files: &TaskFiles) -> Result<Self, Error> {
+        let in_manifest = |reason| Error::at(TaskFiles::MANIFEST, reason);
+        let settings: Value = parse(&files.manifest).map_err(in_manifest)?;
+        if settings["version"].as_u64().is_some_and(|version| version != u64::from(VERSION)) {
+            return Err(in_manifest(format!(
+                "this turnstile reads version {VERSION}, and not {}",
+                settings["version"]
+            )));
+        }
+        let manifest = Manifest::deserialize(&settings).map_err(|error| in_manifest(error.to_string()))?;
+        let marking = Marking { scored: manifest.scored.clone(), strings: manifest.strings };
+        if let Some(field) = marking.scored.iter().find(|field| !field.starts_with('/')) {
+            return Err(in_manifest(format!("a scored field is a JSON pointer; write \"/{field}\"")));
+        }
+        let schema =
+            files.schema.as_deref().map(parse).transpose().map_err(|reason| Error::at("the schema", reason))?;
+
+        let (source, mut environment) = (files.prompt.replace("\r\n", "\n"), Environment::new());
+        let source = source.trim_matches('\n');
+        environment.set_undefined_behavior(UndefinedBehavior::Strict);
+        let template = environment.template_from_str(source).map_err(|error| Error::at(TaskFiles::PROMPT, error))?;
+        let mut hash = Sha256::new_with_prefix(serde_json::json!([settings, schema, source]).to_string());
+        let (mut cases, mut ids) = (Vec::new(), HashSet::new());
+        for (place, text) in lines(TaskFiles::CASES, &files.cases) {
+            let case = parse(text).and_then(|line: Value| {
+                hash.update(line.to_string());
+                Case::new(line, &template, &marking)
+            });
+            match case.map_err(|reason| Error::at(&place, reason))? {
+                case if !ids.insert(case.id.clone()) => {
+                    return Err(Error::at(place, format!("the id {:?} is taken", case.id)));
+                }
+                Case { schema: None, .. } if schema.is_none() => {
+                    return Err(Error::at(place, "it has no schema, and the task has no schema.json"));
+                }
+                case => cases.push(case),
+            }
+        }
+        if cases.is_empty() {
+            return Err(Error::at(TaskFiles::CASES, "it holds no cases"));
+        } else if let Some(field) = marking.unmet(cases.iter().map(|case| &case.expected)) {
+            return Err(in_manifest(format!("no case has an expected value for the scored field {field}")));
+        }
+        let hash = format!("sha256:{}", String::from_iter(hash.finalize().iter().map(|byte| format!("{byte:02x}"))));
+        Ok(Self { manifest, schema, marking, cases, hash })
+    }
+
+    /// The token limit that the task asks for.
+    pub fn max_tokens(&self) -> Option<usize> {
+        self.manifest.max_tokens
+    }
+
+    /// How many cases it has.
+    pub fn case_count(&self) -> usize {
+        self.cases.len()
+    }
+
+    /// The task's contexts, and in their place the case's own.
+    pub(crate) fn context(&self, case: &Case) -> Context {
+        self.manifest.context.iter().chain(&case.context).fold(Context::new(), |context, (name, content)| match content
+        {
+            Content::Text(text) => context.text(name, text.as_str()),
+            Content::List(entries) => context.list(name, entries),
+        })
+    }
+}
+
+impl Case {
+    fn new(line: Value, template: &minijinja::Template<'_, '_>, marking: &Marking) -> Result<Self, String> {
+        let Line { id, mut input, expected, schema, context } =
+            Line::deserialize(line).map_err(|error| error.to_string())?;
+        marking.check(&expected)?;
+        for (name, content) in &context {
+            input.entry(name).or_insert_with(|| serde_json::json!(content));
+        }
+        let prompt = template.render(&input).map_err(|error| {
+            let lacking =
+                template.undeclared_variables(false).into_iter().filter(|name| !input.contains_key(name)).min();
+            match lacking.filter(|_| error.kind() == minijinja::ErrorKind::UndefinedError) {
+                Some(name) => format!("its input lacks {name:?}, which {} uses", TaskFiles::PROMPT),
+                None => format!("{} fails on it: {error}", TaskFiles::PROMPT),
+            }
+        })?;
+        if prompt.trim().is_empty() {
+            return Err(format!("{} gives it an empty prompt", TaskFiles::PROMPT));
+        }
+        Ok(Self { id: id.as_str().map_or_else(|| id.to_string(), str::to_owned), prompt, expected, schema, context })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MANIFEST: &str = r#"{"version": 1, "name": "t"}"#;
+    const CASE: &str = r#"{"id": 1, "input": {"q": "<b> & {{ 7 * 7 }}"}, "expected": null}"#;
+
+    fn task(manifest: &str, prompt: &str, cases: &str) -> Result<Task, Error> {
+        Task::new(&TaskFiles {
+            manifest: manifest.into(),
+            schema: Some("{}".into()),
+            prompt: prompt.into(),
+            cases: cases.into(),
+        })
+    }
+
+    #[test]
+    fn the_hash_follows_what_the_files_say_and_not_how_they_were_saved() {
+        let clean = task(MANIFEST, "Say:\n{{ q }}", CASE).unwrap();
+        assert_eq!(clean.cases[0].prompt, "Say:\n<b> & {{ 7 * 7 }}");
+        let saved =
+            task(&MANIFEST.replace(", ", ",\r\n  "), "Say:\r\n{{ q }}\r\n\r\n", &format!("\r\n{CASE}\r\n \r\n"));
+        assert_eq!(saved.unwrap().hash, clean.hash);
+        for changed in [
+            task(&MANIFEST.replace("\"t\"", "\"u\""), "Say:\n{{ q }}", CASE),
+            task(MANIFEST, "Say: {{ q }}", CASE),
+            task(MANIFEST, "Say:\n{{ q }}", &CASE.replace("null", "0")),
+        ] {
+            assert_ne!(changed.unwrap().hash, clean.hash);
+        }
+    }
+
+    #[test]
+    fn a_faulty_task_is_refused_with_the_place_and_the_cause() {
+        let with = |more: &str| MANIFEST.replace('}', &format!(", {more}}}"));
+        for (task, words) in [
+            (task(r#"{"version": 2, "new": 0}"#, "?", CASE), "task.json: this turnstile reads version 1"),
+            (task(&with(r#""scores": []"#), "?", CASE), "task.json: unknown field `scores`"),
+            (task(&with(r#""scored": ["a"]"#), "?", CASE), "write \"/a\""),
+            (task(&with(r#""scored": ["/a", "/b"]"#), "?", &CASE.replace("null", r#"{"a": 1}"#)), "scored field /b"),
+            (task(MANIFEST, "{{ question }}", CASE), "cases.jsonl: line 1: its input lacks \"question\""),
+            (task(MANIFEST, "{{ q", CASE), "prompt.txt: syntax error"),
+            (task(MANIFEST, "?", &format!("{CASE}\n\n{CASE}")), "line 3: the id \"1\" is taken"),
+            (task(MANIFEST, "?", r#"{"id": 1}"#), "missing field `expected`"),
+            (task(MANIFEST, "?", "\n"), "no cases"),
+        ] {
+            let message = task.err().unwrap().to_string();
+            assert!(message.contains(words), "{message}");
+        }
+    }
+}

@@ -1,0 +1,49 @@
+//! Names the exact files of a model, so that results can say what they came from.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader};
+use std::path::Path;
+
+use sha2::{Digest, Sha256};
+
+use crate::weights::safetensors;
+use crate::{ModelError, Source};
+
+/// Beside the weights, these decide what a model writes.
+const SETTINGS: [&str; 5] =
+    ["config.json", "generation_config.json", "tokenizer.json", "tokenizer_config.json", "chat_template.jinja"];
+
+impl Source {
+    /// The hub's commit. For files of one's own it is a hash of their contents, which takes reading them all.
+    pub fn revision(&self) -> Result<String, ModelError> {
+        let mut files = self.gguf().map_or_else(|| safetensors::shards(self), |gguf| Ok(gguf.parts().to_vec()))?;
+        if let Some(commit) = files.first().filter(|_| self.is_on_hub()).and_then(|file| snapshot(file)) {
+            return Ok(commit.to_owned());
+        } else if self.gguf().is_none() {
+            files.extend(SETTINGS.into_iter().filter_map(|file| self.at_hand(file)));
+        }
+        let mut hash = Sha256::new();
+        files
+            .into_iter()
+            .try_for_each(|path| absorb(&mut hash, &path).map_err(|cause| ModelError::Read { path, cause }))?;
+        Ok(format!("sha256:{}", String::from_iter(hash.finalize().iter().map(|byte| format!("{byte:02x}")))))
+    }
+}
+
+/// The hub's cache keeps a file under `snapshots/COMMIT/`.
+fn snapshot(file: &Path) -> Option<&str> {
+    file.ancestors()
+        .find(|folder| folder.parent().is_some_and(|parent| parent.ends_with("snapshots")))?
+        .file_name()?
+        .to_str()
+}
+
+fn absorb(hash: &mut Sha256, path: &Path) -> io::Result<()> {
+    let mut file = BufReader::with_capacity(1 << 20, File::open(path)?);
+    while let bytes @ [_, ..] = file.fill_buf()? {
+        let count = bytes.len();
+        hash.update(bytes);
+        file.consume(count);
+    }
+    Ok(())
+}
