@@ -35,7 +35,7 @@ class Contact(BaseModel):
     since: datetime.date | None = None
 
 
-class Priority(str, enum.Enum):
+class Priority(enum.StrEnum):
     LOW = "low"
     HIGH = "high"
 

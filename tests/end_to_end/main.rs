@@ -3,6 +3,7 @@
 mod advice;
 mod bad_input;
 mod batch;
+mod compare;
 mod contracts;
 mod generate;
 mod harness;
@@ -11,4 +12,5 @@ mod models;
 mod replay;
 mod sample;
 mod schema_files;
+mod score;
 mod validate;

@@ -15,7 +15,20 @@ type Verdict = Result<Value, Vec<Violation>>;
 /// The candidate that fits, or else the likeliest one, with its verdict.
 pub(crate) fn best(text: &str, check: impl Fn(&str) -> Verdict) -> (Option<Range<usize>>, Verdict) {
     let candidates = if is_json(text) { Vec::new() } else { candidates(text) };
-    let mut fitting = candidates.iter().filter_map(|range| Some((range, check(&text[range.clone()]).ok()?)));
+    // Beside a broken document, or a longer one of its kind, `{}` or `[1]` is no answer. A longer one that is whole may
+    // otherwise be the schema, which models like to repeat.
+    let longest = |is_meant: &dyn Fn(&str) -> bool| {
+        candidates.iter().map(|range| &text[range.clone()]).filter(|all| is_meant(all)).map(str::len).max().unwrap_or(0)
+    };
+    let (broken, [objects, arrays]) =
+        (longest(&|all| !is_json(all)), ['{', '['].map(|open| longest(&|all| all.starts_with(open))));
+    let is_outdone = |candidate: &str| {
+        let is_slight = candidate.bytes().all(|byte| b"{}[] ".contains(&byte) || byte.is_ascii_digit());
+        candidate.len() < broken
+            || (is_slight && candidate.len() < if candidate.starts_with('{') { objects } else { arrays })
+    };
+    let serious = candidates.iter().filter(|range| !is_outdone(&text[(*range).clone()]));
+    let mut fitting = serious.filter_map(|range| Some((range, check(&text[range.clone()]).ok()?)));
     let Some((range, value)) = fitting.next() else {
         let longest = candidates.into_iter().max_by_key(Range::len).filter(|range| text[range.clone()] != *text.trim());
         return (longest.clone(), check(&text[longest.unwrap_or(0..text.len())]));
@@ -68,13 +81,22 @@ fn bracketed(text: &str) -> Vec<Range<usize>> {
         from = start + 1;
         if opens_json(&text[start..]) {
             from = start + balanced_length(&text[start..]);
-            found.push(start..from);
+            found.extend((!is_member(&text[..start], &text[from..])).then_some(start..from));
         }
     }
     found
 }
 
-/// Whether a bracket starts JSON, or an attempt at it, and not prose such as `{name}` or `[see below]`.
+/// Whether the text around a value shows it to be part of an object that has lost its start, or was closed too soon.
+fn is_member(before: &str, after: &str) -> bool {
+    let has_key = before.trim_end().strip_suffix(':').is_some_and(|key| key.trim_end().ends_with('"'));
+    let next_key =
+        after.trim_start().strip_prefix(',').and_then(|rest| rest.trim_start().strip_prefix('"')?.split_once('"'));
+    (has_key && after.trim_start().starts_with('}'))
+        || next_key.is_some_and(|(_, rest)| rest.trim_start().starts_with(':'))
+}
+
+/// Whether a bracket starts JSON, or an attempt at it, and not prose such as `{name}`, `[see below]` or `[0, 5)`.
 fn opens_json(text: &str) -> bool {
     let next = text[1..].trim_start();
     let after_word = next.trim_start_matches(|c: char| c.is_alphanumeric() || "_-+.".contains(c));
@@ -85,6 +107,7 @@ fn opens_json(text: &str) -> bool {
             || (!word.is_empty() && after_word.starts_with(':'))
     } else {
         let is_scalar = is_json(word) && (after_word.is_empty() || after_word.starts_with([',', ']']));
+        let is_scalar = is_scalar && after_word.matches([')', '[', ']', '{', '"']).next() != Some(")");
         next.starts_with(['"', '\'', '{', '[', ']', '/']) || is_scalar
     }
 }

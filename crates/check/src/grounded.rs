@@ -12,6 +12,9 @@ use crate::dialect::declared_draft;
 use crate::error::SchemaError;
 use crate::wording::{counted, quoted};
 
+/// How many subschemas are looked at for the type of a grounded value. It also ends a cycle of references.
+const MAX_PARTS: usize = 256;
+
 /// What a schema's grounded keywords name, ready to be searched.
 #[derive(Default)]
 pub(crate) struct Grounds {
@@ -21,9 +24,9 @@ pub(crate) struct Grounds {
 }
 
 impl Grounds {
-    pub(crate) fn of(schema: &Value, context: &Context) -> Result<Arc<Self>, SchemaError> {
+    pub(crate) fn of(root: &Value, context: &Context) -> Result<Arc<Self>, SchemaError> {
         let (mut uses, mut has_older_draft) = (Vec::new(), false);
-        input::each_schema(schema, Reach::Anywhere, |pointer, schema| {
+        input::each_schema(root, Reach::Anywhere, |pointer, schema| {
             has_older_draft |= matches!(declared_draft(schema), Some(Draft::Draft4 | Draft::Draft6 | Draft::Draft7));
             let present = [QUOTE_OF, ONE_OF].into_iter().filter(|keyword| schema.contains_key(*keyword));
             uses.extend(present.map(|keyword| (format!("{pointer}/{keyword}"), keyword, schema)));
@@ -33,6 +36,10 @@ impl Grounds {
             let added = if has_older_draft && schema.contains_key("$ref") {
                 Err(format!(
                     "up to draft 7 a $ref hides the keywords beside it, {keyword} too; move the $ref into an allOf"
+                ))
+            } else if !schema.contains_key("type") && !may_be_string(schema, root, &mut { MAX_PARTS }) {
+                Err(format!(
+                    "{keyword} applies to strings, and this value can be none; for an array move the keyword into items"
                 ))
             } else {
                 grounds.add(keyword, schema, context)
@@ -65,6 +72,22 @@ impl Grounds {
             })
         })
     }
+}
+
+/// False only if the types behind a schema's branches and pointers plainly leave no string.
+fn may_be_string(schema: &Map<String, Value>, root: &Value, budget: &mut usize) -> bool {
+    let Some(left) = budget.checked_sub(1) else { return true };
+    *budget = left;
+    let mut allows = |part: &Value| part.as_object().is_none_or(|part| may_be_string(part, root, budget));
+    schema.iter().all(|(keyword, value)| match (keyword.as_str(), value) {
+        ("type", Value::Array(types)) => types.contains(&"string".into()),
+        ("type", name) => name == "string",
+        ("enum", Value::Array(values)) => values.iter().any(Value::is_string),
+        ("anyOf" | "oneOf", Value::Array(branches)) => branches.iter().any(&mut allows),
+        ("allOf", Value::Array(parts)) => parts.iter().all(&mut allows),
+        ("$ref", Value::String(to)) => to.strip_prefix('#').and_then(|to| root.pointer(to)).is_none_or(&mut allows),
+        _ => true,
+    })
 }
 
 /// One space for each run of white space, and none at the ends.

@@ -12,7 +12,7 @@ const KEYWORD: &str = "sources";
 
 /// A check that a document's list of sources holds exactly those that are really used.
 ///
-/// Places are JSON pointers in which `*` stands for every item or member. An array at such a place stands for its items,
+/// Places are JSON pointers in which `*` stands for every item or member. An array at or before such a place stands for its items,
 /// and null for no source.
 ///
 /// ```
@@ -74,6 +74,9 @@ impl Traceability {
 fn sources<'a>(document: &'a Value, place: &str) -> Vec<(String, &'a Value)> {
     let mut found = vec![(String::new(), document)];
     for segment in place.split('/').skip(1) {
+        if segment != "*" && segment.parse::<usize>().is_err() {
+            found = spread(found);
+        }
         let below = |(path, value): (String, &'a Value)| match segment {
             "*" => children(&path, value),
             _ => {
@@ -82,10 +85,15 @@ fn sources<'a>(document: &'a Value, place: &str) -> Vec<(String, &'a Value)> {
         };
         found = found.into_iter().flat_map(below).collect();
     }
-    let flat = found
+    spread(found).into_iter().filter(|(_, value)| !value.is_null()).collect()
+}
+
+/// Puts each array's items in its place.
+fn spread(found: Vec<(String, &Value)>) -> Vec<(String, &Value)> {
+    found
         .into_iter()
-        .flat_map(|(path, value)| if value.is_array() { children(&path, value) } else { vec![(path, value)] });
-    flat.filter(|(_, value)| !value.is_null()).collect()
+        .flat_map(|(path, value)| if value.is_array() { children(&path, value) } else { vec![(path, value)] })
+        .collect()
 }
 
 fn children<'a>(path: &str, value: &'a Value) -> Vec<(String, &'a Value)> {

@@ -10,6 +10,8 @@ fn extraction_finds_the_one_document_and_never_edits_it() {
         ("Sure! ", r#"{"a": 1}"#, " Hope that helps."),
         ("Fill in {name} [see below]:\n", r#"{"a": "} \" ] {"}"#, "}"),
         ("Like {\"a\": 0}:\r\n```json\r\n", "{\r\n  \"a\": 1.50\r\n}", "\r\n```\r\nDone."),
+        ("In the range [0, 5), so ", r#"{"a": 1}"#, ""),
+        (r#"The schema is {"type": "object"}, so "#, r#"{"a": 1}"#, ""),
         ("~~~\n", r#"{"a": "```"}"#, ""),
         ("```json ", r#"{"a": 1}"#, "```"),
         ("As in [1] and {\"b\": 2}: ", r#"{"a": {"a": 2}}"#, ""),
@@ -31,6 +33,9 @@ fn extraction_does_not_guess_or_mend() {
         (r#"Here: {"a": 1,}"#, "json"),
         (r#"Here: {"list": [{"a": 1}, {"a""#, "json"),
         (r#"Here: {'b': {"a": 1}}"#, "json"),
+        (r#"{"a": 1, "b": 2,} as in {"a": 0}"#, "json"),
+        (r#"{"a": 1}, "b": 2}"#, "json"),
+        (r#""r": {"a": 1}}"#, "json"),
         (r#"Here: [{"a": 1}]"#, "type"),
         (r#"{"b": {"a": 1}}"#, "required"),
         ("No JSON at all.", "json"),
@@ -39,6 +44,8 @@ fn extraction_does_not_guess_or_mend() {
     ] {
         assert_eq!(door.extract(text).1.unwrap_err()[0].keyword, keyword, "{text:.60}");
     }
+    let numbers = DoorCheck::new(&json!({"type": "array", "items": {"type": "integer"}})).unwrap();
+    assert_eq!(numbers.extract(r#"See [1]. The list is [1, "x"], not []."#).1.unwrap_err()[0].path, "/1");
 }
 
 #[test]
@@ -70,6 +77,22 @@ fn a_quote_may_differ_in_case_and_white_space_and_an_entry_may_not() {
 }
 
 #[test]
+fn a_grounded_keyword_on_a_value_that_cannot_be_a_string_is_an_error() {
+    let nullable = |name| json!({"anyOf": [{"type": name}, {"type": "null"}]});
+    for (mut field, is_refused) in [
+        (nullable("array"), true),
+        (json!({"$ref": "#/$defs/count"}), true),
+        (json!({"allOf": [nullable("integer")]}), true),
+        (nullable("string"), false),
+    ] {
+        field["x-one-of"] = "codes".into();
+        let schema = json!({"items": field, "$defs": {"count": {"type": "integer"}}});
+        let error = DoorCheck::grounded(&schema, &Context::new().list("codes", ["a"])).err();
+        assert_eq!(error.as_ref().map(|error| error.pointer()), is_refused.then_some("/items/x-one-of"), "{schema}");
+    }
+}
+
+#[test]
 fn sources_on_one_side_only_are_reported_once_each() {
     let check = Traceability::new("/sources/*/id").used_at("/claims/*/from").used(["tool"]);
     let faults = |document: Value| Vec::from_iter(check.check(&document).iter().map(ToString::to_string));
@@ -84,5 +107,7 @@ fn sources_on_one_side_only_are_reported_once_each() {
             "/claims/0/from/0: The source \"1\" is used but not declared.",
         ]
     );
+    let without_star = Traceability::new("/sources").used_at("/claims/from");
+    assert_eq!(without_star.check(&json!({"sources": [], "claims": [{"from": "b"}]}))[0].path, "/claims/0/from");
     assert_eq!(faults(json!({"claims": []})), ["/sources: The list of sources is missing; add it."]);
 }

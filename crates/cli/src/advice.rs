@@ -8,7 +8,7 @@ use turnstile::advice::{self, DiffError, Finding, Level, Verdict};
 
 use crate::args::{DiffArgs, LintArgs, StrictArgs};
 use crate::input::{Input, Reader};
-use crate::output::{Output, note};
+use crate::output::Output;
 use crate::{Exit, cases};
 
 pub fn lint(args: &LintArgs) -> Result<Exit> {
@@ -45,7 +45,11 @@ pub fn lint(args: &LintArgs) -> Result<Exit> {
 pub fn diff(args: &DiffArgs) -> Result<Exit> {
     let (mut reader, mut output) = (Reader::default(), Output::default());
     let (old, new) = (schema_in(&mut reader, &args.old, "OLD")?, schema_in(&mut reader, &args.new, "NEW")?);
-    let changes = match advice::diff(&old.json()?, &new.json()?, &args.contexts.load(&mut reader)?) {
+    let changes = match advice::diff(
+        &old.schema_with_warnings()?,
+        &new.schema_with_warnings()?,
+        &args.contexts.load(&mut reader)?,
+    ) {
         Ok(changes) => changes,
         Err(DiffError::Old(refusal)) => return Err(refusal).context(old.name),
         Err(DiffError::New(refusal)) => return Err(refusal).context(new.name),
@@ -66,8 +70,7 @@ pub fn diff(args: &DiffArgs) -> Result<Exit> {
 
 pub fn strict(args: &StrictArgs) -> Result<Exit> {
     let source = schema_in(&mut Reader::default(), &args.schema, "the schema")?;
-    let schema = advice::strict(&source.json()?).context(source.name)?;
-    advice::ignored_keywords(&schema).iter().for_each(|finding| note(format_args!("warning: {finding}")));
+    let schema = advice::strict(&source.schema_with_warnings()?).context(source.name)?;
     Output::default().line(format_args!("{schema:#}"))?;
     Ok(Exit::Success)
 }

@@ -8,6 +8,9 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use flate2::read::MultiGzDecoder;
 use serde_json::Value;
 use turnstile::DoorCheck;
+use turnstile::advice::ignored_keywords;
+
+use crate::output::note;
 
 /// The file name that stands for standard input.
 pub const STDIN: &str = "-";
@@ -25,6 +28,13 @@ impl Input {
     pub fn json(&self) -> Result<Value> {
         let value = DoorCheck::new(&Value::Bool(true))?.check(&self.text);
         value.map_err(|errors| anyhow!("{}: {}", self.name, errors[0]))
+    }
+
+    /// Like [`json`](Self::json), with a warning for each word in the schema that has no effect.
+    pub fn schema_with_warnings(&self) -> Result<Value> {
+        let schema = self.json()?;
+        ignored_keywords(&schema).iter().for_each(|finding| note(format_args!("warning: {}: {finding}", self.name)));
+        Ok(schema)
     }
 
     /// The lines that are not blank, with their numbers.

@@ -25,7 +25,8 @@ struct Verdict<'a> {
 pub fn run(args: &ValidateArgs) -> Result<Exit> {
     let mut reader = Reader::default();
     let schema = reader.schema(&args.schema)?;
-    let door = DoorCheck::grounded(&schema.json()?, &args.contexts.load(&mut reader)?).context(schema.name)?;
+    let door =
+        DoorCheck::grounded(&schema.schema_with_warnings()?, &args.contexts.load(&mut reader)?).context(schema.name)?;
     let sources = args.sources.resolve();
     let input = reader.file(&args.document)?;
     let documents: Vec<_> = if args.jsonl {

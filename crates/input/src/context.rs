@@ -118,6 +118,9 @@ pub fn entries<'a>(context: &'a Context, name: &str, most: usize) -> Result<Vec<
         Content::List(entries) => entries.iter().take(most + 1).map(Cow::from).collect(),
         Content::Text(text) if is_json_array(text) => serde_json::from_str(text)
             .map_err(|error| fault(&format!("starts as a JSON array, but is not one of strings: {error}")))?,
+        Content::Text(text) if text.trim_start().starts_with('{') && serde_json::from_str::<Value>(text).is_ok() => {
+            return Err(fault("is a JSON object; give an array of strings, or an entry a line"));
+        }
         Content::Text(text) => {
             let lines = text.split(['\n', '\r']).map(str::trim).filter(|line| !line.is_empty());
             lines.take(most + 1).map(Cow::from).collect()
@@ -171,6 +174,7 @@ mod tests {
             ("\n[\n \" a\", \"b\\n\"]", Ok(vec![" a", "b\n"])),
             ("[\"a\",\n\"b\",\n]", Err("trailing comma")),
             ("[1001, 1002]", Err("not one of strings")),
+            ("{\"skus\": [\"a\"]}", Err("is a JSON object")),
             ("[]", Err("has no entries")),
             (" \n", Err("has no entries")),
             (&"a\n".repeat(MAX_ENTRIES + 1), Err("1,000,000 entries")),

@@ -7,9 +7,39 @@ use std::borrow::Cow;
 use serde_json::{Value, json};
 
 /// Keys that lead to another wrapper, or to the schema.
-const OUTER: [&str; 7] = ["response_format", "json_schema", "text", "format", "function", "tools", "functions"];
-/// Keys that hold the schema, in the APIs of OpenAI, Anthropic, Gemini and MCP.
-const INNER: [&str; 5] = ["schema", "parameters", "input_schema", "inputSchema", "parametersJsonSchema"];
+const OUTER: [&str; 6] = ["response_format", "json_schema", "output_format", "format", "function", "toolSpec"];
+/// Keys that lead only to another wrapper, or to a list of them.
+const ON_THE_WAY: [&str; 14] = [
+    "body",
+    "params",
+    "extra_body",
+    "text",
+    "output_config",
+    "config",
+    "generationConfig",
+    "generation_config",
+    "structured_outputs",
+    "toolConfig",
+    "tools",
+    "functions",
+    "functionDeclarations",
+    "function_declarations",
+];
+/// Keys that hold the schema, in the APIs of OpenAI, Anthropic, Gemini, Bedrock, vLLM and MCP.
+const INNER: [&str; 12] = [
+    "schema",
+    "parameters",
+    "input_schema",
+    "inputSchema",
+    "parametersJsonSchema",
+    "parameters_json_schema",
+    "responseSchema",
+    "response_schema",
+    "responseJsonSchema",
+    "response_json_schema",
+    "guided_json",
+    "json",
+];
 /// With one of these, or a `type` of JSON's own, an object is a schema whatever else it holds.
 const SHAPING: [&str; 12] = [
     "$ref",
@@ -42,7 +72,10 @@ pub fn unwrapped(value: &Value) -> Result<Cow<'_, Value>, (String, String)> {
                 Some(found) => found,
                 None if inner["type"] == "json_object" => return Ok(Cow::Owned(json!({"type": "object"}))),
                 None => {
-                    return Err((pointer, "this is a response format or a tool, but it holds no schema".to_owned()));
+                    return Err((
+                        pointer,
+                        "this is a request, a response format or a tool, but it holds no schema".to_owned(),
+                    ));
                 }
             },
         };
@@ -66,9 +99,15 @@ pub fn unwrapped(value: &Value) -> Result<Cow<'_, Value>, (String, String)> {
 fn is_wrapper(value: &Value) -> bool {
     match value {
         Value::Array(tools) => tools.first().is_some_and(|tool| tool.is_object() && is_wrapper(tool)),
-        Value::Object(_) => has_wrapper_type(value) || (!is_shaped(value) && content(value).is_some()),
+        Value::Object(_) => {
+            has_wrapper_type(value) || (!is_shaped(value) && (is_request(value) || content(value).is_some()))
+        }
         _ => false,
     }
+}
+
+fn is_request(value: &Value) -> bool {
+    value["messages"].is_array() || value["contents"].is_array()
 }
 
 fn has_wrapper_type(value: &Value) -> bool {
@@ -84,12 +123,8 @@ fn content(wrapper: &Value) -> Option<(&'static str, &Value)> {
     let is_named = wrapper.get("name").is_some() || has_wrapper_type(wrapper);
     let member = |key: &'static str| Some((key, wrapper.get(key)?));
     let inner = INNER.into_iter().filter_map(member).find(|(_, value)| is_named || value.is_object());
-    inner.or_else(|| {
-        OUTER.into_iter().filter_map(member).find(|(key, value)| match value {
-            Value::Object(_) => *key != "text" || is_wrapper(value),
-            other => is_wrapper(other),
-        })
-    })
+    let outer = || OUTER.into_iter().filter_map(member).find(|(_, value)| value.is_object());
+    inner.or_else(outer).or_else(|| ON_THE_WAY.into_iter().filter_map(member).find(|(_, value)| is_wrapper(value)))
 }
 
 #[cfg(test)]
@@ -113,6 +148,12 @@ mod tests {
             json!([{"type": "function", "function": function}]),
             json!({"tools": [{"name": "a", "input_schema": schema}]}),
             json!({"name": "a", "inputSchema": schema}),
+            json!({"contents": [], "tools": [{"functionDeclarations": [function]}]}),
+            json!({"generationConfig": {"responseJsonSchema": schema}}),
+            json!({"output_config": {"format": {"type": "json_schema", "schema": schema}}}),
+            json!({"custom_id": "1", "body": {"messages": [], "response_format": format}}),
+            json!({"toolSpec": {"name": "a", "inputSchema": {"json": schema}}}),
+            json!({"guided_json": schema}),
             format,
             named,
             function,
@@ -143,6 +184,7 @@ mod tests {
         for (wrapper, pointer) in [
             (json!({"tools": [tool, tool]}), "/tools"),
             (json!({"type": "json_schema"}), ""),
+            (json!({"model": "m", "messages": []}), ""),
             (json!({"type": "json_schema", "json_schema": {"name": "a", "shema": {}}}), "/json_schema"),
             (json!({"type": "function", "function": {"name": "a"}}), "/function"),
             (json!({"name": "a", "parameters": "{}"}), "/parameters"),

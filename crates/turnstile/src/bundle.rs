@@ -178,8 +178,14 @@ fn parse(text: &str, path: &Path) -> Result<Value, Error> {
         reject_unsupported_tags: true,
         with_snippet: false,
     };
-    serde_saphyr::from_str_with_options(text, options)
-        .map_err(|error| unreadable(path, format!("this cannot be read as YAML: {error}")))
+    serde_saphyr::from_str_with_options(text, options).map_err(|error| {
+        let reason = if error.to_string().contains("from_str_multiple") {
+            "it holds several documents".to_owned()
+        } else {
+            error.to_string()
+        };
+        unreadable(path, format!("this cannot be read as YAML: {reason}"))
+    })
 }
 
 fn unreadable(path: &Path, reason: impl ToString) -> Error {

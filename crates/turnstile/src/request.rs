@@ -204,6 +204,9 @@ impl Request {
     /// Checks every setting, as generating does first. It needs no model.
     pub fn validate(&self) -> Result<(), Error> {
         Error::require(self.max_tokens > 0, "max-tokens", "at least 1", self.max_tokens)?;
+        let only_type = self.schema.json()["type"].as_str().filter(|_| self.mode == Mode::Json);
+        let expected = "another for a schema whose type is not object";
+        Error::require(only_type.is_none_or(|name| name == "object"), "mode", expected, "json")?;
         self.sampling.validate()
     }
 

@@ -108,6 +108,23 @@ fn every_document_of_a_types_schema_is_read_as_that_type_with_nothing_dropped() 
 }
 
 #[test]
+fn a_map_need_not_have_every_key_and_no_range_is_wider_than_its_type() {
+    #[derive(PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, JsonSchema)]
+    enum Size {
+        Small,
+        Large,
+    }
+    #[derive(Deserialize, Serialize, JsonSchema)]
+    struct Count(#[schemars(range(max = 1000))] u8);
+
+    let schema = Schema::of::<BTreeMap<Size, Count>>().unwrap();
+    assert_eq!(
+        [r#"{"Large": 255}"#, r#"{"Large": 256}"#].map(|text| schema.door_check().check(text).is_ok()),
+        [true, false]
+    );
+}
+
+#[test]
 fn in_twenty_generations_every_quote_is_in_its_source() {
     let sources = [
         "She wrote: \"send the \\red\\ ones\", and then \"no, the blue\".",

@@ -37,6 +37,7 @@ pub(super) fn check(site: &Site<'_>, findings: &mut Vec<Finding>) {
     findings.extend(reasoning_last(&fields));
     findings.extend(fields.iter().chain(&whole).filter_map(no_unknown));
     findings.extend(all_optional(site, &fields));
+    findings.extend(undeclared(site, &fields));
     // A branch may only narrow a field that is described further out.
     let is_elsewhere =
         |name| site.around.iter().any(|outer| is_declared_by(outer, name) && !std::ptr::eq(*outer, site.schema));
@@ -95,6 +96,20 @@ fn all_optional(site: &Site<'_>, fields: &[Field<'_>]) -> Option<Finding> {
         let fix = "list the fields that every answer has under required, and keep null out of their types";
         Finding::new(Level::Advice, "all-optional", &site.pointer, reason, fix)
     })
+}
+
+fn undeclared(site: &Site<'_>, fields: &[Field<'_>]) -> Option<Finding> {
+    let (parts, mut names) = (site.parts(), list(site.schema, "required").iter().filter_map(Value::as_str));
+    let name = names.find(|name| !fields.is_empty() && !parts.iter().any(|part| is_declared_by(part, name)))?;
+    let reason =
+        format!("{name:?} is required but is not among the properties, so it is written with any value at all");
+    Some(Finding::new(
+        Level::Warning,
+        "undeclared-field",
+        child_pointer(&site.pointer, "required"),
+        reason,
+        "declare it, or correct its spelling",
+    ))
 }
 
 fn no_description(field: &Field<'_>) -> Option<Finding> {

@@ -1,10 +1,10 @@
 //! Words that look like constraints, and that every validator passes over.
 
 use serde_json::Value;
-use turnstile_input::internal::{Reach, child_pointer, each_schema};
+use turnstile_input::internal::{Reach, child_pointer, each_schema, unwrapped};
 
 use super::{Finding, Level};
-use crate::view::{View, names_null};
+use crate::view::{Object, View, has_type, names_null};
 
 /// Those whose loss changes what is valid, or what the model is told.
 const KEYWORDS: &str = "$defs $ref additionalItems additionalProperties allOf anyOf const contains definitions \
@@ -14,9 +14,13 @@ const KEYWORDS: &str = "$defs $ref additionalItems additionalProperties allOf an
     unevaluatedItems unevaluatedProperties uniqueItems x-one-of x-quote-of";
 
 /// What other schema languages call a keyword, in the form that [`bare`] gives.
-const ALIASES: [(&str, &str); 13] = [
+const ALIASES: [(&str, &str); 17] = [
     ("choices", "enum"),
     ("constant", "const"),
+    ("ge", "minimum"),
+    ("gt", "exclusiveMinimum"),
+    ("le", "maximum"),
+    ("lt", "exclusiveMaximum"),
     ("max", "maximum"),
     ("maxlen", "maxLength"),
     ("maxvalue", "maximum"),
@@ -30,31 +34,98 @@ const ALIASES: [(&str, &str); 13] = [
     ("unique", "uniqueItems"),
 ];
 
-/// The findings on misspelt keywords and on OpenAPI's `nullable`, in a schema that has no wrapper. Unlike
-/// [`lint`](crate::lint), it compiles nothing.
+/// The standard's formats of more than one word, and those that are often written in capitals.
+const FORMATS: &str = "date date-time email idn-email idn-hostname ipv4 ipv6 iri-reference json-pointer \
+    relative-json-pointer uri uri-reference uri-template uuid";
+
+/// The older drafts, each with the keywords that came after it and before the next.
+const YOUNGER: [(&str, &str); 3] = [
+    ("draft-04", "const contains propertyNames"),
+    ("draft-06", "if then else"),
+    (
+        "draft-07",
+        "dependentRequired dependentSchemas maxContains minContains prefixItems unevaluatedItems unevaluatedProperties",
+    ),
+];
+
+/// The findings on what looks like a constraint and is none: misspelt keywords, OpenAPI's `nullable`, and keywords that
+/// the schema's draft passes over. Unlike [`lint`](crate::lint), it compiles nothing.
 pub fn ignored_keywords(schema: &Value) -> Vec<Finding> {
-    let (view, mut findings) = (View(schema), Vec::new());
-    each_schema(schema, Reach::Keywords, |pointer, schema| {
-        for (word, value) in schema.iter().filter(|(word, _)| !KEYWORDS.split(' ').any(|keyword| keyword == *word)) {
-            let mut warn = |rule, reason: String, fix: String| {
-                findings.push(Finding::new(Level::Warning, rule, child_pointer(pointer, word), reason, fix));
+    let Ok(root) = unwrapped(schema) else { return Vec::new() };
+    let (view, draft, mut findings) = (View(&root), root["$schema"].as_str().unwrap_or_default(), Vec::new());
+    let from_draft = &YOUNGER[YOUNGER.iter().position(|(name, _)| draft.contains(name)).unwrap_or(YOUNGER.len())..];
+    each_schema(&root, Reach::Keywords, |pointer, schema| {
+        for (word, value) in schema {
+            let fault = match is_among(word, KEYWORDS) {
+                true => idle_keyword(word, schema, from_draft).or_else(|| misspelt_format(word, value)),
+                false => other_word(word, schema, view),
             };
-            if matches!(word.as_str(), "nullable" | "x-nullable") {
-                if *value == true && !names_null(&view.parts(schema)) {
-                    let reason = format!("{word} is OpenAPI's, and JSON Schema ignores it, so it does not allow null");
-                    warn(
-                        "nullable",
-                        reason,
-                        "add \"null\" to type and null to any enum, or a branch for it".to_owned(),
-                    );
-                }
-            } else if let Some(meant) = meant(word).filter(|meant| !schema.contains_key(*meant)) {
-                let reason = format!("{word:?} is no keyword of JSON Schema, so it has no effect");
-                warn("misspelt-keyword", reason, format!("write {meant:?} if that is meant"));
-            }
+            findings.extend(fault.map(|(rule, reason, fix)| {
+                Finding::new(Level::Warning, rule, child_pointer(pointer, word), reason, fix)
+            }));
         }
     });
+    let words = || root.as_object().into_iter().flat_map(Object::keys);
+    if findings.is_empty()
+        && !words().any(|word| constrains(word) || word.ends_with("Ref"))
+        && let Some(word) = words().find(|word| !is_among(word, KEYWORDS) && !word.starts_with('$') && *word != "title")
+    {
+        let reason =
+            format!("{word:?} is no keyword of JSON Schema, and nothing here constrains, so every document is valid");
+        let fix = "give the schema itself, with a type, and its fields under properties";
+        findings.push(Finding::new(Level::Warning, "no-effect", "", reason, fix));
+    }
     findings
+}
+
+/// A rule, a reason and a fix.
+type Fault = (&'static str, String, String);
+
+fn idle_keyword(word: &str, schema: &Object, from_draft: &[(&str, &str)]) -> Option<Fault> {
+    let (draft, _) = from_draft.first()?;
+    let (reason, fix) = if from_draft.iter().any(|(_, younger)| is_among(word, younger)) {
+        (format!("{draft} has no {word}, so it has no effect"), "name a later draft in $schema")
+    } else if schema.contains_key("$ref") && constrains(word) && !is_among(word, "$ref type x-one-of x-quote-of") {
+        (
+            format!("in {draft} a $ref hides the keywords beside it, so {word} has no effect"),
+            "move the $ref into an allOf",
+        )
+    } else {
+        return None;
+    };
+    Some(("no-effect", reason, fix.to_owned()))
+}
+
+fn misspelt_format(word: &str, value: &Value) -> Option<Fault> {
+    let name = value.as_str().filter(|name| word == "format" && !is_among(name, FORMATS))?;
+    let meant = FORMATS.split(' ').find(|format| bare(format) == bare(name))?;
+    Some((
+        "misspelt-keyword",
+        format!("{name:?} is no format of JSON Schema, so it has no effect"),
+        format!("write {meant:?}"),
+    ))
+}
+
+fn other_word(word: &str, schema: &Object, view: View<'_>) -> Option<Fault> {
+    let (value, reason) = (&schema[word], format!("{word:?} is no keyword of JSON Schema, so it has no effect"));
+    if matches!(word, "nullable" | "x-nullable") {
+        let reason = format!("{word} is OpenAPI's, and JSON Schema ignores it, so it does not allow null");
+        let fix = "add \"null\" to type and null to any enum, or a branch for it".to_owned();
+        (*value == true && !names_null(&view.parts(schema))).then_some(("nullable", reason, fix))
+    } else if let Some(meant) = meant(word).filter(|meant| !schema.contains_key(*meant)) {
+        Some(("misspelt-keyword", reason, format!("write {meant:?} if that is meant")))
+    } else {
+        let is_field = value["type"].is_string() && has_type(schema, &["object"]) && !word.starts_with("x-");
+        is_field.then(|| ("no-effect", reason, "move it under properties if it is a field".to_owned()))
+    }
+}
+
+fn constrains(word: &str) -> bool {
+    is_among(word, KEYWORDS) && !is_among(word, "$defs definitions description")
+}
+
+fn is_among(word: &str, words: &str) -> bool {
+    words.split(' ').any(|known| known == word)
 }
 
 fn meant(word: &str) -> Option<&'static str> {

@@ -6,7 +6,7 @@ use turnstile_input::internal::{ONE_OF, QUOTE_OF, child_pointer};
 
 use super::sites::Site;
 use super::{Finding, Level};
-use crate::view::{Object, UNIONS, has_type, listed_values};
+use crate::view::{Object, UNIONS, has_type, list, listed_values};
 
 const SHORT_FORMATS: [&str; 6] = ["date", "date-time", "ipv4", "ipv6", "time", "uuid"];
 
@@ -55,6 +55,11 @@ pub(super) fn check(site: &Site<'_>, findings: &mut Vec<Finding>) {
                 fix,
             ));
         }
+    }
+    if schema.contains_key("type") && !has_type(schema, &["null"]) && list(schema, "enum").contains(&Value::Null) {
+        let (pointer, reason) =
+            (child_pointer(&site.pointer, "enum"), "the enum lists null, but the type rules it out");
+        findings.push(Finding::new(Level::Warning, "no-effect", pointer, reason, "add \"null\" to type"));
     }
     if let Some(keyword) = [QUOTE_OF, ONE_OF].into_iter().find(|keyword| schema.contains_key(*keyword))
         && !parts.iter().any(|part| part.contains_key("type"))

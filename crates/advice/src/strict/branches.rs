@@ -55,7 +55,12 @@ fn marks<'a>(view: View<'a>, branch: &'a Object, tag: Option<&str>) -> Option<Ve
         marks.filter(|marks| !marks.is_empty())
     };
     let kind = branch.get("type").and_then(Value::as_str);
-    let tag = tag.filter(|tag| kind == Some("object") && list(branch, "required").iter().any(|name| name == tag));
+    // With a default it becomes required too, and not nullable.
+    let is_sure = |tag: &str| {
+        let has_default = branch.get("properties").is_some_and(|all| !all[tag]["default"].is_null());
+        has_default || list(branch, "required").iter().any(|name| name == tag)
+    };
+    let tag = tag.filter(|tag| kind == Some("object") && is_sure(tag));
     let tagged = tag.and_then(|tag| strings(resolved(view, branch.get("properties")?.get(tag)?)?, "object"));
     let whole = || Some(vec![(kind.map(|kind| if kind == "integer" { "number" } else { kind })?, None)]);
     tagged.or_else(|| strings(branch, "string")).or_else(whole)

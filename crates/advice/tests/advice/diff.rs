@@ -21,6 +21,18 @@ fn each_change_gets_its_verdict_and_a_grave_one_an_example_that_only_the_new_sch
     let list = |items: Value| record(json!({"rows": {"type": "array", "items": record(json!({"a": items}))}}));
     let variant = |tag: &str| record(json!({"kind": {"const": tag}, tag: text}));
     let tree = |leaf: &Value| json!({"type": "object", "properties": {"v": leaf, "next": {"$ref": "#"}}});
+    // As Pydantic writes a discriminated union whose tags have defaults.
+    let pet = |tag: &str, keys: &[&str]| {
+        let mut pet =
+            json!({"type": "object", "properties": {"kind": {"const": tag, "default": tag}}, "required": keys});
+        keys.iter().for_each(|&key| pet["properties"][key] = whole.clone());
+        pet
+    };
+    let (cat, dog) = (pet("cat", &["lives"]), pet("dog", &["bark"]));
+    let tuple =
+        |count| json!({"type": "array", "prefixItems": vec![&whole; count], "minItems": count, "maxItems": count});
+    let loose = json!({"type": "object", "properties": {"k": text, "x": text}});
+    let with = |more: Value| json!({"allOf": [loose, more]});
     #[rustfmt::skip]
     let cases = [
         (one.clone(), two.clone(), Compatible, "/b", "added"),
@@ -39,6 +51,13 @@ fn each_change_gets_its_verdict_and_a_grave_one_an_example_that_only_the_new_sch
         (json!({"type": "array", "uniqueItems": true}), json!({"type": "array"}), Risk, "", "repeat"),
         (json!({"oneOf": [variant("a"), variant("b")]}), json!({"oneOf": [variant("c"), variant("b"), variant("a")]}), Risk, "", "\"kind\" is \"c\""),
         (json!({"additionalProperties": text}), json!({"additionalProperties": whole}), Breaking, "/*", "is now a number"),
+        (json!({"oneOf": [cat, dog]}), json!({"oneOf": [cat, dog, pet("fish", &["fins"])]}), Risk, "", "\"fish\""),
+        (json!({"oneOf": [cat, dog]}), json!({"oneOf": [cat, pet("dog", &["bark", "age"])]}), Compatible, "/age", "added"),
+        (json!({"oneOf": [cat, dog]}), cat.clone(), Compatible, "", "lost an alternative"),
+        (json!({"anyOf": [one, record(json!({"phone": text}))]}), json!({"anyOf": [one, record(json!({"tel": text}))]}), Breaking, "/phone", "renamed"),
+        (with(json!({"if": {"properties": {"k": {"const": "a"}}}, "then": {"required": ["x"]}})), loose.clone(), Breaking, "/x", "may now be missing"),
+        (with(json!({"dependentRequired": {"k": ["x"]}})), loose.clone(), Breaking, "/x", "may now be missing"),
+        (tuple(3), tuple(2), Breaking, "", "fewer items"),
         (tree(&text), tree(&whole), Breaking, "/v", "is now a number"),
         (record(json!({"a": {"pattern": r"^(a+)\1$"}})), record(json!({"a": {"pattern": r"^(a*)\1$"}})), Unknown, "/a", "could not be"),
     ];

@@ -2,6 +2,8 @@ use serde_json::{Value, json};
 use turnstile_advice::{Level, lint};
 use turnstile_schema::Context;
 
+const DRAFT_7: &str = "http://json-schema.org/draft-07/schema#";
+
 fn fields(properties: Value) -> Value {
     json!({"type": "object", "properties": properties})
 }
@@ -34,6 +36,13 @@ fn each_rule_fires_at_its_place_and_is_quiet_once_that_is_fixed() {
         ("misspelt-keyword", "/x_quote_of", json!({"x_quote_of": "a"}), json!({"title": "", "examples": [], "readOnly": true, "$id": "urn:a"})),
         ("nullable", "/nullable", json!({"type": "string", "nullable": true}), json!({"type": ["string", "null"], "nullable": true})),
         ("no-effect", "/maxLength", json!({"type": "array", "maxLength": 3}), json!({"type": ["array", "string"], "maxLength": 3})),
+        ("no-effect", "/enum", json!({"type": "string", "enum": ["a", null]}), json!({"enum": ["a", null]})),
+        ("no-effect", "", json!({"age": "integer"}), json!({"title": "Anything", "$comment": ""})),
+        ("no-effect", "/age", json!({"type": "object", "age": text}), fields(json!({"age": text}))),
+        ("no-effect", "/const", json!({"$schema": "http://json-schema.org/draft-04/schema#", "const": 1}), json!({"$schema": DRAFT_7, "const": 1})),
+        ("no-effect", "/items/maxItems", json!({"$schema": DRAFT_7, "items": {"$ref": "#", "maxItems": 1}}), json!({"items": {"$ref": "#", "maxItems": 1}})),
+        ("misspelt-keyword", "/format", json!({"format": "datetime"}), json!({"format": "int32"})),
+        ("undeclared-field", "/required", required(json!({"A": text})), required(json!({"a": text}))),
         ("dead-branch", "/anyOf/1", json!({"type": "string", "anyOf": [{"minLength": 1}, {"type": "integer"}]}), json!({"anyOf": [text, {"type": "integer"}]})),
         ("dead-branch", "/oneOf/0", json!({"oneOf": [{"type": "integer"}, {"type": "number"}]}), json!({"oneOf": [{"minimum": 0}, {"maximum": 5}]})),
         ("refused", "/properties/a/pattern", fields(json!({"a": {"pattern": r"(a)\1"}})), fields(json!({"a": {"pattern": "(a)a"}}))),

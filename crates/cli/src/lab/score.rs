@@ -30,8 +30,9 @@ pub fn run(args: &ScoreArgs) -> Result<Exit> {
     let mut reader = Reader::default();
     let context = args.contexts.load(&mut reader)?;
     let source = args.schema.as_deref().map(|argument| reader.schema(argument)).transpose()?;
-    let shared =
-        source.map(|schema| DoorCheck::grounded(&schema.json()?, &context).context(schema.name)).transpose()?;
+    let shared = source
+        .map(|schema| DoorCheck::grounded(&schema.schema_with_warnings()?, &context).context(schema.name))
+        .transpose()?;
     let strings = if args.loose_strings { Strings::Loose } else { Strings::Exact };
     let (marking, input) = (Marking { scored: args.scored.clone(), strings }, reader.file(&args.answers)?);
 

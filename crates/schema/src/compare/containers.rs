@@ -68,12 +68,12 @@ impl Comparison<'_> {
         }
     }
 
-    /// Reports a risk if some value of `container` breaks one of the `old` conditions.
-    fn report_escape(&mut self, container: TermId, old: &[TermId], message: &str) -> Result<()> {
+    /// Reports it if some value of `container` breaks one of the `old` conditions.
+    fn report_escape(&mut self, verdict: Verdict, container: TermId, old: &[TermId], message: &str) -> Result<()> {
         let old = self.all(old);
         let escape = self.minus(container, old);
         if self.has_value(escape)? {
-            self.report(Verdict::Risk, message.to_owned(), Some(escape));
+            self.report(verdict, message.to_owned(), Some(escape));
         }
         Ok(())
     }
@@ -139,6 +139,7 @@ impl Comparison<'_> {
             let conditions = Vec::from_iter(terms.members(&old.atoms).map(for_others));
             let conditions = Vec::from_iter(conditions.into_iter().map(|term| self.add(term)));
             return self.report_escape(
+                Verdict::Risk,
                 container,
                 &conditions,
                 "keys that it does not name allow values that they did not",
@@ -189,7 +190,8 @@ impl Container for ObjectShape {
 
     fn likeness(&self, comparison: &mut Comparison<'_>) -> Result<Likeness> {
         let mut tags = Vec::new();
-        for name in Vec::from_iter(comparison.algebra.terms.required(&self.atoms)) {
+        let keys = comparison.declared(self);
+        for &name in &keys {
             let value = comparison.all(&comparison.algebra.terms.conditions(&self.atoms, name));
             if let [StringShape { only: Some(only), .. }] = &comparison.algebra.expand(value)?.strings[..]
                 && let [value] = only[..]
@@ -197,7 +199,7 @@ impl Container for ObjectShape {
                 tags.push((name, value));
             }
         }
-        Ok(Likeness { keys: comparison.declared(self), tags })
+        Ok(Likeness { keys, tags })
     }
 
     fn compare(old: &Self, new: &Self, comparison: &mut Comparison<'_>) -> Result<()> {
@@ -208,8 +210,44 @@ impl Container for ObjectShape {
         comparison.named_keys([old, new], container);
         comparison.other_keys([old, new], container)?;
         let mut rest = comparison.dropped(&old.atoms, &new.atoms, |atom| matches!(atom, Term::KeyNames(_)));
-        rest.extend(comparison.beyond_atoms(old));
-        comparison.report_escape(container, &rest, "it allows keys, or combinations of fields, that it did not")
+        let beyond = comparison.beyond_atoms(old);
+        rest.push(beyond[0]);
+        comparison.report_escape(
+            Verdict::Risk,
+            container,
+            &rest,
+            "it allows keys, or a number of them, that it did not",
+        )?;
+        // The branches of a `oneOf` exclude each other's fields, which is nothing that a reader of one relies on.
+        let own = comparison.declared(new).into_iter().map(|name| (name, TermId::TRUE)).collect::<Vec<_>>();
+        let others = (!own.is_empty()).then_some(TermId::FALSE);
+        let only_own = comparison.add(Members::term(own, Vec::new(), others, Origin::Derived));
+        let container = comparison.all(&[container, only_own]);
+        comparison.report_escape(
+            Verdict::Risk,
+            container,
+            &beyond[1..],
+            "it allows combinations of fields that it did not",
+        )
+    }
+
+    fn compare_merged(lost: &Self, new: &Self, fresh: TermId, comparison: &mut Comparison<'_>) -> Result<()> {
+        let terms = &comparison.algebra.terms;
+        let mut alike =
+            Vec::from_iter(lost.atoms.iter().copied().filter(|&atom| !matches!(terms.get(atom), Term::Required(_))));
+        let dropped = terms.required(&lost.atoms).filter(|name| terms.required(&new.atoms).all(|kept| kept != *name));
+        let dropped = Vec::from_iter(dropped);
+        alike.extend([new.term(comparison), fresh]);
+        let container = comparison.all(&alike);
+        for name in dropped {
+            let present = comparison.add(Term::Required([name].into()));
+            let missing = comparison.minus(container, present);
+            if comparison.has_value(missing)? {
+                let message = "the field was required in some cases, and may now be missing in them".to_owned();
+                comparison.report_key(container, name, Verdict::Breaking, message);
+            }
+        }
+        Ok(())
     }
 }
 
@@ -235,11 +273,14 @@ impl Container for ArrayShape {
             };
             comparison.within(Step { segment, container, selector }, &before, &after);
         }
-        for (min, max, message) in
-            [(old.min, UNBOUNDED, "it may have fewer items"), (0, old.max, "it may have more items")]
-        {
+        // The items of a tuple are fields.
+        let is_tuple = comparison.algebra.terms.prefix_length(&old.atoms) as u64 > new.min;
+        for (verdict, min, max, message) in [
+            (if is_tuple { Verdict::Breaking } else { Verdict::Risk }, old.min, UNBOUNDED, "it may have fewer items"),
+            (Verdict::Risk, 0, old.max, "it may have more items"),
+        ] {
             let count = comparison.add(Term::ItemCount { min, max });
-            comparison.report_escape(container, &[count], message)?;
+            comparison.report_escape(verdict, container, &[count], message)?;
         }
         if (old.min, old.max) != (new.min, new.max) && old.min <= new.min && new.max <= old.max {
             comparison.report(Verdict::Compatible, "its number of items has a narrower range".to_owned(), None);
@@ -251,6 +292,6 @@ impl Container for ArrayShape {
             comparison.report(Verdict::Risk, "its items may now repeat".to_owned(), probe);
         }
         let counted = comparison.dropped(&old.atoms, &new.atoms, |atom| matches!(atom, Term::Contains { .. }));
-        comparison.report_escape(container, &counted, "it need not contain what it did")
+        comparison.report_escape(Verdict::Risk, container, &counted, "it need not contain what it did")
     }
 }

@@ -12,7 +12,7 @@ const MAX_TRIALS: usize = 8;
 #[derive(Default)]
 pub(super) struct Likeness {
     pub keys: Interner<Name>,
-    /// The required keys that have one string as their value.
+    /// The keys that have one string as their value.
     pub tags: Vec<(Name, Name)>,
 }
 
@@ -22,6 +22,11 @@ pub(super) trait Container: Shape {
     fn likeness(&self, comparison: &mut Comparison<'_>) -> Result<Likeness>;
 
     fn compare(old: &Self, new: &Self, comparison: &mut Comparison<'_>) -> Result<()>;
+
+    /// Reports what a `lost` alternative promised, and a continued one does not in its `fresh` values.
+    fn compare_merged(_lost: &Self, _new: &Self, _fresh: TermId, _: &mut Comparison<'_>) -> Result<()> {
+        Ok(())
+    }
 }
 
 impl Likeness {
@@ -44,7 +49,7 @@ impl Comparison<'_> {
             _ => self.algebra.spend(old.len() * new.len())?,
         }
         let known = old.iter().map(|shape| shape.likeness(self)).collect::<Result<Vec<_>>>()?;
-        let mut is_continued = vec![false; old.len()];
+        let (mut is_continued, mut continuing, mut added) = (vec![false; old.len()], Vec::new(), Vec::new());
         for (position, shape) in new.iter().enumerate() {
             let likeness = shape.likeness(self)?;
             let closeness = Vec::from_iter(known.iter().map(|known| likeness.closeness(known, old.len() == 1)));
@@ -55,19 +60,42 @@ impl Comparison<'_> {
             closest.truncate(MAX_TRIALS);
             if let Some(index) = self.gentlest(old, &closest, shape)? {
                 is_continued[index] = true;
+                continuing.push(shape);
             } else {
-                let probe = shape.term(self);
+                added.push((shape, likeness));
+            }
+        }
+        let lost = old.iter().zip(&known).zip(is_continued).filter(|(_, is_continued)| !is_continued);
+        let lost = Vec::from_iter(lost.map(|(lost, _)| lost));
+        // One in place of one, with no tag to tell them apart, is that one with other fields.
+        if let ([(old, known)], [(new, likeness)]) = (&lost[..], &added[..])
+            && likeness.closeness(known, true).is_some()
+        {
+            return C::compare(old, new, self);
+        }
+        for (shape, likeness) in added {
+            let probe = shape.term(self);
+            self.report(Verdict::Risk, format!("it has a new alternative{}", self.described(&likeness)), Some(probe));
+        }
+        for (shape, likeness) in lost {
+            let (fresh, beyond_new, term) = (self.none_of(old), self.none_of(new), shape.term(self));
+            continuing.iter().take(MAX_TRIALS).try_for_each(|new| C::compare_merged(shape, new, fresh, self))?;
+            let gone = self.all(&[term, beyond_new]);
+            if self.has_value(gone).unwrap_or(true) {
                 self.report(
-                    Verdict::Risk,
-                    format!("it has a new alternative{}", self.described(&likeness)),
-                    Some(probe),
+                    Verdict::Compatible,
+                    format!("it has lost an alternative{}", self.described(likeness)),
+                    None,
                 );
             }
         }
-        for (likeness, _) in known.iter().zip(is_continued).filter(|(_, is_continued)| !is_continued) {
-            self.report(Verdict::Compatible, format!("it has lost an alternative{}", self.described(likeness)), None);
-        }
         Ok(())
+    }
+
+    fn none_of<C: Container>(&mut self, shapes: &[C]) -> TermId {
+        let terms = Vec::from_iter(shapes.iter().map(|shape| shape.term(self)));
+        let negated = Vec::from_iter(terms.into_iter().map(|term| self.algebra.terms.not(term)));
+        self.all(&negated)
     }
 
     /// Keeps the findings against the candidate from which `new` differs least.

@@ -16,6 +16,9 @@ pub(crate) fn derived<T: JsonSchema>() -> Value {
     });
     let mut root = settings.into_generator().into_root_schema_for::<T>().to_value();
     each(&mut root, "", &mut |_, schema| {
+        if is_map_by_enum(schema) {
+            return;
+        }
         let Some(Value::Object(fields)) = schema.get_mut("properties") else { return };
         let (tags, others): (Object, Object) =
             std::mem::take(fields).into_iter().partition(|(_, field)| field.get("const").is_some());
@@ -24,6 +27,17 @@ pub(crate) fn derived<T: JsonSchema>() -> Value {
         schema.insert("required".to_owned(), names);
     });
     root
+}
+
+/// Such a map has a property for each variant, all alike, and need have none of them.
+fn is_map_by_enum(schema: &Object) -> bool {
+    let values =
+        Vec::from_iter(schema.get("properties").and_then(Value::as_object).into_iter().flat_map(Object::values));
+    let are_alike =
+        values.len() > 1 && values.iter().all(|value| *value == values[0] && value.get("default").is_none());
+    are_alike
+        && !schema.contains_key("required")
+        && schema.get("additionalProperties").is_some_and(|rest| *rest == false)
 }
 
 /// Adds what would only distract a model: the bounds of wide numbers, and that serde may drop no key.
@@ -51,6 +65,10 @@ fn each(schema: &mut Value, below: &str, visit: &mut impl FnMut(&str, &mut Objec
 /// 128-bit integers get the range of 64 bits, beyond which a `Value` holds no exact integer.
 fn range(format: &str) -> Option<(Value, Value)> {
     Some(match format {
+        "int8" => (i8::MIN.into(), i8::MAX.into()),
+        "uint8" => (0.into(), u8::MAX.into()),
+        "int16" => (i16::MIN.into(), i16::MAX.into()),
+        "uint16" => (0.into(), u16::MAX.into()),
         "int32" => (i32::MIN.into(), i32::MAX.into()),
         "uint32" => (0.into(), u32::MAX.into()),
         "int" => (isize::MIN.into(), isize::MAX.into()),

@@ -1,0 +1,228 @@
+//! `compare`, and the traces that it is built on.
+
+use std::fs;
+
+use serde_json::{Value, json};
+
+use crate::harness::{Folder, Run, real_model, turnstile};
+
+const TASKS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/tasks");
+
+/// A task, and the folder for its results.
+struct Lab {
+    task: Folder,
+    out: Folder,
+}
+
+impl Lab {
+    fn new(schema: &Value, prompt: &str, cases: &[Value]) -> Self {
+        let task = Folder::new();
+        task.write("task.json", r#"{"version": 1, "name": "test"}"#);
+        task.write("schema.json", schema.to_string());
+        task.write("prompt.txt", prompt);
+        task.write("cases.jsonl", String::from_iter(cases.iter().map(|case| format!("{case}\n"))));
+        Self { task, out: Folder::new() }
+    }
+
+    /// Three cases that any model gets right under the mask.
+    fn forced() -> Self {
+        let schema = json!({"type": "object", "properties": {"a": {"const": "x"}, "b": {"const": null}}, "required": ["a", "b"]});
+        Self::new(
+            &schema,
+            "Case {{ n }}",
+            &[1, 2, 3].map(|n| json!({"id": n, "input": {"n": n}, "expected": {"a": "x", "b": null}})),
+        )
+    }
+
+    fn compare(&self, model: &str, arguments: &[&str]) -> Run {
+        turnstile(
+            &[
+                &["compare", self.task.path(), "--out", self.out.path(), "--model", model, "--max-tokens", "40"],
+                arguments,
+            ]
+            .concat(),
+        )
+    }
+
+    fn read(&self, file: &str) -> String {
+        fs::read_to_string(format!("{}/{file}", self.out.path())).unwrap()
+    }
+
+    fn runs(&self) -> Vec<Value> {
+        self.read("runs.jsonl").lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+
+    fn run(&self, case: &str, arm: &str) -> Value {
+        self.runs().into_iter().find(|run| run["case"] == case && run["arm"] == arm).unwrap()
+    }
+}
+
+fn steps(run: &Value) -> &[Value] {
+    run["trace"]["steps"].as_array().unwrap()
+}
+
+#[test]
+fn free_and_masked_arms_are_identical_up_to_the_first_overruled_token() {
+    let schema = json!({"type": "object", "required": ["name", "about", "age"], "properties": {
+        "name": {"type": "string"}, "about": {"type": "string", "maxLength": 24}, "age": {"type": "integer"}}});
+    let prompt = r#"Ann, 31: {"name": "Ann", "about": "She is a baker who lives by the sea.", "age": 31}
+Bob, 45: {"name": "Bob", "about": "He is a pilot who likes old films.", "age": 45}
+{{ who }}:"#;
+    let people = ["Cleo, 28", "Dan, 60", "Eve, 19", "Finn, 52", "Gus, 33", "Hana, 74"];
+    let lab =
+        Lab::new(&schema, prompt, &people.map(|who| json!({"id": who, "input": {"who": who}, "expected": {"age": 0}})));
+    lab.compare(real_model(), &["--arms", "sign,json,door,turnstile", "--temperature", "0.6", "--seed", "5"]).exits(0);
+
+    let mut long_prefixes = 0;
+    for who in people {
+        let (free, door) = (lab.run(who, "sign"), lab.run(who, "door"));
+        assert_eq!(door["earlier_texts"].get(0).unwrap_or(&door["text"]), &free["text"]);
+        assert!(steps(&free).iter().all(|step| step["overruled"] == false));
+        for masked in ["json", "turnstile"].map(|arm| lab.run(who, arm)) {
+            let shared = steps(&masked).iter().zip(steps(&free)).take_while(|(a, b)| a["token"] == b["token"]).count();
+            let changed = steps(&masked).iter().position(|step| step["overruled"] == true || step["steered"] == true);
+            assert_eq!(shared, changed.unwrap_or(steps(&masked).len()), "{free}\n{masked}");
+            if let Some(step) = steps(&masked).get(shared).filter(|step| step["overruled"] == true) {
+                assert_eq!(step["wanted"], steps(&free)[shared]["text"]);
+                long_prefixes += usize::from(shared >= 10);
+            }
+        }
+    }
+    assert!(long_prefixes >= 2, "{long_prefixes}");
+}
+
+#[test]
+fn the_summary_pairs_the_arms_and_counts_their_costs() {
+    let (lab, model) = (Lab::forced(), Folder::random_model());
+    let arms = "sign,door,turnstile,draft,turnstile:reversed:compact";
+    let run = lab.compare(model.path(), &["--arms", arms, "--max-thinking-tokens", "2"]).exits(0);
+    assert!(run.stdout.contains("+0 -3, p = 0.250"), "{run:?}");
+    assert_eq!(lab.run("2", "turnstile:reversed:compact")["text"], r#"{"b":null,"a":"x"}"#);
+    assert_eq!(lab.run("2", "draft")["earlier_texts"].as_array().unwrap().len(), 1);
+
+    let summary: Vec<Value> = serde_json::from_str(&lab.read("summary.json")).unwrap();
+    let column = |name: &str| Value::from_iter(summary.iter().map(|arm| arm[name].clone()));
+    assert_eq!((column("exact_match"), column("retries")), (json!([0.0, 0.0, 1.0, 1.0, 1.0]), json!([0, 3, 0, 0, 0])));
+    let (sign, masked) = (&summary[0], &summary[2]);
+    assert_eq!(
+        (&masked["versus"][0]["gained"], &sign["versus"][1]["lost"]),
+        (&json!(["1", "2", "3"]), &json!(["1", "2", "3"]))
+    );
+    assert!(sign["seconds_per_correct"].is_null() && masked["seconds_per_correct"].as_f64() > Some(0.0));
+    assert!(masked["version"] == 1 && masked["mask"]["overruled"].as_u64() > Some(0), "{masked}");
+}
+
+#[test]
+fn a_killed_comparison_resumes_and_a_changed_one_is_refused() {
+    let (lab, model) = (Lab::forced(), Folder::uniform_model(0.5));
+    lab.task.write("schema.json", r#"{"const": "x"}"#);
+    let compare = |arguments: &[&str]| lab.compare(model.path(), &[&["--arms", "sign,turnstile"], arguments].concat());
+    let refused = |run: Run, words: &str| assert!(run.code == 2 && run.stderr.contains(words), "{run:?}");
+    let random = Folder::random_model();
+    let resume = |arguments: &[&str]| {
+        lab.compare(random.path(), &[&["--arms", "sign,turnstile", "--max-thinking-tokens", "0"], arguments].concat())
+    };
+    resume(&["--limit", "2"]).exits(0);
+    let first = lab.read("runs.jsonl");
+    lab.out.write("runs.jsonl", &first.as_bytes()[..first.len() - 200]);
+
+    assert!(resume(&[]).exits(0).stderr.contains("3 of the 6 runs already"));
+    let mut pairs = Vec::from_iter(lab.runs().iter().map(|run| format!("{}{}", run["case"], run["arm"])));
+    pairs.sort();
+    pairs.dedup();
+    assert_eq!((pairs.len(), lab.runs().len()), (6, 6));
+
+    let whole = lab.read("runs.jsonl");
+    refused(compare(&[]), "another model");
+    refused(resume(&["--temperature", "1"]), "temperature 0.0, and not 1.0");
+    refused(resume(&["--dtype", "f32"]), "another weight format");
+    lab.task.write("prompt.txt", "Case {{ n }}!");
+    refused(resume(&[]), "before it was changed");
+    lab.task.write("prompt.txt", "\u{FEFF}Case {{ n }}\r\n");
+    assert!(resume(&[]).exits(0).stderr.contains("6 of the 6 runs already"));
+    random.write("generation_config.json", "{}");
+    refused(resume(&[]), "another model");
+    assert_eq!(lab.read("runs.jsonl"), whole);
+}
+
+#[test]
+fn a_comparison_that_cannot_run_says_so_before_any_model_is_loaded() {
+    let lab = Lab::forced();
+    lab.compare("no/model", &["--arms", "sign,sign"]).cannot_run("named twice");
+    lab.compare("no/model", &["--temperature", "-1"]).cannot_run("temperature");
+    assert!(lab.compare("no/model", &["--arms", "sign:compact"]).exits(2).stderr.contains("does not apply"));
+    lab.out.write("report.html", "mine");
+    lab.compare("no/model", &[]).cannot_run("holds a report.html");
+    lab.task.write("schema.json", r#"{"pattern": "(a)\\1"}"#);
+    lab.compare("no/model", &[]).cannot_run("the schema: /pattern");
+}
+
+#[test]
+fn the_shipped_tasks_have_thirty_cases_and_run() {
+    for name in ["reorder", "triage", "orders"] {
+        let (task, out) = (format!("{TASKS}/{name}"), Folder::new());
+        assert!(fs::read_to_string(format!("{task}/cases.jsonl")).unwrap().lines().count() >= 30);
+        turnstile(&[
+            "compare",
+            &task,
+            "--out",
+            out.path(),
+            "--model",
+            real_model(),
+            "--arms",
+            "turnstile",
+            "--limit",
+            "1",
+        ])
+        .exits(0);
+        let run: Value =
+            serde_json::from_str(&fs::read_to_string(format!("{}/runs.jsonl", out.path())).unwrap()).unwrap();
+        assert!(run["conforms"] == true && run["model_revision"].as_str().unwrap().len() == 40, "{run}");
+    }
+}
+
+#[test]
+fn a_trace_spells_the_document_and_marks_what_was_forced_and_steered() {
+    let schema = r#"{"type": "object", "required": ["città", "n"], "properties": {"città": {"type": "string", "minLength": 60}, "n": {"const": "🐲"}}}"#;
+    let arguments =
+        ["generate", "--model", real_model(), "--schema", schema, "--prompt", "Describe Rome at length.", "--trace"];
+    let record = turnstile(&[&arguments[..], &["--json", "--max-tokens", "40"]].concat()).record();
+    let (steps, total) = (steps(&record), &record["trace"]["document"]);
+    assert_eq!(record["text"], String::from_iter(steps.iter().map(|step| step["text"].as_str().unwrap())));
+    assert_eq!((total["steered"] != 0, &steps[1]["forced"]), (record["finish"] == "length", &json!(true)), "{record}");
+    let nats = steps.iter().filter_map(|step| step["mass"].as_f64()).map(|mass| -mass.ln()).sum::<f64>();
+    let by_field = record["trace"]["fields"].as_object().unwrap().values().map(|field| field["nats"].as_f64().unwrap());
+    assert!(
+        [by_field.sum(), total["nats"].as_f64().unwrap()].iter().all(|sum| (sum - nats).abs() < 1e-3) && nats > 0.0
+    );
+
+    let run = turnstile(&[&arguments[..], &["--max-tokens", "40"]].concat());
+    assert!(
+        run.record() == record["value"] && run.stderr.contains("/città") && run.stderr.contains("nats removed"),
+        "{run:?}"
+    );
+}
+
+#[test]
+fn a_model_that_prefers_no_token_puts_the_allowed_share_on_the_mask() {
+    let model = Folder::uniform_model(0.5);
+    let arguments =
+        ["generate", "--model", model.path(), "--prompt", "?", "--hide-schema", "--trace", "--json", "--schema"];
+    let record = turnstile(&[&arguments[..], &[r#"{"enum": ["ab", "ac", "ad"]}"#, "--max-tokens", "9"]].concat())
+        .exits(0)
+        .record();
+    let found = steps(&record)
+        .iter()
+        .map(|step| json!([step["allowed"], (step["mass"].as_f64().unwrap() * 100.0).round(), step["forced"]]));
+    let sure = json!([1, 1.0, true]);
+    assert_eq!(Value::from_iter(found), json!([sure, sure, [3, 3.0, false], sure, sure]));
+
+    let record = turnstile(
+        &[&arguments[..], &[r#"{"type": "array", "items": {"type": "string"}, "minItems": 1}"#, "--max-tokens", "6"]]
+            .concat(),
+    )
+    .exits(3)
+    .record();
+    let found = Value::from_iter(steps(&record).iter().map(|step| json!([step["text"], step["steered"]])));
+    assert_eq!(found, json!([["[", false], ["\"", false], ["!", false], ["!", false], ["\"", true], ["]", true]]));
+}
