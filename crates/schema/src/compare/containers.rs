@@ -68,6 +68,17 @@ impl Comparison<'_> {
         }
     }
 
+    /// Reports a key that was required in the objects of `container`, if one of them can lack it.
+    fn report_if_missing(&mut self, container: TermId, name: Name) -> Result<()> {
+        let present = self.add(Term::Required([name].into()));
+        let missing = self.minus(container, present);
+        if self.has_value(missing)? {
+            let message = "the field was required in some cases, and may now be missing in them".to_owned();
+            self.report_key(container, name, Verdict::Breaking, message);
+        }
+        Ok(())
+    }
+
     /// Reports it if some value of `container` breaks one of the `old` conditions.
     fn report_escape(&mut self, verdict: Verdict, container: TermId, old: &[TermId], message: &str) -> Result<()> {
         let old = self.all(old);
@@ -222,13 +233,17 @@ impl Container for ObjectShape {
         let own = comparison.declared(new).into_iter().map(|name| (name, TermId::TRUE)).collect::<Vec<_>>();
         let others = (!own.is_empty()).then_some(TermId::FALSE);
         let only_own = comparison.add(Members::term(own, Vec::new(), others, Origin::Derived));
-        let container = comparison.all(&[container, only_own]);
-        comparison.report_escape(
-            Verdict::Risk,
-            container,
-            &beyond[1..],
-            "it allows combinations of fields that it did not",
-        )
+        let mut container = comparison.all(&[container, only_own]);
+        // A dependency is a shape to be failed, in which the dependent key is absent.
+        for failed in old.fails.iter().filter(|failed| !new.fails.contains(failed)) {
+            let is_absent = |name: &Name| comparison.algebra.terms.conditions(failed, *name).contains(&TermId::FALSE);
+            let Some(name) = comparison.declared(new).into_iter().find(is_absent) else { continue };
+            let failed = comparison.all(failed);
+            let lacking = comparison.all(&[container, failed]);
+            comparison.report_if_missing(lacking, name)?;
+            container = comparison.minus(container, failed);
+        }
+        comparison.report_escape(Verdict::Risk, container, &beyond[1..], "it allows combinations of fields that it did not")
     }
 
     fn compare_merged(lost: &Self, new: &Self, fresh: TermId, comparison: &mut Comparison<'_>) -> Result<()> {
@@ -239,15 +254,7 @@ impl Container for ObjectShape {
         let dropped = Vec::from_iter(dropped);
         alike.extend([new.term(comparison), fresh]);
         let container = comparison.all(&alike);
-        for name in dropped {
-            let present = comparison.add(Term::Required([name].into()));
-            let missing = comparison.minus(container, present);
-            if comparison.has_value(missing)? {
-                let message = "the field was required in some cases, and may now be missing in them".to_owned();
-                comparison.report_key(container, name, Verdict::Breaking, message);
-            }
-        }
-        Ok(())
+        dropped.into_iter().try_for_each(|name| comparison.report_if_missing(container, name))
     }
 }
 
