@@ -64,14 +64,25 @@ fn steps(run: &Value) -> &[Value] {
 #[test]
 fn free_and_masked_arms_are_identical_up_to_the_first_overruled_token() {
     let schema = json!({"type": "object", "required": ["name", "about", "age"], "properties": {
-        "name": {"type": "string"}, "about": {"type": "string", "maxLength": 24}, "age": {"type": "integer"}}});
-    let prompt = r#"Ann, 31: {"name": "Ann", "about": "She is a baker who lives by the sea.", "age": 31}
-Bob, 45: {"name": "Bob", "about": "He is a pilot who likes old films.", "age": 45}
-{{ who }}:"#;
-    let people = ["Cleo, 28", "Dan, 60", "Eve, 19", "Finn, 52", "Gus, 33", "Hana, 74"];
+        "name": {"type": "string"}, "about": {"type": "string", "maxLength": 12}, "age": {"type": "integer"}}});
+    let prompt = r#"Describe a person.
+
+Person: Ann Lee, 31
+Answer: {"name": "Ann Lee", "about": "She is a baker who lives by the sea.", "age": 31}
+
+Person: Bob Day, 45
+Answer: {"name": "Bob Day", "about": "He is a pilot who likes old films.", "age": 45}
+
+Person: {{ who }}"#;
+    let people = ["Cleo, 28", "Dan, 60", "Eve, 19", "Finn, 52"];
     let lab =
         Lab::new(&schema, prompt, &people.map(|who| json!({"id": who, "input": {"who": who}, "expected": {"age": 0}})));
-    lab.compare(real_model(), &["--arms", "sign,json,door,turnstile", "--temperature", "0.6", "--seed", "5"]).exits(0);
+    // The smaller model seldom starts with JSON by itself.
+    lab.compare(
+        turnstile::DEFAULT_MODEL,
+        &["--arms", "sign,json,door,turnstile", "--temperature", "0.5", "--seed", "5"],
+    )
+    .exits(0);
 
     let mut long_prefixes = 0;
     for who in people {

@@ -243,7 +243,12 @@ impl Container for ObjectShape {
             comparison.report_if_missing(lacking, name)?;
             container = comparison.minus(container, failed);
         }
-        comparison.report_escape(Verdict::Risk, container, &beyond[1..], "it allows combinations of fields that it did not")
+        comparison.report_escape(
+            Verdict::Risk,
+            container,
+            &beyond[1..],
+            "it allows combinations of fields that it did not",
+        )
     }
 
     fn compare_merged(lost: &Self, new: &Self, fresh: TermId, comparison: &mut Comparison<'_>) -> Result<()> {
