@@ -75,8 +75,11 @@ Answer: {"name": "Bob Day", "about": "He is a pilot who likes old films.", "age"
 
 Person: {{ who }}"#;
     let people = ["Cleo, 28", "Dan, 60", "Eve, 19", "Finn, 52"];
-    let lab =
-        Lab::new(&schema, prompt, &people.map(|who| json!({"id": who, "input": {"who": who}, "expected": {"age": 0}})));
+    let lab = Lab::new(
+        &schema,
+        prompt,
+        &people.map(|who| json!({"id": who, "input": {"who": who}, "expected": {"name": who, "about": "", "age": 0}})),
+    );
     // The smaller model seldom starts with JSON by itself.
     lab.compare(
         turnstile::DEFAULT_MODEL,
@@ -90,6 +93,7 @@ Person: {{ who }}"#;
         assert_eq!(door["earlier_texts"].get(0).unwrap_or(&door["text"]), &free["text"]);
         assert!(steps(&free).iter().all(|step| step["overruled"] == false));
         for masked in ["json", "turnstile"].map(|arm| lab.run(who, arm)) {
+            assert_eq!(masked["trace"]["prompt"], free["trace"]["prompt"]);
             let shared = steps(&masked).iter().zip(steps(&free)).take_while(|(a, b)| a["token"] == b["token"]).count();
             let changed = steps(&masked).iter().position(|step| step["overruled"] == true || step["steered"] == true);
             assert_eq!(shared, changed.unwrap_or(steps(&masked).len()), "{free}\n{masked}");
@@ -119,6 +123,7 @@ fn the_summary_pairs_the_arms_and_counts_their_costs() {
         (&masked["versus"][0]["gained"], &sign["versus"][1]["lost"]),
         (&json!(["1", "2", "3"]), &json!(["1", "2", "3"]))
     );
+    assert!(lab.run("1", "sign")["trace"]["prompt"].as_str().unwrap().contains("fits this JSON Schema"));
     assert!(sign["seconds_per_correct"].is_null() && masked["seconds_per_correct"].as_f64() > Some(0.0));
     assert!(masked["version"] == 1 && masked["mask"]["overruled"].as_u64() > Some(0), "{masked}");
 }
@@ -166,6 +171,8 @@ fn a_comparison_that_cannot_run_says_so_before_any_model_is_loaded() {
     lab.compare("no/model", &[]).cannot_run("holds a report.html");
     lab.task.write("schema.json", r#"{"pattern": "(a)\\1"}"#);
     lab.compare("no/model", &[]).cannot_run("the schema: /pattern");
+    lab.task.write("schema.json", r#"{"required": ["why"]}"#);
+    lab.compare("no/model", &[]).cannot_run("line 1: the schema requires \"why\"");
 }
 
 #[test]

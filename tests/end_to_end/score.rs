@@ -49,11 +49,21 @@ fn a_record_that_was_closed_early_is_counted_as_such() {
 }
 
 #[test]
+fn no_answer_is_wrong_and_an_expected_value_that_cannot_be_met_gets_a_warning() {
+    let run = turnstile_reading(
+        &["score", "--schema", REORDER, "-", "--json"],
+        r#"{"text": null, "expected": {"sku": "A"}}"#,
+    );
+    assert!(run.record()["conformity"] == 0.0 && run.stderr.contains("requires \"outcome\""), "{run:?}");
+}
+
+#[test]
 fn a_line_that_cannot_be_scored_is_an_error_and_not_a_wrong_answer() {
     for (answers, words) in [
         ("", "holds no answers"),
         ("\n{\"text\": \"1\"}", "line 2: missing field `expected`"),
         (r#"{"text": {"a": 1}, "expected": {"a": 1}}"#, "line 1: invalid type: map, expected a string"),
+        (r#"{"output": "1", "expected": 1}"#, "missing field `text`"),
         ("{\"text\": ", "line 1"),
     ] {
         turnstile_reading(&["score", "--schema", "true", "-"], answers).cannot_run(words);

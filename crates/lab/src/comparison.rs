@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
-use turnstile::{Engine, Generation, Mode, ModelError, Request, Sampling, Schema, SchemaOptions};
+use turnstile::{Engine, Finish, Generation, Mode, ModelError, Request, Sampling, Schema, SchemaOptions};
 
 use crate::arm::reverse_keys;
 use crate::run::{Spent, attempts};
@@ -193,7 +193,9 @@ impl<'t> Comparison<'t> {
                 generation.warnings.iter().filter(|warning| !warnings.contains(*warning)).cloned().collect::<Vec<_>>(),
             );
         }
-        let answers = result.as_ref().map_or(vec![Answer { text: "", is_truncated: false, steered: &[] }], attempts);
+        let answers = result
+            .as_ref()
+            .map_or(vec![Answer { text: "", is_truncated: false, is_closed: false, steered: &[] }], attempts);
         let (last, earlier) =
             (answers[answers.len() - 1], answers[..answers.len() - 1].iter().map(|answer| answer.text));
         Run {
@@ -209,6 +211,7 @@ impl<'t> Comparison<'t> {
                 .chain(earlier)
                 .map(str::to_owned)
                 .collect(),
+            draft_truncated: pending.draft.as_ref().is_some_and(|draft| draft.finish == Finish::Length),
             steered: last.steered.to_vec(),
             error: result.as_ref().err().cloned(),
             warnings,

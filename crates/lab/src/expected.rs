@@ -60,8 +60,19 @@ impl Marking {
 
     /// A scored field that none of these values has, which is then most likely misspelt.
     pub fn unmet<'a>(&self, expected: impl Iterator<Item = &'a Value> + Clone) -> Option<&str> {
-        let is_met = |field: &&String| expected.clone().any(|value| !places(field, value, None).0.is_empty());
+        let is_met = |field: &&String| {
+            let mut reached = expected.clone().flat_map(|value| places(field, value, None, &[]).0);
+            reached.any(|place| place.field == **field || place.expected.get(ANY_OF).is_some())
+        };
         self.scored.iter().find(|field| !is_met(field)).map(String::as_str)
+    }
+
+    /// Why no valid answer can be an exact match, if the schema requires a key that is scored and not expected.
+    pub fn hopeless(&self, schema: &Value, expected: &Value) -> Option<String> {
+        let members = expected.as_object().filter(|members| self.scored.is_empty() && !members.contains_key(ANY_OF))?;
+        let key =
+            schema["required"].as_array()?.iter().filter_map(Value::as_str).find(|key| !members.contains_key(*key))?;
+        Some(format!("the schema requires {key:?} and the expected value lacks it, so no answer can be an exact match"))
     }
 
     /// A mark for each field, and whether the answer is an exact match. With no answer every field is wrong, and so is
@@ -69,7 +80,7 @@ impl Marking {
     pub(crate) fn mark(&self, expected: &Value, answer: Option<&Value>, steered: &[String]) -> (Vec<Mark>, bool) {
         let (mut marks, mut is_exact, whole) = (Vec::new(), answer.is_some(), [String::new()]);
         for field in if self.scored.is_empty() { &whole[..] } else { &self.scored } {
-            let (mut waiting, sizes_agree) = places(field, expected, answer);
+            let (mut waiting, sizes_agree) = places(field, expected, answer, steered);
             is_exact &= sizes_agree && waiting.iter().all(|place| self.accepts(place.expected, place.found));
             waiting.reverse();
             while let Some(place) = waiting.pop() {
@@ -129,23 +140,27 @@ impl<'a> Place<'a> {
     }
 }
 
-/// Where a scored field leads, and whether the answer has nothing extra at each `*` on the way.
-fn places<'a>(field: &str, expected: &'a Value, found: Option<&'a Value>) -> (Vec<Place<'a>>, bool) {
+/// Where a scored field leads, and whether the model itself chose to have nothing extra at each `*` on the way.
+fn places<'a>(
+    field: &str,
+    expected: &'a Value,
+    found: Option<&'a Value>,
+    steered: &[String],
+) -> (Vec<Place<'a>>, bool) {
     let (mut places, mut sizes_agree) =
         (vec![Place { field: String::new(), pointer: String::new(), expected, found }], true);
     for segment in field.split('/').skip(1) {
         let mut below = Vec::new();
         for place in places {
             let mut children = place.children((segment == "*").then_some("*"));
-            if segment == "*" {
+            if children.is_empty() {
+                // Null, an empty list or a choice of values is then right or wrong as a whole.
+                below.push(place);
+            } else if segment == "*" {
                 let size =
                     place.found.and_then(|all| all.as_array().map(Vec::len).or(all.as_object().map(|all| all.len())));
                 sizes_agree &= size == Some(children.iter().filter(|child| child.found.is_some()).count());
-                // An empty list is something to get right too.
-                let is_empty = children.is_empty() && place.expected.is_array();
-                below.extend(is_empty.then_some(place));
-            } else if place.expected.as_array().is_some_and(Vec::is_empty) {
-                below.push(place);
+                sizes_agree &= !steered.contains(&place.pointer);
             } else {
                 children.retain(|child| child.pointer.rsplit('/').next() == Some(segment));
             }
@@ -220,6 +235,8 @@ mod tests {
             (each, rows.clone(), json!({"rows": [{"n": 1}, {"n": 2}, {"n": 2}]}), "+/rows/*/n +/rows/*/n", false),
             (each, json!({"rows": []}), json!({"rows": []}), "+/rows", true),
             (each, json!({"rows": []}), json!({"rows": [{"n": 1}]}), "-/rows", false),
+            (&["/a/b"], json!({"a": null}), json!({"a": {"b": 1}}), "-/a", false),
+            (&["/a/b"], json!({"a": {"$anyOf": [{"b": 1}]}}), json!({"a": {"b": 2}}), "-/a", false),
             (&["/rows/1", "/rows/1/n"], rows, json!({"rows": [0, {"n": 2}]}), "+/rows/1/n", true),
         ];
         for (scored, expected, answer, wanted, is_exact) in cases {
@@ -239,6 +256,7 @@ mod tests {
         let (marks, exact) =
             marking(&[]).mark(&document, Some(&document), &["".into(), "/ab".into(), "/list/0".into()]);
         assert_eq!((Vec::from_iter(marks.iter().map(|mark| mark.right)), exact), (vec![true, false, false], false));
+        assert!(!marking(&["/list/*"]).mark(&document, Some(&document), &["/list".into()]).1);
     }
 
     #[test]
@@ -257,5 +275,6 @@ mod tests {
         }
         assert!(marking(&["/b"]).check(&json!({"a": 1})).is_err());
         assert_eq!(marking(&["/a", "/b"]).unmet([json!({"a": 1})].iter()), Some("/b"));
+        assert!(marking(&["/a/*/typo"]).unmet([json!({"a": []}), json!({"a": [{"b": 1}]})].iter()).is_some());
     }
 }

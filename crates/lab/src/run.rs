@@ -6,7 +6,8 @@ use turnstile::{Finish, Generation, Trace};
 
 use crate::{Answer, Score, Settings};
 
-/// What a result depends on. Results are compared or resumed only if all of it is the same, the model's name aside.
+/// What a result depends on. Results are compared or resumed only if all of it is the same, the names of the model and
+/// the release aside.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub struct Provenance {
     pub(crate) version: u32,
@@ -23,7 +24,6 @@ pub struct Provenance {
 impl Provenance {
     /// What keeps an `earlier` result from standing beside those of this run.
     pub(crate) fn conflict(&self, earlier: &Self) -> Option<String> {
-        let [format, earlier_format] = [self, earlier].map(|run| run.engine.split(" on ").next());
         let [settings, before] = [self, earlier].map(|run| serde_json::json!(run.settings));
         let setting = settings.as_object().into_iter().flatten().find(|(name, value)| before[*name] != **value);
         match setting {
@@ -33,7 +33,7 @@ impl Provenance {
             _ if self.model_revision != earlier.model_revision => {
                 Some(format!("another model, {} at revision {}", earlier.model, earlier.model_revision))
             }
-            _ if format != earlier_format => Some(format!("another weight format, {}", earlier.engine)),
+            _ if self.engine != earlier.engine => Some(format!("another weight format or device, {}", earlier.engine)),
             Some((name, value)) => Some(format!("a run with {name} {}, and not {value}", before[name])),
             None => None,
         }
@@ -53,6 +53,7 @@ pub struct Run {
     pub(crate) text: String,
     /// The draft, or the attempts that were repaired.
     pub(crate) earlier_texts: Vec<String>,
+    pub(crate) draft_truncated: bool,
     pub(crate) steered: Vec<String>,
     /// Why the model could not be asked.
     pub error: Option<String>,
@@ -71,7 +72,7 @@ pub struct Run {
 #[derive(Clone, Copy, Debug, Default, Deserialize, Serialize)]
 pub(crate) struct Spent {
     pub prompt_tokens: usize,
-    /// With any reasoning.
+    /// With any reasoning, and what closing took back.
     pub completion_tokens: usize,
     pub forward_passes: usize,
     pub retries: usize,
@@ -85,7 +86,7 @@ impl Spent {
     /// `shares_prompt` is false for a draft and its restatement.
     pub(crate) fn add(&mut self, Generation { usage, timing, attempts, .. }: &Generation, shares_prompt: bool) {
         self.prompt_tokens += usage.prompt_tokens;
-        self.completion_tokens += usage.completion_tokens + usage.reasoning_tokens;
+        self.completion_tokens += usage.completion_tokens + usage.reasoning_tokens + usage.discarded_tokens;
         self.forward_passes += usage.forward_passes;
         self.retries += attempts - 1;
         *if shares_prompt { &mut self.prompt_seconds } else { &mut self.answer_seconds } +=
@@ -102,5 +103,11 @@ pub(crate) fn attempts(generation: &Generation) -> Vec<Answer<'_>> {
         .take(generation.attempts - 1)
         .map(|attempt| (&attempt.text, attempt.finish, &[][..]));
     let all = earlier.chain([(&generation.text, generation.finish, &generation.steered[..])]);
-    all.map(|(text, finish, steered)| Answer { text, is_truncated: finish == Finish::Length, steered }).collect()
+    all.map(|(text, finish, steered)| Answer {
+        text,
+        is_truncated: finish == Finish::Length,
+        is_closed: !steered.is_empty(),
+        steered,
+    })
+    .collect()
 }

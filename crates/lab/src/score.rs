@@ -20,6 +20,8 @@ pub struct Answer<'a> {
     pub text: &'a str,
     /// Whether the token limit ended it.
     pub is_truncated: bool,
+    /// Whether it was then closed, or may have been.
+    pub is_closed: bool,
     /// The JSON pointers of the values that closing cut short or filled in.
     pub steered: &'a [String],
 }
@@ -31,7 +33,6 @@ pub struct Score {
     pub(crate) strict: Verdict,
     pub(crate) tolerant: Verdict,
     pub(crate) truncated: bool,
-    /// Truncated, and yet valid.
     pub(crate) closed_early: bool,
 }
 
@@ -62,7 +63,7 @@ impl Score {
         Self {
             tolerant: attempts.iter().map(tolerant).find(|verdict| verdict.conforms).unwrap_or_else(|| tolerant(last)),
             truncated: last.is_truncated,
-            closed_early: last.is_truncated && strict.conforms,
+            closed_early: last.is_closed && strict.conforms,
             strict,
         }
     }
@@ -80,7 +81,7 @@ pub struct Scores {
     pub tolerant: Rates,
     /// The share that the token limit ended.
     pub truncated: f64,
-    /// The share that it ended, and that are valid even so.
+    /// The share that was closed there as a valid document.
     pub closed_early: f64,
 }
 
@@ -186,7 +187,12 @@ mod tests {
             (&[r#"{"a": 2, "a": 1}"#], false, [0, 0], false),
             (&[fenced, wrong], false, [2, 3], false),
         ] {
-            let attempts = Vec::from_iter(texts.iter().map(|text| Answer { text, is_truncated, steered: &[] }));
+            let attempts = Vec::from_iter(texts.iter().map(|text| Answer {
+                text,
+                is_truncated,
+                is_closed: is_truncated,
+                steered: &[],
+            }));
             let score = Score::of(&attempts, &door, &json!({"a": 1}), &Marking::default());
             let found =
                 [&score.strict, &score.tolerant].map(|verdict| [verdict.parses, verdict.conforms, verdict.exact]);

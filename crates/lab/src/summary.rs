@@ -19,6 +19,8 @@ pub struct ArmSummary {
     pub scores: Scores,
     /// The cases in which the model could not be asked. They count as wrong.
     pub failed_to_run: usize,
+    /// The drafts that the token limit cut off.
+    pub drafts_truncated: usize,
     /// What it took.
     #[serde(flatten)]
     pub costs: Costs,
@@ -102,6 +104,7 @@ pub fn summarise(comparison: &Comparison<'_>, provenance: &Provenance) -> Vec<Ar
             arm: arm.to_string(),
             scores: Scores::of(&Vec::from_iter(runs.iter().map(|run| &run.score))),
             failed_to_run: runs.iter().filter(|run| run.error.is_some()).count(),
+            drafts_truncated: runs.iter().filter(|run| run.draft_truncated).count(),
             costs: costs(&table, arms, index),
             versus: versus.collect(),
             mask: traces().map(|trace| trace.document).reduce(|mut sum, pressure| {

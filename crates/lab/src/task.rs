@@ -119,7 +119,7 @@ impl Task {
         for (place, text) in lines(TaskFiles::CASES, &files.cases) {
             let case = parse(text).and_then(|line: Value| {
                 hash.update(line.to_string());
-                Case::new(line, &template, &marking)
+                Case::new(line, &template, &marking, &manifest)
             });
             match case.map_err(|reason| Error::at(&place, reason))? {
                 case if !ids.insert(case.id.clone()) => {
@@ -128,7 +128,16 @@ impl Task {
                 Case { schema: None, .. } if schema.is_none() => {
                     return Err(Error::at(place, "it has no schema, and the task has no schema.json"));
                 }
-                case => cases.push(case),
+                case => {
+                    let schema = case.schema.as_ref().or(schema.as_ref());
+                    if let Some(reason) = schema.and_then(|schema| marking.hopeless(schema, &case.expected)) {
+                        return Err(Error::at(
+                            place,
+                            format!("{reason}; add it, or name the fields that count under \"scored\""),
+                        ));
+                    }
+                    cases.push(case);
+                }
             }
         }
         if cases.is_empty() {
@@ -161,11 +170,16 @@ impl Task {
 }
 
 impl Case {
-    fn new(line: Value, template: &minijinja::Template<'_, '_>, marking: &Marking) -> Result<Self, String> {
+    fn new(
+        line: Value,
+        template: &minijinja::Template<'_, '_>,
+        marking: &Marking,
+        task: &Manifest,
+    ) -> Result<Self, String> {
         let Line { id, mut input, expected, schema, context } =
             Line::deserialize(line).map_err(|error| error.to_string())?;
         marking.check(&expected)?;
-        for (name, content) in &context {
+        for (name, content) in context.iter().chain(&task.context) {
             input.entry(name).or_insert_with(|| serde_json::json!(content));
         }
         let prompt = template.render(&input).map_err(|error| {

@@ -87,6 +87,8 @@ pub struct Usage {
     pub completion_tokens: usize,
     /// Those of the document's tokens that the schema left no choice about.
     pub forced_tokens: usize,
+    /// How many tokens shorter closing at the limit made the document.
+    pub discarded_tokens: usize,
     /// Passes through the model, the prompt's included.
     pub forward_passes: usize,
 }
@@ -119,6 +121,7 @@ impl Usage {
             reasoning_tokens: self.reasoning_tokens + other.reasoning_tokens,
             completion_tokens: self.completion_tokens + other.completion_tokens,
             forced_tokens: self.forced_tokens + other.forced_tokens,
+            discarded_tokens: self.discarded_tokens + other.discarded_tokens,
             forward_passes: self.forward_passes + other.forward_passes,
         }
     }

@@ -9,6 +9,8 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[non_exhaustive]
 pub struct Trace {
+    /// All that the model had read before it, less control tokens.
+    pub prompt: String,
     /// The tokens in order, and then the end if the answer had one. Their texts join to the answer.
     pub steps: Vec<Step>,
     /// The sums over all steps.
@@ -25,7 +27,7 @@ pub struct Step {
     pub text: String,
     /// Its id, unless it was steered.
     pub token: Option<u32>,
-    /// The JSON pointer of the value that it belongs to. Keys and commas belong to their container. Free text has none.
+    /// The JSON pointer of the value that it belongs to. A key belongs to its object. Free text has none.
     pub field: Option<String>,
     /// How many tokens the mask allowed, unless it was steered.
     pub allowed: Option<usize>,
@@ -60,7 +62,7 @@ pub struct Pressure {
 }
 
 impl Trace {
-    pub(crate) fn of(steps: Vec<Step>) -> Self {
+    pub(crate) fn of(prompt: String, steps: Vec<Step>) -> Self {
         let (mut document, mut fields) = (Pressure::default(), BTreeMap::<_, Pressure>::new());
         for step in &steps {
             let [overruled, forced, steered] = [step.overruled, step.forced, step.steered].map(usize::from);
@@ -69,7 +71,7 @@ impl Trace {
             document += pressure;
             step.field.iter().for_each(|field| *fields.entry(field.clone()).or_default() += pressure);
         }
-        Self { steps, document, fields }
+        Self { prompt, steps, document, fields }
     }
 }
 

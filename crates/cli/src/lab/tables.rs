@@ -34,7 +34,7 @@ pub fn of_arms(arms: &[ArmSummary]) -> String {
         ["strictly", "with extraction"].map(|name| Table::new([name].into_iter().chain(RATES).chain([&*against])));
     let mut costs =
         Table::new(["costs", "truncated", "closed early", "tokens", "passes", "retries", "seconds", "s per correct"]);
-    for ArmSummary { arm, scores, versus, costs: spent, .. } in arms {
+    for ArmSummary { arm, scores, versus, costs: spent, drafts_truncated, .. } in arms {
         let versus = versus.iter().find(|versus| versus.arm == *reference);
         let row =
             |rates, pairing: Option<&Pairing>| [arm.clone()].into_iter().chain(cells(rates)).chain(pairing.map(flips));
@@ -42,7 +42,10 @@ pub fn of_arms(arms: &[ArmSummary]) -> String {
         tolerant.row(row(&scores.tolerant, versus.map(|versus| &versus.tolerant)));
 
         let Costs { completion_tokens, forward_passes, retries, seconds, seconds_per_correct, .. } = spent;
-        let shares = [scores.truncated, scores.closed_early].map(|share| format!("{share:.3}"));
+        let mut shares = [scores.truncated, scores.closed_early].map(|share| format!("{share:.3}"));
+        if *drafts_truncated > 0 {
+            shares[0] += &format!(" (drafts: {drafts_truncated})");
+        }
         let counts = [completion_tokens, forward_passes, retries].map(ToString::to_string);
         let times =
             [Some(*seconds), *seconds_per_correct].map(|time| time.map_or("-".to_owned(), |time| format!("{time:.1}")));

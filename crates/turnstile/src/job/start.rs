@@ -95,7 +95,7 @@ impl<'e> Start<'e> {
             }
             None => {}
         }
-        let tracer = self.request.trace.then(|| Tracer::new(tokenizer.vocab()));
+        let tracer = self.request.trace.then(|| Tracer::new(tokenizer.vocab(), &prompt));
         let mut sequence = Sequence::new(self.grammar.as_ref(), tokenizer, prompt, thinking, sampler, room, tracer)?;
         sequence.timing.compile = std::mem::take(&mut self.compile);
         Ok(sequence)

@@ -100,6 +100,7 @@ impl Sequence<'_> {
     pub(super) fn close_if_cut_short(&mut self, matcher: &mut Matcher) -> Result<(), Error> {
         if self.finish == Some(Finish::Length) && self.room.on_limit == OnLimit::Close {
             self.steered = matcher.close_within(self.room.document)?;
+            self.usage.discarded_tokens = self.usage.completion_tokens.saturating_sub(matcher.token_count());
             self.usage.completion_tokens = matcher.token_count();
             self.tracer.iter_mut().try_for_each(|tracer| tracer.follow_closing(matcher))?;
         }

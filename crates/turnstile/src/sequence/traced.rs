@@ -1,6 +1,6 @@
 //! Writing with a trace. Each token takes a pass, with every logit computed, since only that shows what the mask removed.
 
-use turnstile_mask::{LeadingSpace, Matcher, Vocab, apply_mask};
+use turnstile_mask::{LeadingSpace, Matcher, TokenId, Vocab, apply_mask};
 use turnstile_vocab::internal::{allow, tokens_in};
 
 use super::masked::Allowed;
@@ -10,6 +10,7 @@ use crate::thinking::Stage;
 use crate::{Error, Finish, Step, Trace};
 
 pub(crate) struct Tracer {
+    prompt: String,
     /// What the model could write with no schema.
     free: Vec<u32>,
     /// Each step with its bytes, which may split a character.
@@ -17,8 +18,9 @@ pub(crate) struct Tracer {
 }
 
 impl Tracer {
-    pub(crate) fn new(vocab: &Vocab) -> Self {
-        Self { free: free_mask(vocab), steps: Vec::new() }
+    pub(crate) fn new(vocab: &Vocab, prompt: &[TokenId]) -> Self {
+        let prompt = Vec::from_iter(prompt.iter().flat_map(|&token| vocab.bytes(token)).copied());
+        Self { prompt: String::from_utf8_lossy(&prompt).into_owned(), free: free_mask(vocab), steps: Vec::new() }
     }
 
     pub(crate) fn trace(&self) -> Trace {
@@ -31,7 +33,7 @@ impl Tracer {
             let whole = Vec::from_iter(unfinished.drain(..unfinished.len() - tail));
             Step { text: String::from_utf8_lossy(&whole).into_owned(), ..step.clone() }
         });
-        Trace::of(steps.collect())
+        Trace::of(self.prompt.clone(), steps.collect())
     }
 
     /// Drops the steps that closing took back, and adds its ending.
