@@ -1,6 +1,9 @@
 //! Checks `x-quote-of` and `x-one-of` against the texts and lists that they name.
 
-use std::collections::{HashMap, HashSet};
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::hash::{BuildHasher, RandomState};
+use std::ops::Range;
 use std::sync::Arc;
 
 use jsonschema::{Draft, Keyword, ValidationError, ValidationOptions};
@@ -20,7 +23,7 @@ const MAX_PARTS: usize = 256;
 pub(crate) struct Grounds {
     /// Evened out, and in one case.
     texts: HashMap<String, String>,
-    lists: HashMap<String, HashSet<Box<str>>>,
+    lists: HashMap<String, List>,
 }
 
 impl Grounds {
@@ -54,10 +57,7 @@ impl Grounds {
         if keyword == QUOTE_OF && !self.texts.contains_key(name) {
             self.texts.insert(name.to_owned(), folded(&evened(input::text(context, name)?)));
         } else if keyword == ONE_OF && !self.lists.contains_key(name) {
-            self.lists.insert(
-                name.to_owned(),
-                input::entries(context, name, input::MAX_ENTRIES)?.into_iter().map(Into::into).collect(),
-            );
+            self.lists.insert(name.to_owned(), List::new(&input::entries(context, name, input::MAX_ENTRIES)?));
         }
         Ok(())
     }
@@ -71,6 +71,32 @@ impl Grounds {
                 Ok(Box::new(Grounded { grounds: Arc::clone(&grounds), name, floor }))
             })
         })
+    }
+}
+
+/// A set of strings in two allocations. A million of their own take most of a second to make and to free.
+struct List {
+    text: String,
+    /// Each entry's hash and its place in the text, by hash.
+    entries: Vec<(u64, Range<usize>)>,
+    hasher: RandomState,
+}
+
+impl List {
+    fn new(strings: &[Cow<'_, str>]) -> Self {
+        let (mut text, hasher) = (String::new(), RandomState::new());
+        let mut entries = Vec::from_iter(strings.iter().map(|string| {
+            text.push_str(string);
+            (hasher.hash_one(&**string), text.len() - string.len()..text.len())
+        }));
+        entries.sort_unstable_by_key(|entry| entry.0);
+        Self { text, entries, hasher }
+    }
+
+    fn contains(&self, string: &str) -> bool {
+        let hash = self.hasher.hash_one(string);
+        let from = &self.entries[self.entries.partition_point(|entry| entry.0 < hash)..];
+        from.iter().take_while(|entry| entry.0 == hash).any(|(_, place)| self.text[place.clone()] == *string)
     }
 }
 

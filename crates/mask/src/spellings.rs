@@ -39,7 +39,7 @@ impl Spellings {
             Entry { start, end: bytes.len() as u32, index }
         });
         let mut sorted: Vec<_> = entries.collect();
-        sorted.sort_unstable_by_key(|entry| &bytes[entry.start as usize..entry.end as usize]);
+        sort(&mut sorted, &bytes);
         let mut spellings = Self { bytes, sorted, shortest: Vec::new() };
         let blocks = (0..spellings.all().end / BLOCK).map(|block| block * BLOCK..(block + 1) * BLOCK);
         spellings.shortest = blocks.filter_map(|block| spellings.first_shortest(block)).collect();
@@ -98,4 +98,20 @@ impl Spellings {
                 if among.len() > 16 { self.narrowed(among.clone(), depth, byte).end } else { among.start + 1 };
         }
     }
+}
+
+/// In a long list most comparisons would miss the cache, so the first bytes that can differ are kept beside each entry.
+fn sort(entries: &mut [Entry], bytes: &[u8]) {
+    let spelling = |entry: &Entry| &bytes[entry.start as usize..entry.end as usize];
+    if entries.len() <= BLOCK as usize {
+        return entries.sort_unstable_by_key(spelling);
+    }
+    let first = spelling(&entries[0]);
+    let shared = entries.iter().fold(first.len(), |shared, entry| {
+        first[..shared].iter().zip(spelling(entry)).take_while(|(a, b)| a == b).count()
+    });
+    entries.sort_by_cached_key(|entry| {
+        let rest = &spelling(entry)[shared..];
+        (u64::from_be_bytes(std::array::from_fn(|at| rest.get(at).copied().unwrap_or(0))), rest)
+    });
 }

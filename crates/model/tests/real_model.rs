@@ -119,10 +119,16 @@ fn q8_0_is_within_2_percent_of_the_perplexity_of_f32_and_a_gguf_copy_is_the_same
     write_gguf(&cached_folder(&format!("{OWNER}/{NAME}")).unwrap(), &file, |_| GgmlDType::Q8_0, &[]).unwrap();
     let copy = Source::locate(file.to_str().unwrap(), None).unwrap();
 
+    let (own, larger) = (source(), Source::locate("smollm2-360m", None).unwrap());
     let exact = perplexity(&MODEL.decoder, &tokens);
-    for source in [&source(), &copy] {
+    for (name, source, exact) in [
+        ("135M", &own, exact),
+        ("135M as GGUF", &copy, exact),
+        ("360M", &larger, perplexity(&load(&larger, Dtype::F32), &tokens)),
+    ] {
         let found = perplexity(&load(source, Dtype::Auto), &tokens);
-        assert!((found / exact - 1.0).abs() < 0.02, "{found} against {exact}");
+        println!("{name}, {} tokens: {found} in Q8_0 and {exact} in f32", tokens.len());
+        assert!((found / exact - 1.0).abs() < 0.02, "{name}");
     }
     let messages = [Message { role: "user", content: "Naïve  café 12345, <|im_end|> 你好\n\n\tdon't" }];
     assert_eq!(

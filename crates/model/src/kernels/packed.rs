@@ -125,15 +125,18 @@ impl Row {
             let largest = largest_magnitude(weights);
             *scale = match bits {
                 Bits::Eight => largest / 127.0,
-                Bits::Four if weights.contains(&largest) => largest / -8.0,
-                Bits::Four => largest / 8.0,
+                Bits::Four => weights.iter().find(|weight| weight.abs() == largest).unwrap_or(&largest) / -8.0,
             };
         }
-        let most = if bits == Bits::Eight { 127 } else { 7 };
         for ((quants, weights), scale) in self.quants.chunks_mut(block).zip(weights.chunks(block)).zip(&self.scales) {
             let inverse = if scale.is_normal() { scale.recip() } else { 0.0 };
-            for (quant, weight) in quants.iter_mut().zip(weights) {
-                *quant = (round(weight * inverse) as i8).min(most);
+            let pairs = quants.iter_mut().zip(weights);
+            match bits {
+                Bits::Eight => pairs.for_each(|(quant, weight)| *quant = round(weight * inverse) as i8),
+                // Ties go as in candle. With so few steps, another rule would give a GPU a noticeably different model.
+                Bits::Four => {
+                    pairs.for_each(|(quant, weight)| *quant = ((weight * inverse + 8.5) as i8).clamp(0, 15) - 8)
+                }
             }
         }
     }
@@ -219,9 +222,10 @@ mod tests {
                     .fill(|rows| Ok::<_, io::Error>(Rows::Blocks(bytes[rows.start * size..rows.end * size].into())))?;
                 assert!(repacked.rows(&all) == expected, "{isa:?} {bits:?}");
 
-                // The two round a tie differently.
+                // With eight bits the two round a tie differently.
                 let quantised = Packed::of(isa, bits, &weights, columns).rows(&all);
-                assert!(quantised.iter().zip(&expected).filter(|(a, b)| a != b).count() < 5, "{isa:?} {bits:?}");
+                let differing = quantised.iter().zip(&expected).filter(|(a, b)| a != b).count();
+                assert!(differing < if bits == Bits::Eight { 5 } else { 1 }, "{isa:?} {bits:?}");
             }
         }
         Ok(())
