@@ -1,6 +1,7 @@
 //! Holds the real binary to the figures in `docs/keywords.md`, on case files that are not part of the project.
 //!
 //! It runs only when named: `TURNSTILE_CORPORA=FOLDER cargo test --workspace --test corpora -- --nocapture`.
+//! `TURNSTILE_WALKS` is how often each schema is walked in each of four settings, 5 by default.
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -84,7 +85,7 @@ fn replay_admits_no_invalid_document_and_nearly_all_valid_ones() {
 fn every_random_walk_ends_in_a_document_that_the_door_check_accepts() {
     let folder = tempfile::tempdir().unwrap();
     let o200k = o200k_in(folder.path());
-    let mut faults = Vec::new();
+    let (mut faults, walks) = (Vec::new(), env::var("TURNSTILE_WALKS").unwrap_or_else(|_| "5".to_owned()));
     for (name, _) in CORPORA {
         let cases = cases(name);
         let doors: Vec<_> = cases.iter().map(|case| DoorCheck::new(&case["schema"])).collect();
@@ -93,7 +94,7 @@ fn every_random_walk_ends_in_a_document_that_the_door_check_accepts() {
             run(
                 "sample",
                 name,
-                &["--tokenizer", tokenizer, "-n", "5", "--max-tokens", budget, "--seed", &seed.to_string()],
+                &["--tokenizer", tokenizer, "-n", &walks, "--max-tokens", budget, "--seed", &seed.to_string()],
                 &cases,
             )
         };

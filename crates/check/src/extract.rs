@@ -50,7 +50,7 @@ fn candidates(text: &str) -> Vec<Range<usize>> {
     for (block, is_fenced) in blocks(text) {
         let (found, inside) = (if is_fenced { &mut fenced } else { &mut loose }, &text[block.clone()]);
         let ranges = if is_fenced && is_json(inside) {
-            Vec::from([inside.len() - inside.trim_start().len()..inside.trim_end().len()])
+            std::iter::once(inside.len() - inside.trim_start().len()..inside.trim_end().len()).collect()
         } else {
             bracketed(inside)
         };

@@ -45,7 +45,7 @@ pub fn run(args: &GenerateArgs) -> Result<Exit> {
     for warning in generation.warnings.iter().filter(|warning| !schema.warnings().contains(warning)) {
         note(format_args!("warning: {warning}"));
     }
-    if !args.json && !(is_cut && generation.attempts == 1) {
+    if !args.json && (!is_cut || generation.attempts > 1) {
         report_attempts(&generation);
     }
     if let Some(seed) = generation.seed.filter(|_| !args.json && args.request.sampling.seed.is_none()) {
