@@ -33,7 +33,7 @@ impl FromStr for Arm {
     type Err = String;
 
     fn from_str(name: &str) -> Result<Self, String> {
-        let (name, mut style, mut is_reversed) = (name.trim(), Style::default(), false);
+        let name = name.trim();
         let mut parts = name.split(':');
         let (mode, drafts) = match parts.next() {
             Some("sign") => (Mode::Sign, false),
@@ -43,21 +43,24 @@ impl FromStr for Arm {
             Some("draft") => (Mode::Turnstile, true),
             _ => return Err("an arm is sign, json, door, turnstile or draft".to_owned()),
         };
+        let (mut style, mut is_reversed, mut whitespace) = (mode.default_style(), false, None);
         for change in parts {
-            let is_spaced = style.whitespace == Whitespace::Spaced;
-            match (change, mode) {
-                ("reversed", _) => is_reversed = true,
-                ("any-order", Mode::Turnstile) => style.key_order = KeyOrder::Any,
-                ("compact", Mode::Turnstile | Mode::Json) if is_spaced => style.whitespace = Whitespace::Compact,
-                ("flexible", Mode::Turnstile | Mode::Json) if is_spaced => style.whitespace = Whitespace::Flexible,
+            let takes_whitespace = whitespace.is_none() && matches!(mode, Mode::Turnstile | Mode::Json);
+            match change {
+                "reversed" => is_reversed = true,
+                "any-order" if mode == Mode::Turnstile => style.key_order = KeyOrder::Any,
+                "compact" if takes_whitespace => whitespace = Some(Whitespace::Compact),
+                "spaced" if takes_whitespace => whitespace = Some(Whitespace::Spaced),
+                "flexible" if takes_whitespace => whitespace = Some(Whitespace::Flexible),
                 _ => {
                     return Err(format!(
                         ":{change} does not apply here. Any arm takes :reversed; json, turnstile and draft take one of \
-                         :compact and :flexible; turnstile and draft take :any-order"
+                         :compact, :spaced and :flexible; turnstile and draft take :any-order"
                     ));
                 }
             }
         }
+        style.whitespace = whitespace.unwrap_or(style.whitespace);
         Ok(Self { name: name.to_owned(), mode, drafts, style, is_reversed })
     }
 }

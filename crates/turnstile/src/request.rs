@@ -3,7 +3,7 @@
 use serde::de::DeserializeOwned;
 
 use crate::verdict::Rule;
-use crate::{Error, Sampling, Schema, Style, Traceability};
+use crate::{Error, Sampling, Schema, Style, Traceability, Whitespace};
 
 /// How the schema is brought to bear. Every mode has the same prompt, and gives a valid document or an error.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -18,6 +18,17 @@ pub enum Mode {
     /// Masks hold the model to the schema. Only an answer that breaks a [rule](Request::rule) needs a repair.
     #[default]
     Turnstile,
+}
+
+impl Mode {
+    /// The style of a request that sets none. [`Mode::Json`] leaves white space to the model: with no keys to force, a
+    /// model that may not start a new line after `{` tends to make up a meaningless key.
+    pub fn default_style(self) -> Style {
+        match self {
+            Self::Json => Style { whitespace: Whitespace::Flexible, ..Style::default() },
+            _ => Style::default(),
+        }
+    }
 }
 
 /// What happens to a document that does not fit in the token limit. Either way its finish is
@@ -58,7 +69,7 @@ pub struct Request {
     pub(crate) max_tokens: usize,
     pub(crate) max_thinking_tokens: Option<usize>,
     pub(crate) on_limit: Option<OnLimit>,
-    pub(crate) style: Style,
+    style: Option<Style>,
     pub(crate) sampling: Sampling,
 }
 
@@ -88,7 +99,7 @@ impl Request {
             extract: false,
             rules: Vec::new(),
             on_limit: None,
-            style: Style::default(),
+            style: None,
             sampling: Sampling::new(),
         }
     }
@@ -191,7 +202,7 @@ impl Request {
 
     /// How the document is written: key order, white space and undeclared keys.
     pub fn style(mut self, style: Style) -> Self {
-        self.style = style;
+        self.style = Some(style);
         self
     }
 
@@ -208,6 +219,10 @@ impl Request {
         let expected = "another for a schema whose type is not object";
         Error::require(only_type.is_none_or(|name| name == "object"), "mode", expected, "json")?;
         self.sampling.validate()
+    }
+
+    pub(crate) fn chosen_style(&self) -> Style {
+        self.style.unwrap_or(self.mode.default_style())
     }
 
     /// How many repairs the mode and the rules leave room for.
@@ -234,7 +249,7 @@ impl Request {
                 "the modes sign and json make one attempt, so repairs have no effect",
             ),
             (
-                is_free && self.style != Style::default(),
+                is_free && self.chosen_style() != Style::default(),
                 "the modes sign and door have no masks, so the style has no effect",
             ),
         ];

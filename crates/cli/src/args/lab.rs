@@ -39,7 +39,7 @@ pub struct CompareArgs {
     /// Where runs.jsonl, summary.json and report.html go. Runs that it holds already are not made again
     #[arg(long, value_name = "DIR")]
     pub out: PathBuf,
-    /// What to compare. An arm may end in :reversed, :any-order, :compact or :flexible, as in turnstile:reversed
+    /// What to compare. An arm may end in :reversed, :any-order, :compact, :spaced or :flexible, as in turnstile:reversed
     #[arg(long, value_name = "A,B", value_delimiter = ',', default_value = Arm::DEFAULT)]
     pub arms: Vec<Arm>,
     /// Take only the first N cases

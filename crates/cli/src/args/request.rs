@@ -2,7 +2,7 @@
 
 use clap::{Args, ValueEnum};
 use serde::Serialize;
-use turnstile::{Context, Mode, OnLimit, Request, Sampling, Schema, SchemaOptions, Style};
+use turnstile::{Context, Mode, OnLimit, Request, Sampling, Schema, SchemaOptions};
 
 use super::{SourcesArgs, StyleArgs};
 
@@ -63,7 +63,7 @@ impl RequestArgs {
             .max_tokens(self.max_tokens)
             .on_limit(self.on_limit.into())
             .sampling(self.sampling.resolve())
-            .style(self.style.over(Style::default()));
+            .style(self.style.over(Mode::from(self.mode).default_style()));
         let request = self.system.iter().fold(request, Request::system);
         let request = self.repairs.into_iter().fold(request, Request::repairs);
         let request = self.sources.resolve().into_iter().fold(request, Request::traceability);

@@ -10,7 +10,7 @@ pub struct StyleArgs {
     /// The order of an object's keys [default: declared; for replay and sample: any]
     #[arg(long, value_name = "ORDER")]
     key_order: Option<KeyOrderArg>,
-    /// White space between values [default: spaced; for replay: flexible]
+    /// White space between values [default: spaced; for replay and --mode json: flexible]
     #[arg(long, value_name = "KIND")]
     whitespace: Option<WhitespaceArg>,
     /// Other keys, where an object declares some and is silent about the rest [default: omit; for replay and

@@ -32,10 +32,12 @@ impl<'e> Start<'e> {
         let grammar = timed(&mut compile, || {
             let grammar = match request.mode {
                 Mode::Sign | Mode::Door => return Ok(None),
-                Mode::Json => {
-                    Grammar::new(&turnstile_mask::Schema::new(json!({"type": "object"}))?, vocab, request.style)?
-                }
-                Mode::Turnstile => request.schema.grammar(vocab, request.style)?,
+                Mode::Json => Grammar::new(
+                    &turnstile_mask::Schema::new(json!({"type": "object"}))?,
+                    vocab,
+                    request.chosen_style(),
+                )?,
+                Mode::Turnstile => request.schema.grammar(vocab, request.chosen_style())?,
             };
             grammar.check_budget(request.max_tokens).map(|()| Some(grammar))
         })?;

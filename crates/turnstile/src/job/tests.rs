@@ -122,6 +122,12 @@ fn a_valid_object_with_a_wrong_value_passes_in_every_mode_from_the_same_prompt()
 }
 
 #[test]
+fn json_mode_leaves_white_space_to_the_model() {
+    let indented = "{\n  \"refund\": 20\n}";
+    assert_eq!(run(&refund().mode(Mode::Json), &[indented]).0.unwrap().text, indented);
+}
+
+#[test]
 fn extraction_is_used_only_on_request_and_is_reported() {
     let chatty = format!("Sure {{ok}}:\n```json\n{GOOD}\n```");
     assert_eq!(rejected(run(&refund().mode(Mode::Sign), &[&chatty]).0).errors[0].keyword, "json");
