@@ -4,11 +4,11 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use flate2::read::MultiGzDecoder;
 use serde_json::Value;
-use turnstile::DoorCheck;
 use turnstile::advice::ignored_keywords;
+use turnstile_check::internal::parse_schema;
 
 use crate::output::note;
 
@@ -26,8 +26,7 @@ pub struct Input {
 impl Input {
     /// The text as a schema's JSON, read as strictly as a document.
     pub fn json(&self) -> Result<Value> {
-        let value = DoorCheck::new(&Value::Bool(true))?.check(&self.text);
-        value.map_err(|errors| anyhow!("{}: {}", self.name, errors[0]))
+        parse_schema(&self.text).with_context(|| self.name.clone())
     }
 
     /// Like [`json`](Self::json), with a warning for each word in the schema that has no effect.
