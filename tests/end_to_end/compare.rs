@@ -167,6 +167,8 @@ fn a_comparison_that_cannot_run_says_so_before_any_model_is_loaded() {
     lab.compare("no/model", &["--arms", "sign,sign"]).cannot_run("named twice");
     lab.compare("no/model", &["--temperature", "-1"]).cannot_run("temperature");
     assert!(lab.compare("no/model", &["--arms", "sign:compact"]).exits(2).stderr.contains("does not apply"));
+    let of_arrays = Lab::new(&json!({"type": "array"}), "?", &[json!({"id": 1, "expected": []})]);
+    of_arrays.compare("no/model", &[]).cannot_run("the arm json");
     lab.out.write("report.html", "mine");
     lab.compare("no/model", &[]).cannot_run("holds a report.html");
     lab.task.write("schema.json", r#"{"pattern": "(a)\\1"}"#);

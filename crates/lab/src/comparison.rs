@@ -65,7 +65,10 @@ impl<'t> Comparison<'t> {
                 .push(shared.map_or_else(|| compile(task, case, &arms), Ok).map_err(|error| Error::at(place, error))?);
         }
         let comparison = Self { task, cases, arms, settings, schemas, runs: HashMap::new() };
-        comparison.pending().take(1).try_for_each(|first| comparison.request(&first).validate())?;
+        for pending in comparison.pending() {
+            let in_arm = |error| Error::at(format!("the arm {}", comparison.arms[pending.arm]), error);
+            comparison.request(&pending).validate().map_err(in_arm)?;
+        }
         Ok(comparison)
     }
 
