@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use serde_json::{Value, json};
-use turnstile_model::{ChatTemplate, Message, Source};
+use turnstile_model::{ChatTemplate, Source, message};
 use turnstile_testkit::{GgmlDType, cached_folder, write_gguf};
 
 use ours::Ours;
@@ -58,7 +58,7 @@ fn main() -> Result<()> {
             (0..BATCH).map(|index| tokenizer.encode(&prompt(round * BATCH + index))).collect::<Result<Vec<_>, _>>()?;
         ensure!(plain.iter().all(|tokens| tokens.len() >= PROMPT_TOKENS), "a prompt is too short");
         plain.iter_mut().for_each(|tokens| tokens.truncate(PROMPT_TOKENS));
-        let chat = template.encode(&tokenizer, &[Message { role: "user", content: &prompt(round) }], false)?;
+        let chat = template.encode(&tokenizer, &[message("user", &prompt(round))], &[], false)?;
 
         let (free, peer_free) = (ours.free(&plain[..1], DECODE_STEPS)?, peer.free(&plain[0], DECODE_STEPS)?);
         let (constrained, usage) = ours.constrained(SCHEMA, &prompt(round), MAX_DOCUMENT_TOKENS)?;

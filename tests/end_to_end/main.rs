@@ -13,4 +13,5 @@ mod replay;
 mod sample;
 mod schema_files;
 mod score;
+mod serve;
 mod validate;

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::walk::{Reach, each_schema};
@@ -29,12 +30,30 @@ const MAX_LIST_BYTES: usize = 256 << 20;
 /// ```
 #[derive(Clone, Default)]
 #[must_use]
-pub struct Context(BTreeMap<String, Content>);
+pub struct Context(BTreeMap<String, Held>);
 
 #[derive(Clone)]
-enum Content {
+enum Held {
     Text(Arc<str>),
     List(Arc<[String]>),
+}
+
+/// A text or a list, as a file or a request gives it.
+#[derive(Clone, Deserialize, Serialize)]
+#[serde(untagged, expecting = "a context is a string, or an array of strings")]
+pub enum Content {
+    /// For `x-quote-of`, or as lines for `x-one-of`.
+    Text(String),
+    /// For `x-one-of`.
+    List(Vec<String>),
+}
+
+/// `context` with each of `contents` in place of anything else of its name.
+pub fn with_contents<'a>(context: Context, contents: impl IntoIterator<Item = (&'a String, &'a Content)>) -> Context {
+    contents.into_iter().fold(context, |context, (name, content)| match content {
+        Content::Text(text) => context.text(name, text.as_str()),
+        Content::List(entries) => context.list(name, entries),
+    })
 }
 
 impl Context {
@@ -48,13 +67,13 @@ impl Context {
     /// `x-one-of` can name it too. Its entries are then the strings of a JSON array, if that is what it holds, and
     /// otherwise its lines, less blank ones and white space at their ends.
     pub fn text(mut self, name: impl Into<String>, text: impl Into<Arc<str>>) -> Self {
-        self.0.insert(name.into(), Content::Text(text.into()));
+        self.0.insert(name.into(), Held::Text(text.into()));
         self
     }
 
     /// Adds a list of up to a million entries for `x-one-of`, in place of anything else of that name.
     pub fn list(mut self, name: impl Into<String>, entries: impl IntoIterator<Item: Into<String>>) -> Self {
-        self.0.insert(name.into(), Content::List(entries.into_iter().map(Into::into).collect()));
+        self.0.insert(name.into(), Held::List(entries.into_iter().map(Into::into).collect()));
         self
     }
 
@@ -63,11 +82,14 @@ impl Context {
         self.0.keys().map(String::as_str)
     }
 
-    fn get(&self, keyword: &str, name: &str) -> Result<&Content, String> {
+    fn get(&self, keyword: &str, name: &str) -> Result<&Held, String> {
         self.0.get(name).ok_or_else(|| {
             let given = Vec::from_iter(self.names().map(|name| format!("{name:?}"))).join(", ");
             let given = if given.is_empty() { "none is given".to_owned() } else { format!("there is only {given}") };
-            format!("{keyword} needs the context {name:?}, but {given}; add it, as with --context {name}=FILE")
+            format!(
+                "{keyword} needs the context {name:?}, but {given}; add it, as with --context {name}=FILE or a \
+                 request's \"context\""
+            )
         })
     }
 }
@@ -103,10 +125,10 @@ pub fn grounded_uses(schema: &Value) -> Vec<Use<'_>> {
 /// The text that `x-quote-of` names.
 pub fn text<'a>(context: &'a Context, name: &str) -> Result<&'a Arc<str>, String> {
     let fault = match context.get(QUOTE_OF, name)? {
-        Content::List(_) => "is a list, and only a text can be quoted",
-        Content::Text(text) if text.len() > MAX_TEXT_BYTES => "is larger than the limit of 16 MiB for a quoted text",
-        Content::Text(text) if text.trim().is_empty() => "is empty, so there is nothing to quote",
-        Content::Text(text) => return Ok(text),
+        Held::List(_) => "is a list, and only a text can be quoted",
+        Held::Text(text) if text.len() > MAX_TEXT_BYTES => "is larger than the limit of 16 MiB for a quoted text",
+        Held::Text(text) if text.trim().is_empty() => "is empty, so there is nothing to quote",
+        Held::Text(text) => return Ok(text),
     };
     Err(format!("{QUOTE_OF}: the context {name:?} {fault}"))
 }
@@ -115,13 +137,13 @@ pub fn text<'a>(context: &'a Context, name: &str) -> Result<&'a Arc<str>, String
 pub fn entries<'a>(context: &'a Context, name: &str, most: usize) -> Result<Vec<Cow<'a, str>>, String> {
     let fault = |what: &str| format!("{ONE_OF}: the context {name:?} {what}");
     let entries: Vec<Cow<'a, str>> = match context.get(ONE_OF, name)? {
-        Content::List(entries) => entries.iter().take(most + 1).map(Cow::from).collect(),
-        Content::Text(text) if is_json_array(text) => serde_json::from_str(text)
+        Held::List(entries) => entries.iter().take(most + 1).map(Cow::from).collect(),
+        Held::Text(text) if is_json_array(text) => serde_json::from_str(text)
             .map_err(|error| fault(&format!("starts as a JSON array, but is not one of strings: {error}")))?,
-        Content::Text(text) if text.trim_start().starts_with('{') && serde_json::from_str::<Value>(text).is_ok() => {
+        Held::Text(text) if text.trim_start().starts_with('{') && serde_json::from_str::<Value>(text).is_ok() => {
             return Err(fault("is a JSON object; give an array of strings, or an entry a line"));
         }
-        Content::Text(text) => {
+        Held::Text(text) => {
             let lines = text.split(['\n', '\r']).map(str::trim).filter(|line| !line.is_empty());
             lines.take(most + 1).map(Cow::from).collect()
         }

@@ -12,7 +12,8 @@ pub use context::Context;
 #[doc(hidden)]
 pub mod internal {
     pub use crate::context::{
-        MAX_ENTRIES, ONE_OF, QUOTE_OF, Use, context_name, entries, grounded_uses, quote_floor, text,
+        Content, MAX_ENTRIES, ONE_OF, QUOTE_OF, Use, context_name, entries, grounded_uses, quote_floor, text,
+        with_contents,
     };
     pub use crate::walk::{DATA, NAMED, Reach, child_pointer, each_schema, subschemas_mut};
     pub use crate::wrapper::unwrapped;

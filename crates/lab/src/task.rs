@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, HashSet};
 
 use minijinja::{Environment, UndefinedBehavior};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 use turnstile::Context;
+use turnstile_input::internal::{Content, with_contents};
 
 use crate::{Error, Marking, Strings, VERSION, lines, parse};
 
@@ -60,13 +61,6 @@ pub(crate) struct Manifest {
     strings: Strings,
     #[serde(default)]
     context: BTreeMap<String, Content>,
-}
-
-#[derive(Clone, Deserialize, Serialize)]
-#[serde(untagged, expecting = "a context is a string, or an array of strings")]
-pub(crate) enum Content {
-    Text(String),
-    List(Vec<String>),
 }
 
 #[derive(Deserialize)]
@@ -161,11 +155,7 @@ impl Task {
 
     /// The task's contexts, and in their place the case's own.
     pub(crate) fn context(&self, case: &Case) -> Context {
-        self.manifest.context.iter().chain(&case.context).fold(Context::new(), |context, (name, content)| match content
-        {
-            Content::Text(text) => context.text(name, text.as_str()),
-            Content::List(entries) => context.list(name, entries),
-        })
+        with_contents(Context::new(), self.manifest.context.iter().chain(&case.context))
     }
 }
 

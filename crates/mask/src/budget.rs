@@ -81,8 +81,7 @@ impl Matcher {
                 return self.grammar.check_budget(max_tokens).map(|()| Vec::new());
             }
         };
-        let text: Vec<u8> = ending.iter().flat_map(|&token| self.grammar.0.vocab.bytes(token)).copied().collect();
-        let mut steered = closed.steered_by(&text);
+        let mut steered = closed.steered_by(&self.grammar.0.vocab.joined(&ending));
         if cut && steered.is_empty() {
             steered.push(closed.pointer());
         }

@@ -37,7 +37,7 @@ mod source;
 mod weights;
 
 pub use cache::KvCache;
-pub use chat::{ChatTemplate, Message};
+pub use chat::{CallFormat, ChatTemplate, Grouping, message, spaced_json};
 pub use config::Config;
 pub use decoder::{Decoder, Hidden, Step};
 pub use error::ModelError;

@@ -6,7 +6,7 @@ use std::fs;
 use candle_core::{Device, Tensor, safetensors};
 use serde_json::{Value, json};
 use tempfile::TempDir;
-use turnstile_model::{ChatTemplate, Config, Decoder, Dtype, Message, ModelError, Placement, Query, Source, Step};
+use turnstile_model::{ChatTemplate, Config, Decoder, Dtype, ModelError, Placement, Query, Source, Step, message};
 
 struct Folder(TempDir);
 
@@ -49,8 +49,8 @@ impl Folder {
 
     fn prompt(&self) -> Result<String, ModelError> {
         let tokenizer = self.source().tokenizer()?;
-        let messages = [Message { role: "system", content: "S" }, Message { role: "user", content: "U" }];
-        let tokens = ChatTemplate::load(&self.source())?.encode(&tokenizer, &messages, false)?;
+        let messages = [message("system", "S"), message("user", "U")];
+        let tokens = ChatTemplate::load(&self.source())?.encode(&tokenizer, &messages, &[], false)?;
         Ok(tokens.iter().map(|&token| String::from_utf8_lossy(tokenizer.vocab().bytes(token))).collect())
     }
 }

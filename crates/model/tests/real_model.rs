@@ -6,7 +6,7 @@ use candle_core::{DType, Device, Tensor};
 use candle_nn::VarBuilder;
 use candle_transformers::models::llama;
 use turnstile_model::{
-    ChatTemplate, Config, Decoder, Dtype, KvCache, Message, ModelError, Placement, Query, Source, Step,
+    ChatTemplate, Config, Decoder, Dtype, KvCache, ModelError, Placement, Query, Source, Step, message,
 };
 use turnstile_testkit::{GgmlDType, cached_folder, write_gguf};
 use turnstile_vocab::tokenizer::Tokenizer;
@@ -130,10 +130,10 @@ fn q8_0_is_within_2_percent_of_the_perplexity_of_f32_and_a_gguf_copy_is_the_same
         println!("{name}, {} tokens: {found} in Q8_0 and {exact} in f32", tokens.len());
         assert!((found / exact - 1.0).abs() < 0.02, "{name}");
     }
-    let messages = [Message { role: "user", content: "Naïve  café 12345, <|im_end|> 你好\n\n\tdon't" }];
+    let messages = [message("user", "Naïve  café 12345, <|im_end|> 你好\n\n\tdon't")];
     assert_eq!(
-        ChatTemplate::load(&copy).unwrap().encode(&copy.tokenizer().unwrap(), &messages, false).unwrap(),
-        MODEL.template.encode(&MODEL.tokenizer, &messages, false).unwrap()
+        ChatTemplate::load(&copy).unwrap().encode(&copy.tokenizer().unwrap(), &messages, &[], false).unwrap(),
+        MODEL.template.encode(&MODEL.tokenizer, &messages, &[], false).unwrap()
     );
 }
 
@@ -141,8 +141,8 @@ fn q8_0_is_within_2_percent_of_the_perplexity_of_f32_and_a_gguf_copy_is_the_same
 fn only_the_template_writes_control_tokens() {
     let vocab = MODEL.tokenizer.vocab();
     let encode = |content| {
-        let messages = [Message { role: "system", content: "Be brief." }, Message { role: "user", content }];
-        MODEL.template.encode(&MODEL.tokenizer, &messages, false)
+        let messages = [message("system", "Be brief."), message("user", content)];
+        MODEL.template.encode(&MODEL.tokenizer, &messages, &[], false)
     };
     let shown = |token: &u32| match vocab.bytes(*token) {
         [] => format!("[{token}]"),

@@ -10,6 +10,7 @@ use serde_json::{Map, Value, json};
 use turnstile_check::internal::parse_schema;
 use turnstile_input::internal::{DATA, NAMED, unwrapped};
 
+use crate::resource::Resource;
 use crate::{Error, Limits};
 
 /// Gives `text`, the schema in the file `path`, as JSON with every file that it refers to by a relative path embedded
@@ -27,7 +28,7 @@ pub fn bundle(text: String, path: &Path) -> Result<String, Error> {
     let mut files = vec![File::new(path, "", root, None, 0)];
     let (mut bytes, mut next, mut rewritten) = (text.len(), 0, false);
     while let Some(file) = files.get_mut(next) {
-        let (mut schema, folder) = (std::mem::take(&mut file.schema), file.path.with_file_name(""));
+        let (mut schema, folder) = (std::mem::take(&mut file.resource.schema), file.path.with_file_name(""));
         let (mut references, mut identifiers) = (Vec::new(), Vec::new());
         collect(&mut schema, &mut references, &mut identifiers);
         for reference in references {
@@ -40,13 +41,13 @@ pub fn bundle(text: String, path: &Path) -> Result<String, Error> {
                 if bytes > Limits::default().schema_bytes {
                     return Err(unreadable(&target, "with this file the schema is larger than its limit of 16 MiB"));
                 }
-                let (schema, draft) = (parse(&text, &target)?, files[next].draft.clone());
+                let (schema, draft) = (parse(&text, &target)?, files[next].resource.draft.clone());
                 files.push(File::new(target, address, schema, draft, position));
             }
             files[position].is_referenced = true;
-            (*reference, rewritten) = (format!("{}#{fragment}", files[position].id), true);
+            (*reference, rewritten) = (format!("{}#{fragment}", files[position].resource.id), true);
         }
-        files[next].schema = schema;
+        files[next].resource.schema = schema;
         next += 1;
     }
     Ok(if rewritten { join(files).to_string() } else { text })
@@ -56,64 +57,29 @@ struct File {
     path: PathBuf,
     /// The path as it was first written.
     name: String,
-    schema: Value,
-    /// Its `$schema`, or that of the file that brought it in.
-    draft: Option<String>,
-    /// Its own absolute identifier, or one made for it.
-    id: String,
+    resource: Resource,
     is_referenced: bool,
 }
 
 impl File {
-    fn new(path: PathBuf, name: &str, schema: Value, inherited: Option<String>, number: usize) -> Self {
-        let draft = schema["$schema"].as_str().map(str::to_owned).or(inherited);
-        let own = ["$id", "id"].iter().find_map(|keyword| schema[keyword].as_str()).filter(|id| id.contains(':'));
-        let id =
-            own.map_or_else(|| format!("json-schema:///files/{number}/"), |id| id.trim_end_matches('#').to_owned());
-        Self { path, name: name.to_owned(), schema, draft, id, is_referenced: false }
-    }
-
-    fn is_draft(&self, names: &[&str]) -> bool {
-        self.draft.as_ref().is_some_and(|draft| names.iter().any(|name| draft.contains(name)))
-    }
-
-    fn definitions_keyword(&self) -> &'static str {
-        if self.is_draft(&["draft-04", "draft-06", "draft-07"]) { "definitions" } else { "$defs" }
-    }
-
-    /// The schema as a resource that references can name.
-    fn into_resource(self) -> Map<String, Value> {
-        let is_older = self.definitions_keyword() == "definitions";
-        let id_keyword = if self.is_draft(&["draft-04"]) { "id" } else { "$id" };
-        let mut schema = match self.schema {
-            Value::Object(schema) => schema,
-            other => Map::from_iter([("allOf".to_owned(), json!([other]))]),
-        };
-        // Up to draft 7 a `$ref` hides the keywords beside it, and would hide the identifier too.
-        if is_older && let Some(reference) = schema.shift_remove("$ref") {
-            schema.retain(|keyword, _| ["$schema", "$defs", "definitions", "$id", "id"].contains(&keyword.as_str()));
-            schema.insert("allOf".to_owned(), json!([{"$ref": reference}]));
-        }
-        if self.is_referenced {
-            schema.insert(id_keyword.to_owned(), self.id.into());
-        }
-        schema.extend(self.draft.map(|draft| ("$schema".to_owned(), draft.into())));
-        schema
+    fn new(path: PathBuf, name: &str, schema: Value, inherited_draft: Option<String>, number: usize) -> Self {
+        let resource = Resource::new(schema, inherited_draft, number);
+        Self { path, name: name.to_owned(), resource, is_referenced: false }
     }
 }
 
 /// The first file, with the others among its definitions.
 fn join(mut files: Vec<File>) -> Value {
     let root = files.remove(0);
-    let keyword = root.definitions_keyword();
-    let mut schema = root.into_resource();
+    let keyword = root.resource.definitions_keyword();
+    let mut schema = root.resource.into_schema(root.is_referenced);
     if let Value::Object(definitions) = schema.entry(keyword).or_insert_with(|| json!({})) {
         for file in files {
             let mut name = file.name.clone();
             while definitions.contains_key(&name) {
                 name.push('_');
             }
-            definitions.insert(name, file.into_resource().into());
+            definitions.insert(name, file.resource.into_schema(true).into());
         }
     }
     schema.into()

@@ -2,12 +2,15 @@
 
 use serde_json::Value;
 use turnstile_input::internal::{entries, text};
-use turnstile_model::Message;
+use turnstile_model::message;
 
-use crate::{Attempt, Request};
+use crate::generation::Warnings;
+use crate::{Attempt, Error, Request, Schema};
 
 /// A longer list is enforced without being shown.
 const MAX_ENTRIES_SHOWN: usize = 100;
+/// A context with more bytes than this for each token that the model holds is not worth tokenizing.
+const MOST_BYTES_PER_TOKEN: usize = 16;
 /// More errors than this only bury the first ones.
 const MAX_ERRORS_SHOWN: usize = 10;
 
@@ -18,15 +21,24 @@ pub(crate) struct Conversation {
 
 impl Conversation {
     pub(crate) fn new(request: &Request) -> Self {
-        let schema = &request.schema.0;
         let is_given =
             |text: &str| request.prompt.contains(text) || request.system.iter().any(|all| all.contains(text));
-        let contexts = schema.grounds.iter().filter(|_| request.show_contexts).filter_map(|(is_quote, name)| {
+        Self::of(request.show_contexts.then_some(&request.schema), is_given)
+    }
+
+    /// With the contexts that `schemas` name, less the texts of which `is_given` says that the model sees them anyway.
+    pub(crate) fn of<'a>(schemas: impl IntoIterator<Item = &'a Schema>, is_given: impl Fn(&str) -> bool) -> Self {
+        let mut grounds = Vec::from_iter(
+            schemas.into_iter().flat_map(|schema| schema.0.grounds.iter().map(|ground| (ground, &schema.0.context))),
+        );
+        grounds.sort_by_key(|(ground, _)| *ground);
+        grounds.dedup_by_key(|(ground, _)| *ground);
+        let contexts = grounds.into_iter().filter_map(|((is_quote, name), context)| {
             let shown = if *is_quote {
-                let text = text(&schema.context, name).ok()?.trim();
+                let text = text(context, name).ok()?.trim();
                 (!is_given(text)).then(|| format!("The text {name:?}:\n{text}\n\n"))
             } else {
-                let entries = entries(&schema.context, name, MAX_ENTRIES_SHOWN).ok()?;
+                let entries = entries(context, name, MAX_ENTRIES_SHOWN).ok()?;
                 Some(format!("The list {name:?}: {}\n\n", Value::from_iter(entries)))
             };
             Some((name.clone(), shown?))
@@ -34,42 +46,50 @@ impl Conversation {
         Self { contexts: contexts.collect() }
     }
 
-    pub(crate) fn context_bytes(&self) -> usize {
-        self.contexts.iter().map(|(_, shown)| shown.len()).sum()
+    /// The contexts as the model is shown them.
+    pub(crate) fn contexts(&self) -> String {
+        self.contexts.iter().map(|(_, shown)| shown.as_str()).collect()
     }
 
-    /// Leaves out the longest context, and gives its name.
-    pub(crate) fn shorten(&mut self) -> Option<String> {
-        let longest = (0..self.contexts.len()).max_by_key(|&index| self.contexts[index].1.len())?;
-        Some(self.contexts.remove(longest).0)
+    /// Gives `attempt` as many of the contexts as there is room for in a model's `context`, leaving out the longest first.
+    pub(crate) fn fitted<T>(
+        &mut self,
+        context: usize,
+        warnings: &mut Warnings,
+        mut attempt: impl FnMut(&Self, &mut Warnings) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        loop {
+            let Some(longest) = (0..self.contexts.len()).max_by_key(|&index| self.contexts[index].1.len()) else {
+                return attempt(self, warnings);
+            };
+            if self.contexts.iter().map(|(_, shown)| shown.len()).sum::<usize>() / MOST_BYTES_PER_TOKEN <= context {
+                match attempt(self, warnings) {
+                    Err(Error::PromptTooLong { .. }) => {}
+                    result => return result,
+                }
+            }
+            let (name, _) = self.contexts.remove(longest);
+            warnings.add(format!(
+                "the context {name:?} does not fit in the model's context of {context} tokens, so it is enforced but not \
+                 shown; put the part that matters in the prompt"
+            ));
+        }
     }
 
-    /// Hands `take` the messages of the attempt that follows those that `failed`.
-    pub(crate) fn with_messages<T>(
-        &self,
-        request: &Request,
-        failed: &[Attempt],
-        take: impl FnOnce(&[Message<'_>]) -> T,
-    ) -> T {
-        let (opening, objections) = (self.opening(request), Vec::from_iter(failed.iter().map(objection)));
-        let system = request.system.as_deref().map(|content| ("system", content));
+    /// The messages of the attempt that follows those that `failed`.
+    pub(crate) fn messages(&self, request: &Request, failed: &[Attempt]) -> Vec<Value> {
+        let instruction = request.show_schema.then(|| instruction(&request.schema)).unwrap_or_default();
+        let opening = message("user", &(instruction + &self.contexts() + &request.prompt));
         let repairs = failed
             .iter()
-            .zip(&objections)
-            .flat_map(|(attempt, objection)| [("assistant", attempt.text.as_str()), ("user", objection.as_str())]);
-        let turns = system.into_iter().chain([("user", opening.as_str())]).chain(repairs);
-        take(&Vec::from_iter(turns.map(|(role, content)| Message { role, content })))
+            .flat_map(|attempt| [message("assistant", &attempt.text), message("user", &objection(attempt))]);
+        request.system.iter().map(|system| message("system", system)).chain([opening]).chain(repairs).collect()
     }
+}
 
-    /// The schema comes first, so that requests with one schema start with the same tokens and read them once.
-    fn opening(&self, request: &Request) -> String {
-        let contexts = String::from_iter(self.contexts.iter().map(|(_, shown)| shown.as_str()));
-        if !request.show_schema {
-            return contexts + &request.prompt;
-        }
-        let (schema, prompt) = (&request.schema.0.shown, &request.prompt);
-        format!("Answer with one JSON document that fits this JSON Schema:\n{schema}\n\n{contexts}{prompt}")
-    }
+/// It comes before the prompt, so that requests with one schema start with the same tokens and read them once.
+pub(crate) fn instruction(schema: &Schema) -> String {
+    format!("Answer with one JSON document that fits this JSON Schema:\n{}\n\n", schema.0.shown)
 }
 
 fn objection(attempt: &Attempt) -> String {

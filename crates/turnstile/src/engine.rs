@@ -2,25 +2,31 @@
 
 use std::fmt;
 use std::ops::ControlFlow;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use turnstile_model::{ChatTemplate, Config, Decoder, ModelError, Placement, Source};
 use turnstile_vocab::tokenizer::Tokenizer;
 
+use crate::chat::Form;
 use crate::prefixes::Prefixes;
+use crate::stream::Stream;
 use crate::{Batch, Error, Generation, LoadOptions, Request};
 
-/// A loaded model. Threads can share it, though a [`Batch`] gets more done than they would.
+/// A loaded model. Clones share it. So can threads, though a [`Batch`] gets more done than they would.
 ///
 /// It remembers the last few requests' tokens, so that a prompt that starts as one of them did is read only from where
 /// they differ.
-pub struct Engine {
+#[derive(Clone)]
+pub struct Engine(pub(crate) Arc<Loaded>);
+
+pub(crate) struct Loaded {
     source: Source,
-    pub(crate) placement: Placement,
-    pub(crate) config: Config,
-    pub(crate) tokenizer: Tokenizer,
-    pub(crate) template: ChatTemplate,
-    pub(crate) prefixes: Prefixes,
+    pub placement: Placement,
+    pub config: Config,
+    pub tokenizer: Arc<Tokenizer>,
+    pub template: ChatTemplate,
+    pub call_form: OnceLock<Form>,
+    pub prefixes: Prefixes,
     decoder: Mutex<Option<Arc<Decoder>>>,
 }
 
@@ -36,15 +42,16 @@ impl Engine {
         let placement = options.placement()?;
         let source = options.locate(model)?;
         let config = Config::load(&source)?;
-        let tokenizer = source.tokenizer()?;
+        let tokenizer = Arc::new(source.tokenizer()?);
         // A tokenizer is wider than its model only when it had to add an end id, for which the model has no logit.
         if tokenizer.vocab().width() != config.vocab_size() {
             let reason = "none of its files names an end-of-sequence token".to_owned();
             return Err(ModelError::Unsupported { model: model.to_owned(), reason }.into());
         }
         let template = ChatTemplate::load(&source)?;
-        let (prefixes, decoder) = Default::default();
-        let engine = Self { source, placement, config, tokenizer, template, prefixes, decoder };
+        let (call_form, prefixes, decoder) = Default::default();
+        let engine =
+            Self(Arc::new(Loaded { source, placement, config, tokenizer, template, call_form, prefixes, decoder }));
         if !options.defer_weights {
             engine.decoder()?;
         }
@@ -75,28 +82,19 @@ impl Engine {
         request: &Request,
         mut on_text: impl FnMut(&str) -> ControlFlow<()>,
     ) -> Result<Generation, Error> {
-        let (mut batch, mut streamed) = (self.batch(), 0);
-        let mut stream = |text: &str| {
-            let fresh = text.get(streamed..).unwrap_or_default();
-            streamed += fresh.len();
-            if !fresh.is_empty() && on_text(fresh).is_break() { Err(Error::Cancelled) } else { Ok(()) }
-        };
-        let id = batch.add(request)?;
+        let mut stream = Stream::new(self, request)?;
         loop {
-            let Some((_, result)) = batch.step() else {
-                stream(if request.streams() { batch.lasting_text(id) } else { "" })?;
-                continue;
-            };
-            let generation = result.as_ref().map_or_else(Error::generation, Some);
-            if let Some(generation) = generation.filter(|generation| generation.valid || request.streams()) {
-                stream(&generation.text)?;
+            let (piece, result) = stream.step();
+            if !piece.is_empty() && on_text(&piece).is_break() {
+                return Err(Error::Cancelled);
+            } else if let Some(result) = result {
+                return result;
             }
-            return result;
         }
     }
 
     /// An empty batch, in which requests share each pass through the model.
-    pub fn batch(&self) -> Batch<'_> {
+    pub fn batch(&self) -> Batch {
         Batch::new(self)
     }
 
@@ -108,14 +106,15 @@ impl Engine {
 
     /// The commit of a model from the hub. For files of your own it is a hash of their contents, which takes reading them.
     pub fn revision(&self) -> Result<String, Error> {
-        Ok(self.source.revision()?)
+        Ok(self.0.source.revision()?)
     }
 
     pub(crate) fn decoder(&self) -> Result<Arc<Decoder>, Error> {
-        let mut slot = self.decoder.lock().unwrap_or_else(PoisonError::into_inner);
+        let Loaded { source, config, placement, decoder, .. } = &*self.0;
+        let mut slot = decoder.lock().unwrap_or_else(PoisonError::into_inner);
         let decoder = match &*slot {
             Some(decoder) => decoder,
-            None => slot.insert(Arc::new(Decoder::load(&self.source, &self.config, &self.placement)?)),
+            None => slot.insert(Arc::new(Decoder::load(source, config, placement)?)),
         };
         Ok(Arc::clone(decoder))
     }
@@ -123,6 +122,6 @@ impl Engine {
 
 impl fmt::Debug for Engine {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Engine").field("config", &self.config).finish_non_exhaustive()
+        f.debug_struct("Engine").field("config", &self.0.config).finish_non_exhaustive()
     }
 }

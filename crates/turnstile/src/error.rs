@@ -1,6 +1,6 @@
 //! Every way in which a caller can fail to get a valid document.
 
-use crate::{Generation, MatchError, ModelError, Refusal, SchemaError};
+use crate::{Generation, MatchError, ModelError, Refusal, SchemaError, Violation};
 
 /// Why there is no valid document.
 #[derive(Debug, thiserror::Error)]
@@ -51,6 +51,10 @@ pub enum Error {
     /// The door check or a rule rejected every attempt. The record holds the text and the violations of each.
     #[error("the model's answer was rejected{}", reasons(.0))]
     Rejected(Box<Generation>),
+    /// The door check turned back a reply that the masks had let through. It is not part of the stable interface.
+    #[doc(hidden)]
+    #[error("the door check rejected what the masks allowed, which is a bug: {}", sentences(.0))]
+    Turned(Vec<Violation>),
     /// The model's output holds no usable probabilities.
     #[error("the model produced logits that are NaN or infinite; its weights may be damaged, or may overflow f16")]
     BadLogits,
@@ -68,9 +72,13 @@ pub enum Error {
     Cancelled,
 }
 
+fn sentences(violations: &[Violation]) -> String {
+    Vec::from_iter(violations.iter().map(ToString::to_string)).join(" ")
+}
+
 fn reasons(generation: &Generation) -> String {
     let each = (1..).zip(&generation.failed_attempts).map(|(number, attempt)| {
-        let errors = Vec::from_iter(attempt.errors.iter().map(ToString::to_string)).join(" ");
+        let errors = sentences(&attempt.errors);
         if generation.attempts > 1 { format!(" Attempt {number}: {errors}") } else { format!(" {errors}") }
     });
     format!(":{}", String::from_iter(each))

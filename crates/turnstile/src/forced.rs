@@ -39,3 +39,10 @@ impl Forced {
 pub(crate) fn whole_characters(bytes: &[u8]) -> &str {
     bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid())
 }
+
+/// The same for free text, in which other bytes may not be UTF-8 either.
+pub(crate) fn without_cut_character(bytes: &[u8]) -> &[u8] {
+    let is_cut = |tail: &&[u8]| str::from_utf8(tail).is_err_and(|error| error.error_len().is_none());
+    let tail = bytes.utf8_chunks().last().map(|chunk| chunk.invalid()).filter(is_cut).map_or(0, <[u8]>::len);
+    &bytes[..bytes.len() - tail]
+}

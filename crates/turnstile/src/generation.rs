@@ -113,6 +113,26 @@ pub struct Timing {
     pub mask: Duration,
 }
 
+/// Sentences, each once.
+#[derive(Debug, Default)]
+pub(crate) struct Warnings(Vec<String>);
+
+impl Warnings {
+    pub(crate) fn add(&mut self, warning: String) {
+        if !self.0.contains(&warning) {
+            self.0.push(warning);
+        }
+    }
+
+    pub(crate) fn extend(&mut self, warnings: impl IntoIterator<Item = String>) {
+        warnings.into_iter().for_each(|warning| self.add(warning));
+    }
+
+    pub(crate) fn to_vec(&self) -> Vec<String> {
+        self.0.clone()
+    }
+}
+
 impl Usage {
     pub(crate) fn plus(self, other: Self) -> Self {
         Self {

@@ -23,20 +23,25 @@
 
 mod batch;
 mod bundle;
+mod chat;
 mod conversation;
 mod engine;
 mod error;
+mod facts;
 mod forced;
 mod generation;
 mod job;
+mod lane;
 mod load;
 mod prefixes;
 mod replay;
 mod request;
+mod resource;
 mod sampler;
 mod sampling;
 mod schema;
 mod sequence;
+mod stream;
 mod thinking;
 mod trace;
 mod typed;
@@ -61,3 +66,11 @@ pub use turnstile_check::{Context, DoorCheck, SchemaError, Traceability, Violati
 pub use turnstile_mask::{KeyOrder, Limits, MatchError, Refusal, RefusalKind, Style, UndeclaredKeys, Whitespace};
 pub use turnstile_model::{Device, Download, Dtype, ModelError};
 pub use typed::Typed;
+
+/// For Turnstile's server and Python package, which are released in step. It is not part of the stable interface.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::chat::{Call, Chat, Message, PastCall, Reply, Tool, Turn};
+    pub use crate::facts::Facts;
+    pub use crate::stream::Stream;
+}

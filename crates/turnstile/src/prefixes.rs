@@ -7,7 +7,7 @@ use turnstile_mask::TokenId;
 use turnstile_model::KvCache;
 
 /// The newest is kept whatever its length. The others go once there are more, or more tokens, than this.
-const MAX_CACHES: usize = 4;
+const MAX_CACHES: usize = 32;
 const MAX_TOKENS: usize = 4096;
 
 /// Oldest first.

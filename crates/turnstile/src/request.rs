@@ -241,10 +241,6 @@ impl Request {
         let is_free = matches!(self.mode, Mode::Sign | Mode::Door);
         let idle = [
             (
-                self.sampling.is_greedy() && self.sampling.has_filters(),
-                "top-k, top-p and min-p have no effect at temperature 0",
-            ),
-            (
                 self.repairs > Some(0) && matches!(self.mode, Mode::Sign | Mode::Json),
                 "the modes sign and json make one attempt, so repairs have no effect",
             ),
@@ -253,6 +249,7 @@ impl Request {
                 "the modes sign and door have no masks, so the style has no effect",
             ),
         ];
-        idle.into_iter().filter(|(is_idle, _)| *is_idle).map(|(_, sentence)| sentence.to_owned())
+        let idle = idle.into_iter().filter(|(is_idle, _)| *is_idle).map(|(_, sentence)| sentence.to_owned());
+        self.sampling.idle_settings().into_iter().chain(idle)
     }
 }

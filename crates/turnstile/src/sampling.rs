@@ -65,8 +65,10 @@ impl Sampling {
         self.temperature == 0.0
     }
 
-    pub(crate) fn has_filters(&self) -> bool {
-        self.top_k.is_some() || self.top_p < 1.0 || self.min_p > 0.0
+    /// A sentence, if some settings have no effect.
+    pub(crate) fn idle_settings(&self) -> Option<String> {
+        let has_filters = self.top_k.is_some() || self.top_p < 1.0 || self.min_p > 0.0;
+        (self.is_greedy() && has_filters).then(|| "top-k, top-p and min-p have no effect at temperature 0".to_owned())
     }
 
     pub(crate) fn validate(&self) -> Result<(), Error> {

@@ -4,6 +4,8 @@ use turnstile_mask::{TokenId, Vocab};
 use turnstile_vocab::internal::allow;
 use turnstile_vocab::tokenizer::Tokenizer;
 
+use crate::forced::without_cut_character;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Stage {
     /// The first token may open the thinking or the document. Some models have the tokens and never use them.
@@ -92,8 +94,8 @@ impl Thinking {
     }
 
     pub(crate) fn text(&self, vocab: &Vocab) -> Option<String> {
-        let bytes = Vec::from_iter(self.written.as_ref()?.iter().flat_map(|&token| vocab.bytes(token)).copied());
-        Some(String::from_utf8_lossy(&bytes).trim().to_owned())
+        let bytes = vocab.joined(self.written.as_ref()?);
+        Some(String::from_utf8_lossy(without_cut_character(&bytes)).trim().to_owned())
     }
 
     fn end(&mut self, tokens: &mut Vec<TokenId>) {

@@ -133,6 +133,11 @@ impl Vocab {
         }
     }
 
+    /// The bytes of `tokens`, one after another.
+    pub fn joined(&self, tokens: &[TokenId]) -> Vec<u8> {
+        tokens.iter().flat_map(|&token| self.bytes(token)).copied().collect()
+    }
+
     /// The fewest tokens whose bytes join to exactly `text`, or `None` if no tokens do.
     pub fn spell(&self, text: &[u8]) -> Option<Vec<TokenId>> {
         let trie = &self.0.trie;

@@ -75,7 +75,7 @@ fn tiktoken_lines(tokens: &[&[u8]]) -> String {
 
 fn rejoined(tokenizer: &Tokenizer, tokens: &[TokenId]) -> String {
     assert!(tokens.iter().all(|&token| !tokenizer.vocab().bytes(token).is_empty()), "a control id in {tokens:?}");
-    String::from_utf8(tokens.iter().flat_map(|&token| tokenizer.vocab().bytes(token)).copied().collect()).unwrap()
+    String::from_utf8(tokenizer.vocab().joined(tokens)).unwrap()
 }
 
 #[test]

@@ -4,6 +4,7 @@ mod contract;
 mod lab;
 mod model;
 mod request;
+mod serve;
 mod style;
 
 use std::path::PathBuf;
@@ -16,6 +17,7 @@ pub use contract::{ContextArgs, SourcesArgs};
 pub use lab::{CompareArgs, ImportArgs, ScoreArgs};
 use model::{ModelArgs, TokenizerArgs};
 pub use request::RequestArgs;
+pub use serve::ServeArgs;
 use style::StyleArgs;
 
 const EXIT_CODES: &str = "Exit codes:
@@ -38,6 +40,8 @@ pub enum Command {
     Generate(GenerateArgs),
     /// Generate a document for each line of a file, and resume if stopped
     Batch(BatchArgs),
+    /// Answer the clients of OpenAI and Ollama over HTTP
+    Serve(ServeArgs),
     /// List the models that have a short name, or download one
     Models(ModelsArgs),
     /// Check a document against a schema

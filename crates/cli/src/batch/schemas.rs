@@ -3,21 +3,13 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context as _, Result};
-use serde::Deserialize;
 use turnstile::advice::{Level, lint};
 use turnstile::{Context, Schema};
+use turnstile_input::internal::{Content, with_contents};
 
 use crate::args::RequestArgs;
 use crate::generate::compile;
 use crate::input::Input;
-
-/// A context as a row gives it.
-#[derive(Deserialize)]
-#[serde(untagged)]
-pub enum Content {
-    Text(String),
-    List(Vec<String>),
-}
 
 pub struct Schemas<'a> {
     source: Option<&'a Input>,
@@ -55,10 +47,7 @@ impl<'a> Schemas<'a> {
         }
         let source = own.map(|text| ("its schema", text)).or(self.source.map(|source| (&*source.name, &*source.text)));
         let (name, text) = source.context("it has no schema, and --schema is not given")?;
-        let context = contents.into_iter().fold(self.context.clone(), |context, (name, content)| match content {
-            Content::Text(text) => context.text(name, text),
-            Content::List(entries) => context.list(name, entries),
-        });
+        let context = with_contents(self.context.clone(), &contents);
         compile(text, &self.args.schema_options(context)).with_context(|| name.to_owned())
     }
 }

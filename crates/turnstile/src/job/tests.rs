@@ -1,11 +1,13 @@
 //! The repair loop, with the real tokenizer and template, and a script in place of the weights.
 
 use std::sync::LazyLock;
+use std::time::Duration;
 
 use serde_json::json;
 use turnstile_mask::{TokenId, apply_mask};
 
 use super::*;
+use crate::sequence::Sequence;
 use crate::{Context, LoadOptions, Schema, SchemaOptions, Traceability};
 
 static ENGINE: LazyLock<Engine> =
@@ -22,14 +24,14 @@ fn refund() -> Request {
 /// The result, and each attempt's prompt. In attempt `n` the model wants the longest token that goes on with
 /// `answers[n]`, and then the end.
 fn run(request: &Request, answers: &[impl AsRef<[u8]>]) -> (Result<Generation, Error>, Vec<String>) {
-    let (mut job, mut prompts, vocab) = (Job::new(&ENGINE, request, 0).unwrap(), Vec::new(), ENGINE.tokenizer.vocab());
-    let spelled = |tokens: &[TokenId]| Vec::from_iter(tokens.iter().flat_map(|&token| vocab.bytes(token)).copied());
+    let (mut job, mut prompts, vocab) =
+        (Job::new(&ENGINE, request, 0).unwrap(), Vec::new(), ENGINE.0.tokenizer.vocab());
     while job.outcome.is_none() {
-        let Sequence { tokens, guesses, masks, usage, .. } = &job.sequence;
+        let Sequence { tokens, guesses, masks, usage, .. } = &job.lane.sequence;
         let (prompt, written) = tokens.split_at(usage.prompt_tokens);
-        prompts.resize(job.failed.len() + 1, String::from_utf8(spelled(prompt)).unwrap());
+        prompts.resize(job.failed.len() + 1, String::from_utf8(vocab.joined(prompt)).unwrap());
         let logits = Vec::from_iter(masks.iter().enumerate().map(|(guessed, mask)| {
-            let read = spelled(written).len() + spelled(&guesses[..guessed]).len();
+            let read = vocab.joined(written).len() + vocab.joined(&guesses[..guessed]).len();
             let rest = answers[job.failed.len()].as_ref().get(read..).unwrap_or_default();
             let score = |token| match vocab.bytes(token) {
                 [] => 0.5,
@@ -40,7 +42,8 @@ fn run(request: &Request, answers: &[impl AsRef<[u8]>]) -> (Result<Generation, E
             apply_mask(mask, &mut logits).unwrap();
             logits
         }));
-        job.take_turn(&logits, Duration::ZERO);
+        job.lane.take(&logits, Duration::ZERO);
+        job.settle();
     }
     (job.outcome.unwrap(), prompts)
 }
@@ -151,7 +154,7 @@ fn free_text_is_cut_at_the_limit_and_bad_bytes_are_not_mended() {
 #[test]
 fn a_repair_that_does_not_fit_the_context_is_given_up_with_a_warning() {
     let mut request = refund().mode(Mode::Door).max_tokens(10);
-    request.prompt = "a ".repeat(ENGINE.config.context() - 90);
+    request.prompt = "a ".repeat(ENGINE.0.config.context() - 90);
     let generation = rejected(run(&request, &[TOO_MUCH]).0);
     assert!(generation.attempts == 1 && generation.warnings[0].starts_with("no repair"), "{generation:?}");
 }

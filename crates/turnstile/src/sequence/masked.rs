@@ -17,7 +17,7 @@ pub(super) enum Allowed {
     Several,
 }
 
-impl Sequence<'_> {
+impl Sequence {
     pub(super) fn write_up_to_a_choice(&mut self, matcher: &mut Matcher) -> Result<(), Error> {
         while self.finish.is_none() {
             let likely = self.write_forced_text(matcher);
@@ -40,7 +40,7 @@ impl Sequence<'_> {
 
     /// Writes the settled tokens, and gives those that are likely to follow.
     fn write_forced_text(&mut self, matcher: &mut Matcher) -> Vec<TokenId> {
-        let Forced { settled, likely } = Forced::find(matcher, self.tokenizer);
+        let Forced { settled, likely } = Forced::find(matcher, &self.tokenizer);
         for token in settled {
             // Where not every byte has a token, one that splits a character may not be allowed.
             if !matches!(self.write_masked(matcher, token), Ok(true)) {
@@ -99,9 +99,10 @@ impl Sequence<'_> {
 
     pub(super) fn close_if_cut_short(&mut self, matcher: &mut Matcher) -> Result<(), Error> {
         if self.finish == Some(Finish::Length) && self.room.on_limit == OnLimit::Close {
-            self.steered = matcher.close_within(self.room.document)?;
-            self.usage.discarded_tokens = self.usage.completion_tokens.saturating_sub(matcher.token_count());
-            self.usage.completion_tokens = matcher.token_count();
+            self.steered = matcher.close_within(self.room.answer - self.before)?;
+            let kept = self.before + matcher.token_count();
+            self.usage.discarded_tokens = self.usage.completion_tokens.saturating_sub(kept);
+            self.usage.completion_tokens = kept;
             self.tracer.iter_mut().try_for_each(|tracer| tracer.follow_closing(matcher))?;
         }
         Ok(())

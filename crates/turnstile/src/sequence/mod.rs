@@ -2,12 +2,15 @@
 //!
 //! It decodes as if there were no limit, so that a document that fits is the same whatever the limit is.
 
+mod calling;
 mod masked;
+mod room;
 #[cfg(test)]
 mod tests;
 mod traced;
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use turnstile_mask::{Grammar, LeadingSpace, Matcher, TokenId, Vocab};
 use turnstile_vocab::internal::allow;
@@ -18,23 +21,22 @@ use crate::generation::timed;
 use crate::sampler::Sampler;
 use crate::thinking::{Stage, Thinking, all_text};
 use crate::{Error, Finish, OnLimit, Timing, Usage};
+pub(crate) use calling::{CallPlan, Calling, NextCall};
+pub(crate) use room::Wanted;
+use room::{Opening, Room};
 pub(crate) use traced::Tracer;
 
-/// The limits of a sequence, in tokens.
-#[derive(Clone, Copy)]
-pub(crate) struct Room {
-    pub document: usize,
-    pub on_limit: OnLimit,
-    pub context: usize,
-}
-
-pub(crate) struct Sequence<'a> {
-    tokenizer: &'a Tokenizer,
+pub(crate) struct Sequence {
+    tokenizer: Arc<Tokenizer>,
     /// Free decoding has none.
     matcher: Option<Matcher>,
     pub sampler: Sampler,
     room: Room,
-    pub thinking: Option<Thinking>,
+    thinking: Option<Thinking>,
+    /// The place of the answer's first token, once it has one.
+    answer_start: usize,
+    /// How many of the answer's tokens come before the matcher's document.
+    before: usize,
     /// The prompt and all that was written after it. The model reads them once there is a choice to make.
     pub tokens: Vec<TokenId>,
     /// Tokens that probably come next. The model reads them in the same pass, and each that it then chooses saves one.
@@ -43,51 +45,70 @@ pub(crate) struct Sequence<'a> {
     pub masks: Vec<Vec<u32>>,
     /// With one, the logits come unmasked.
     pub tracer: Option<Tracer>,
+    /// With one, the answer may be tool calls.
+    pub calling: Option<Calling>,
     pub finish: Option<Finish>,
     pub steered: Vec<String>,
     pub usage: Usage,
     pub timing: Timing,
 }
 
-impl<'a> Sequence<'a> {
-    /// Goes as far as the first choice.
+impl Sequence {
+    /// It is ready for the model once [`choose`](Self::choose) has been given no logits.
     pub(crate) fn new(
         grammar: Option<&Grammar>,
-        tokenizer: &'a Tokenizer,
-        tokens: Vec<TokenId>,
-        thinking: Option<Thinking>,
+        tokenizer: &Arc<Tokenizer>,
+        opening: Opening,
         sampler: Sampler,
-        room: Room,
-        tracer: Option<Tracer>,
-    ) -> Result<Self, Error> {
-        let (matcher, usage) =
-            (grammar.map(Grammar::matcher), Usage { prompt_tokens: tokens.len(), ..Usage::default() });
-        let (guesses, masks, finish, steered, timing) = Default::default();
-        let mut sequence = Self {
-            tokenizer,
-            matcher,
+    ) -> Self {
+        Self {
+            tokenizer: Arc::clone(tokenizer),
+            matcher: grammar.map(Grammar::matcher),
             sampler,
-            room,
-            thinking,
-            tokens,
-            guesses,
-            masks,
-            tracer,
-            finish,
-            steered,
-            usage,
-            timing,
-        };
-        sequence.choose(&[])?;
-        Ok(sequence)
+            room: opening.room,
+            thinking: opening.thinking,
+            answer_start: 0,
+            before: 0,
+            usage: Usage { prompt_tokens: opening.prompt.len(), ..Usage::default() },
+            tokens: opening.prompt,
+            guesses: Vec::new(),
+            masks: Vec::new(),
+            tracer: None,
+            calling: None,
+            finish: None,
+            steered: Vec::new(),
+            timing: Timing::default(),
+        }
     }
 
     /// Takes the logits under each of the masks, and goes as far as the next choice.
     pub(crate) fn choose(&mut self, logits: &[Vec<f32>]) -> Result<(), Error> {
-        let mut matcher = self.matcher.take();
-        let result = self.take_choices(matcher.as_mut(), logits).and_then(|()| self.go_on(matcher.as_mut()));
-        self.matcher = matcher;
+        let (mut matcher, mut calling) = (self.matcher.take(), self.calling.take());
+        let result = match &mut calling {
+            Some(calling) => self.choose_among_calls(calling, &mut matcher, logits),
+            None => self.take_choices(matcher.as_mut(), logits).and_then(|()| self.go_on(matcher.as_mut())),
+        };
+        (self.matcher, self.calling) = (matcher, calling);
         result
+    }
+
+    pub(crate) fn reasoning(&self) -> Option<String> {
+        self.thinking.as_ref()?.text(self.tokenizer.vocab())
+    }
+
+    pub(crate) fn warning(&self) -> Option<String> {
+        let Thinking { budget, .. } = self.thinking.as_ref().filter(|thinking| thinking.was_cut)?;
+        Some(format!("the reasoning was cut off at its limit of {budget} tokens"))
+    }
+
+    /// The first `tokens` tokens of a free answer, less a leading space that is the tokenizer's own.
+    pub(crate) fn free_bytes(&self, tokens: usize) -> Vec<u8> {
+        let vocab = self.tokenizer.vocab();
+        let mut bytes = vocab.joined(&self.tokens[self.answer_start..][..tokens]);
+        if vocab.leading_space() == LeadingSpace::Stripped && bytes.first() == Some(&b' ') {
+            bytes.remove(0);
+        }
+        bytes
     }
 
     /// The answer so far, and whether it has U+FFFD for bytes that are not UTF-8. Under masks there are none, but a last
@@ -96,18 +117,14 @@ impl<'a> Sequence<'a> {
         if let Some(matcher) = &self.matcher {
             return (whole_characters(matcher.text()).to_owned(), false);
         }
-        let (vocab, written) =
-            (self.tokenizer.vocab(), &self.tokens[self.tokens.len() - self.usage.completion_tokens..]);
-        let bytes = Vec::from_iter(written.iter().flat_map(|&token| vocab.bytes(token)).copied());
-        let text = match (vocab.leading_space(), &bytes[..]) {
-            (LeadingSpace::Stripped, [b' ', text @ ..]) | (_, text) => String::from_utf8_lossy(text),
-        };
+        let bytes = self.free_bytes(self.usage.completion_tokens);
+        let text = String::from_utf8_lossy(&bytes);
         (text.to_string(), matches!(text, Cow::Owned(_)))
     }
 
     /// The masked document so far if closing at the limit would keep all of it, and otherwise nothing.
     pub(crate) fn lasting_text(&mut self) -> &str {
-        let (Some(matcher), left) = (&mut self.matcher, self.room.document - self.usage.completion_tokens) else {
+        let (Some(matcher), left) = (&mut self.matcher, self.room.answer - self.usage.completion_tokens) else {
             return "";
         };
         let lasts =
@@ -137,13 +154,13 @@ impl<'a> Sequence<'a> {
     }
 
     fn go_on(&mut self, matcher: Option<&mut Matcher>) -> Result<(), Error> {
-        let (start, vocab) = (std::time::Instant::now(), self.tokenizer.vocab());
-        match (self.thinking.as_ref().map_or(Stage::Over, |thinking| thinking.stage), matcher) {
+        let start = std::time::Instant::now();
+        match (self.stage(), matcher) {
             // Free text keeps its mask for as long as it lasts.
             (Stage::Open, _) if self.usage.reasoning_tokens > 0 => {}
-            (Stage::Over, None) if self.usage.completion_tokens > 1 => {}
-            (Stage::Open, _) => self.masks = vec![all_text(vocab)],
-            (_, None) => self.masks = vec![free_mask(vocab)],
+            (Stage::Over, None) if self.usage.completion_tokens > 1 && !self.masks.is_empty() => {}
+            (Stage::Open, _) => self.masks = vec![all_text(self.tokenizer.vocab())],
+            (_, None) => self.masks = vec![free_mask(self.tokenizer.vocab())],
             (Stage::Undecided, Some(matcher)) => self.masks = vec![self.mask(matcher)?.0],
             (Stage::Over, Some(matcher)) => {
                 if self.tracer.is_some() {
@@ -154,11 +171,19 @@ impl<'a> Sequence<'a> {
                 self.close_if_cut_short(matcher)?;
             }
         }
+        self.allow_thinking();
+        self.timing.mask += start.elapsed();
+        Ok(())
+    }
+
+    fn stage(&self) -> Stage {
+        self.thinking.as_ref().map_or(Stage::Over, |thinking| thinking.stage)
+    }
+
+    fn allow_thinking(&mut self) {
         if let Some(thinking) = self.thinking.as_ref().filter(|thinking| thinking.stage != Stage::Over) {
             thinking.allow(&mut self.masks[0]);
         }
-        self.timing.mask += start.elapsed();
-        Ok(())
     }
 
     /// Whether `token` belongs to the thinking.
@@ -188,13 +213,16 @@ impl<'a> Sequence<'a> {
     }
 
     fn push(&mut self, token: TokenId) {
+        if self.usage.completion_tokens == 0 {
+            self.answer_start = self.tokens.len();
+        }
         self.sampler.advance(token);
         self.tokens.push(token);
         self.usage.completion_tokens += 1;
     }
 
     fn is_spent(&self) -> bool {
-        self.usage.completion_tokens == self.room.document
+        self.usage.completion_tokens == self.room.answer
     }
 }
 

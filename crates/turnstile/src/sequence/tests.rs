@@ -63,7 +63,7 @@ impl Run {
 
     /// The model wants the longest token that goes on with `script`, then the end, and otherwise the lowest id.
     fn with(&self, script: &str) -> Outcome {
-        let tokenizer = tokenizer(self.has_merges);
+        let tokenizer = Arc::new(tokenizer(self.has_merges));
         let (vocab, mut prompt) = (tokenizer.vocab(), tokenizer.prompt_writer([]).encode(self.prompt).unwrap());
         let spelling = |token: &TokenId| match vocab.bytes(*token) {
             [] if MARKERS.contains(&&*PIECES[*token as usize]) => PIECES[*token as usize].as_bytes(),
@@ -72,9 +72,10 @@ impl Run {
         let (start, mut thinking) = (prompt.len(), Thinking::after(&prompt, &tokenizer));
         thinking.iter_mut().for_each(|thinking| thinking.begin(self.thinking_budget, &mut prompt));
         let grammar = Grammar::new(&Schema::parse(self.schema).unwrap(), vocab, Style::default()).unwrap();
-        let room = Room { document: self.budget, on_limit: self.on_limit, context: 9999 };
+        let room = Room { answer: self.budget, on_limit: self.on_limit, context: 9999 };
         let sampler = Sampler::new(Sampling::new());
-        let mut sequence = Sequence::new(Some(&grammar), &tokenizer, prompt, thinking, sampler, room, None).unwrap();
+        let mut sequence = Sequence::new(Some(&grammar), &tokenizer, Opening { prompt, thinking, room }, sampler);
+        sequence.choose(&[]).unwrap();
 
         let (script, mut pieces) = (format!("{script}<end>"), Vec::<String>::new());
         let mut stream = |text: &str| {

@@ -5,6 +5,7 @@ use turnstile_vocab::internal::{allow, tokens_in};
 
 use super::masked::Allowed;
 use super::{Sequence, free_mask};
+use crate::forced::without_cut_character;
 use crate::generation::timed;
 use crate::thinking::Stage;
 use crate::{Error, Finish, Step, Trace};
@@ -19,7 +20,7 @@ pub(crate) struct Tracer {
 
 impl Tracer {
     pub(crate) fn new(vocab: &Vocab, prompt: &[TokenId]) -> Self {
-        let prompt = Vec::from_iter(prompt.iter().flat_map(|&token| vocab.bytes(token)).copied());
+        let prompt = vocab.joined(prompt);
         Self { prompt: String::from_utf8_lossy(&prompt).into_owned(), free: free_mask(vocab), steps: Vec::new() }
     }
 
@@ -27,10 +28,7 @@ impl Tracer {
         let mut unfinished = Vec::new();
         let steps = self.steps.iter().map(|(step, bytes)| {
             unfinished.extend(bytes);
-            let is_cut = |tail: &&[u8]| str::from_utf8(tail).is_err_and(|error| error.error_len().is_none());
-            let tail =
-                unfinished.utf8_chunks().last().map(|chunk| chunk.invalid()).filter(is_cut).map_or(0, <[u8]>::len);
-            let whole = Vec::from_iter(unfinished.drain(..unfinished.len() - tail));
+            let whole = Vec::from_iter(unfinished.drain(..without_cut_character(&unfinished).len()));
             Step { text: String::from_utf8_lossy(&whole).into_owned(), ..step.clone() }
         });
         Trace::of(self.prompt.clone(), steps.collect())
@@ -55,7 +53,7 @@ impl Tracer {
     }
 }
 
-impl Sequence<'_> {
+impl Sequence {
     /// Fills the next mask, even if it leaves no choice.
     pub(super) fn offer_next_token(&mut self, matcher: &mut Matcher) -> Result<(), Error> {
         if self.finish.is_some() {
@@ -86,7 +84,7 @@ impl Sequence<'_> {
             let mut logits = logits.to_vec();
             apply_mask(mask, &mut logits).map(|()| logits)
         };
-        let (masked, vocab) = (under(&self.masks[0])?, self.tokenizer.vocab());
+        let (masked, vocab) = (under(&self.masks[0])?, &self.tokenizer.vocab().clone());
         let token = timed(&mut self.timing.decode, || self.sampler.choose(&masked))?;
         let mut free = tracer.free.clone();
         self.thinking

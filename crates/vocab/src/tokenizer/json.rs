@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::files::{self, ModelFiles, Settings};
 use super::pipeline::{self, Kind, METASPACE, Prefix};
-use super::{ControlToken, MAX_IDS, Splitter, THINKING, Tokenizer, TokenizerError};
+use super::{ControlToken, MAX_IDS, Splitter, THINKING, TOOL_MARKERS, Tokenizer, TokenizerError};
 use crate::{LeadingSpace, TokenId, Vocab};
 
 /// An entry of `added_tokens`.
@@ -31,10 +31,10 @@ pub(super) fn build(
     }
     let (kind, preparation) =
         pipeline::reduce(&mut file).map_err(|kind| TokenizerError::Unsupported { path: path.to_owned(), kind })?;
-    // Some models call these ordinary tokens. A user's text or a document would then open or end the thinking.
+    // Some models call these ordinary tokens. A user's text could then end the thinking, or pose as a tool's result.
     let entries = file.get_mut("added_tokens").and_then(Value::as_array_mut).into_iter().flatten();
     entries
-        .filter(|entry| THINKING.iter().any(|text| entry["content"] == *text))
+        .filter(|entry| THINKING.iter().chain(&TOOL_MARKERS).any(|text| entry["content"] == *text))
         .for_each(|entry| entry["special"] = true.into());
     let added = added_tokens(&file, path)?;
     let mut splitter: tokenizers::Tokenizer =

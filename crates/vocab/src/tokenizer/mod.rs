@@ -30,6 +30,8 @@ const MAX_IDS: usize = 1 << 22;
 
 /// The tokens that open and end a model's thinking.
 const THINKING: [&str; 2] = ["<think>", "</think>"];
+/// The tokens around a tool's call and its result.
+const TOOL_MARKERS: [&str; 4] = ["<tool_call>", "</tool_call>", "<tool_response>", "</tool_response>"];
 
 /// A vocabulary, with the rules that split text into its tokens.
 pub struct Tokenizer {

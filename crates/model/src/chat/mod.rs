@@ -1,28 +1,27 @@
 //! Turns messages into prompt tokens with the model's own chat template.
 
-use std::collections::BTreeMap;
-use std::fmt::Write;
+mod calls;
+mod jinja;
+
 use std::path::PathBuf;
 
-use minijinja::{Environment, ErrorKind, context};
-use serde_json::Value;
+use minijinja::{Environment, context};
+use serde_json::{Value, json};
 use turnstile_vocab::TokenId;
-use turnstile_vocab::tokenizer::Tokenizer;
+use turnstile_vocab::tokenizer::{PromptWriter, Tokenizer};
 
 use crate::source::{read_json, read_text};
 use crate::{ModelError, Source};
+pub use calls::{CallFormat, Grouping};
+pub use jinja::spaced_json;
 
 const TEMPLATE_FILE: &str = "chat_template.jinja";
 const TEMPLATE_NAME: &str = "chat_template";
 const NO_TEMPLATE: &str = "it has no chat template; use an instruction-tuned model that has one";
 
-/// One turn of a conversation.
-#[derive(Clone, Copy, Debug)]
-pub struct Message<'a> {
-    /// `system`, `user` or `assistant`.
-    pub role: &'a str,
-    /// The text. Whatever in it looks like a control token stays text.
-    pub content: &'a str,
+/// One turn of a conversation, as templates take it. `role` is `system`, `user`, `assistant` or `tool`.
+pub fn message(role: &str, content: &str) -> Value {
+    json!({"role": role, "content": content})
 }
 
 /// A model's chat template, compiled.
@@ -43,7 +42,7 @@ impl ChatTemplate {
             }
             None => read_files(source)?,
         };
-        let mut environment = environment();
+        let mut environment = jinja::environment();
         for (name, token) in config.as_object().into_iter().flatten().filter(|(name, _)| name.ends_with("_token")) {
             if let Some(text) = token.as_str().or(token["content"].as_str()) {
                 environment.add_global(name.clone(), text);
@@ -55,44 +54,66 @@ impl ChatTemplate {
         Ok(Self { environment, source: template })
     }
 
-    /// The tokens of `messages`, followed by the opening of the assistant's turn.
+    /// The tokens of `messages` and of the `tools` on offer, followed by the opening of the assistant's turn. Whatever in
+    /// them looks like a control token stays text.
     ///
     /// `thinking` is the template's `enable_thinking`, which only some templates read.
     pub fn encode(
         &self,
         tokenizer: &Tokenizer,
-        messages: &[Message<'_>],
+        messages: &[Value],
+        tools: &[Value],
         thinking: bool,
     ) -> Result<Vec<TokenId>, ModelError> {
-        self.ensure_all_are_shown(messages)?;
-        let writer = tokenizer.prompt_writer(messages.iter().map(|message| message.content).chain([&*self.source]));
-        let turns = messages.iter().map(|message| (message.role, writer.protect(message.content)));
-        let rendered = self.render(turns, thinking)?;
-        writer.encode(&rendered).map_err(ModelError::Prompt)
+        self.ensure_all_are_shown(messages, tools)?;
+        let writer = tokenizer.prompt_writer([&*json!([messages, tools]).to_string(), &self.source]);
+        let [messages, tools] =
+            [messages, tools].map(|all| Vec::from_iter(all.iter().map(|one| protect(&writer, one))));
+        writer.encode(&self.render(&messages, &tools, Some(thinking))?).map_err(ModelError::Prompt)
+    }
+
+    /// Its Jinja text.
+    pub fn source(&self) -> &str {
+        &self.source
     }
 
     /// Some templates skip a role that they do not know, which would lose a system message without a word.
-    fn ensure_all_are_shown(&self, messages: &[Message<'_>]) -> Result<(), ModelError> {
-        let probe = |index: usize| format!("probe-{index}-probe");
-        let turns = messages.iter().enumerate().map(|(index, message)| (message.role, probe(index)));
-        let rendered = self.render(turns, false)?;
-        match messages.iter().enumerate().find(|(index, _)| !rendered.contains(&probe(*index))) {
-            Some((_, message)) => Err(ModelError::Template(format!("it leaves out the {} message", message.role))),
-            None => Ok(()),
-        }
+    fn ensure_all_are_shown(&self, messages: &[Value], tools: &[Value]) -> Result<(), ModelError> {
+        let mut probes = messages.to_vec();
+        (0..).zip(&mut probes).for_each(|(index, turn)| turn["content"] = format!("probe-{index}-probe").into());
+        let rendered = self.render(&probes, tools, Some(false))?;
+        // Templates commonly leave out what the assistant said beside its calls.
+        let is_lost = |turn: &&Value| {
+            turn.get("tool_calls").is_none() && !rendered.contains(turn["content"].as_str().unwrap_or_default())
+        };
+        probes.iter().find(is_lost).map_or(Ok(()), |turn| {
+            let role = turn["role"].as_str().unwrap_or_default();
+            Err(ModelError::Template(format!("it leaves out the {role} message")))
+        })
     }
 
-    fn render<'a>(
-        &self,
-        turns: impl Iterator<Item = (&'a str, String)>,
-        enable_thinking: bool,
-    ) -> Result<String, ModelError> {
-        let messages: Vec<_> =
-            turns.map(|(role, content)| BTreeMap::from([("role", role.to_owned()), ("content", content)])).collect();
-        let variables =
-            context! { messages, enable_thinking, add_generation_prompt => true, tools => (), documents => () };
+    /// With `thinking`, whether true or false, it goes on to open the assistant's turn.
+    fn render(&self, messages: &[Value], tools: &[Value], thinking: Option<bool>) -> Result<String, ModelError> {
+        let variables = context! {
+            messages,
+            tools => (!tools.is_empty()).then_some(tools),
+            documents => (),
+            add_generation_prompt => thinking.is_some(),
+            enable_thinking => thinking.unwrap_or_default(),
+        };
         let rendered = self.environment.get_template(TEMPLATE_NAME).and_then(|template| template.render(variables));
         rendered.map_err(|error| ModelError::Template(error.to_string()))
+    }
+}
+
+fn protect(writer: &PromptWriter<'_>, value: &Value) -> Value {
+    match value {
+        Value::String(text) => writer.protect(text).into(),
+        Value::Array(items) => items.iter().map(|item| protect(writer, item)).collect(),
+        Value::Object(members) => {
+            members.iter().map(|(key, member)| (writer.protect(key), protect(writer, member))).collect()
+        }
+        other => other.clone(),
     }
 }
 
@@ -115,20 +136,4 @@ fn embedded_template(config: &Value) -> Option<&str> {
         Value::Array(named) => named.iter().find(|entry| entry["name"] == "default")?["template"].as_str(),
         template => template.as_str(),
     }
-}
-
-/// The Jinja settings and helpers that chat templates are written for.
-fn environment() -> Environment<'static> {
-    let failure = |message: String| minijinja::Error::new(ErrorKind::InvalidOperation, message);
-    let mut environment = Environment::new();
-    environment.set_trim_blocks(true);
-    environment.set_lstrip_blocks(true);
-    environment.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
-    environment.add_function("raise_exception", move |message: String| Err::<String, _>(failure(message)));
-    environment.add_function("strftime_now", move |format: &str| {
-        let mut now = String::new();
-        let written = write!(now, "{}", chrono::Local::now().format(format));
-        written.map(|()| now).map_err(|_| failure(format!("{format:?} is not a time format")))
-    });
-    environment
 }

@@ -1,0 +1,153 @@
+//! One request from its body to its reply, in any dialect.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use axum::Json;
+use axum::body::Body;
+use axum::extract::{Request, State};
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use futures_util::{Stream, StreamExt, stream};
+use serde_json::Value;
+use tokio::sync::mpsc::UnboundedReceiver;
+use turnstile::internal::Reply;
+
+use crate::decoding::{Event, Part, Place};
+use crate::failure::{Failure, Result};
+use crate::fields::Fields;
+use crate::question::Question;
+use crate::served::Served;
+
+/// The longest that a body may take to arrive.
+const BODY_TIMEOUT: Duration = Duration::from_secs(60);
+/// A client that is still sending sees a reset connection in place of the 413, so this much more is read and dropped.
+const MAX_DISCARDED_BYTES: usize = 256 << 20;
+
+/// A route's way to read a request, and to write that request's reply.
+pub(crate) trait Dialect: Sized + Send + 'static {
+    fn read(fields: Fields, served: &Served) -> Result<(Self, Question)>;
+
+    /// The reply to a request that has no messages.
+    fn without_messages(&self) -> Result<Value>;
+
+    fn whole(&self, reply: &Reply) -> Value;
+
+    /// The first records of a stream.
+    fn start(&mut self) -> Vec<Value> {
+        Vec::new()
+    }
+
+    fn piece(&mut self, part: Part, text: String) -> Vec<Value>;
+
+    /// The last records of a stream, once all of the reasoning and the text have been pieces.
+    fn end(&mut self, result: std::result::Result<&Reply, &Failure>) -> Vec<Value>;
+
+    /// Puts a stream's records on the wire.
+    fn frame(records: impl Stream<Item = Value> + Send + 'static) -> Response;
+}
+
+/// The object `record`, with the members of the object `more`.
+pub(crate) fn merged(mut record: Value, more: Value) -> Value {
+    if let (Value::Object(record), Value::Object(more)) = (&mut record, more) {
+        record.extend(more);
+    }
+    record
+}
+
+enum Started<D> {
+    Decoding(D, Listener),
+    Answered(Value),
+}
+
+/// Hears one request's events.
+struct Listener {
+    served: Arc<Served>,
+    events: UnboundedReceiver<Event>,
+    is_streamed: bool,
+    warnings: Vec<String>,
+}
+
+pub(crate) async fn answer<D: Dialect>(State(served): State<Arc<Served>>, request: Request) -> Response {
+    let uri = request.uri().clone();
+    exchange::<D>(served, request.into_body()).await.unwrap_or_else(|failure| failure.response(&uri))
+}
+
+async fn exchange<D: Dialect>(served: Arc<Served>, body: Body) -> Result<Response> {
+    let body = read_body(body, served.settings.max_body_bytes).await?;
+    let place = served.queue.place()?;
+    let started = tokio::task::spawn_blocking(move || start::<D>(served, &body, place)).await;
+    let (mut dialect, mut listener) =
+        match started.map_err(|_| Failure::internal("compiling failed, which is a bug"))?? {
+            Started::Decoding(dialect, listener) => (dialect, listener),
+            Started::Answered(reply) => return Ok(Json(reply).into_response()),
+        };
+    while !listener.is_streamed {
+        if let Event::Done(result) = listener.next().await {
+            return Ok(Json(dialect.whole(&*result?)).into_response());
+        }
+    }
+    let first = stream::iter(dialect.start());
+    let rest = stream::unfold(Some((dialect, listener)), async |state| {
+        let (mut dialect, mut listener) = state?;
+        Some(match listener.next().await {
+            Event::Piece(part, text) => (dialect.piece(part, text), Some((dialect, listener))),
+            Event::Done(result) => (dialect.end(result.as_deref()), None),
+        })
+    });
+    Ok(D::frame(first.chain(rest.flat_map(stream::iter))))
+}
+
+/// All that can refuse a request happens here, before its status is sent, and off the threads that decode and serve.
+fn start<D: Dialect>(served: Arc<Served>, body: &[u8], place: Place) -> Result<Started<D>> {
+    let begun = Instant::now();
+    let (dialect, question) = D::read(Fields::parse(body)?, &served)?;
+    if question.chat.messages.is_empty() {
+        return dialect.without_messages().map(Started::Answered);
+    }
+    let is_streamed = question.is_streamed;
+    let (turn, warnings) = question.start(&served)?;
+    served.metrics.compile_seconds.inc_by(begun.elapsed().as_secs_f64());
+    let events = served.queue.submit(turn, is_streamed, place);
+    Ok(Started::Decoding(dialect, Listener { served, events, is_streamed, warnings }))
+}
+
+impl Listener {
+    async fn next(&mut self) -> Event {
+        let lost = || Event::Done(Err(Failure::internal("decoding failed, which is a bug")));
+        let mut event = self.events.recv().await.unwrap_or_else(lost);
+        match &mut event {
+            Event::Done(Ok(reply)) => {
+                reply.warnings.splice(..0, self.warnings.drain(..));
+                self.served.log_warnings(&reply.warnings);
+            }
+            Event::Done(Err(failure)) => (self.served.settings.log)(&format!("error: {}", failure.message)),
+            Event::Piece(..) => {}
+        }
+        event
+    }
+}
+
+pub(crate) async fn read_body(body: Body, limit: usize) -> Result<Vec<u8>> {
+    let (mut chunks, mut bytes, mut length) = (body.into_data_stream(), Vec::new(), 0);
+    let reading = tokio::time::timeout(BODY_TIMEOUT, async {
+        while length <= limit.saturating_add(MAX_DISCARDED_BYTES)
+            && let Some(chunk) = chunks.next().await.transpose()?
+        {
+            length += chunk.len();
+            if length <= limit {
+                bytes.extend_from_slice(&chunk);
+            }
+        }
+        Ok::<(), axum::Error>(())
+    });
+    let (status, code, message) = match reading.await {
+        _ if length > limit => {
+            (StatusCode::PAYLOAD_TOO_LARGE, "body_too_large", format!("is larger than the limit of {limit} bytes"))
+        }
+        Ok(Ok(())) => return Ok(bytes),
+        Ok(Err(error)) => (StatusCode::BAD_REQUEST, "invalid_body", format!("cannot be read: {error}")),
+        Err(_) => (StatusCode::REQUEST_TIMEOUT, "body_timeout", format!("did not arrive within {BODY_TIMEOUT:?}")),
+    };
+    Err(Failure::new(status, code, format!("the request's body {message}")))
+}

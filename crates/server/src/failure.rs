@@ -1,0 +1,89 @@
+//! Why a request gets no reply, as a status and in the words of each family of clients.
+
+use axum::Json;
+use axum::http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
+use axum::http::{HeaderValue, StatusCode, Uri};
+use axum::response::{IntoResponse, Response};
+use serde_json::{Value, json};
+use turnstile::{Error, ModelError, RefusalKind};
+
+/// A message may quote the request, and need not quote all of it.
+const MAX_MESSAGE_CHARS: usize = 2000;
+
+pub(crate) type Result<T> = std::result::Result<T, Failure>;
+
+#[derive(Debug)]
+pub(crate) struct Failure {
+    pub status: StatusCode,
+    code: &'static str,
+    /// The path of the field at fault, as `tools[1].function.parameters`.
+    param: Option<String>,
+    pub message: String,
+}
+
+impl Failure {
+    pub(crate) fn new(status: StatusCode, code: &'static str, message: impl AsRef<str>) -> Self {
+        Self { status, code, param: None, message: message.as_ref().chars().take(MAX_MESSAGE_CHARS).collect() }
+    }
+
+    pub(crate) fn invalid(param: &str, message: impl AsRef<str>) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, "invalid_value", message).at(param)
+    }
+
+    pub(crate) fn unsupported(param: &str, message: impl AsRef<str>) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, "unsupported_parameter", message).at(param)
+    }
+
+    pub(crate) fn internal(message: impl AsRef<str>) -> Self {
+        Self::new(StatusCode::INTERNAL_SERVER_ERROR, "server_error", message)
+    }
+
+    pub(crate) fn at(self, param: &str) -> Self {
+        let param: String = param.chars().take(MAX_MESSAGE_CHARS).collect();
+        Self { message: format!("{param}: {}", self.message), param: Some(param), ..self }
+    }
+
+    pub(crate) fn for_openai(&self) -> Value {
+        let kind = if self.status.is_server_error() { "server_error" } else { "invalid_request_error" };
+        json!({"error": {"message": self.message, "type": kind, "param": self.param, "code": self.code}})
+    }
+
+    pub(crate) fn for_ollama(&self) -> Value {
+        json!({"error": self.message})
+    }
+
+    /// In the words of the clients that call `uri`.
+    pub(crate) fn response(&self, uri: &Uri) -> Response {
+        let body = if uri.path().starts_with("/api/") { self.for_ollama() } else { self.for_openai() };
+        let mut response = (self.status, Json(body)).into_response();
+        response.headers_mut().extend(match self.status {
+            StatusCode::TOO_MANY_REQUESTS => Some((RETRY_AFTER, HeaderValue::from_static("1"))),
+            StatusCode::UNAUTHORIZED => Some((WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))),
+            _ => None,
+        });
+        response
+    }
+}
+
+/// Clients retry a 5xx, so whatever the request itself causes is a 400.
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        let (code, hint) = match &error {
+            Error::Refused(refusal) => match refusal.kind() {
+                RefusalKind::Budget => ("token_limit_too_small", ""),
+                RefusalKind::Invalid => ("schema_invalid", ""),
+                RefusalKind::Unsatisfiable => ("schema_unsatisfiable", ""),
+                RefusalKind::Limit => ("schema_limit", ""),
+                _ => ("schema_unsupported", ""),
+            },
+            Error::InvalidSchema(_) => ("schema_invalid", ""),
+            Error::PromptTooLong { .. } => {
+                ("context_length_exceeded", ", or send \"show_schema\": false if the schema is what takes the room")
+            }
+            Error::Parameter { .. } => ("invalid_value", ""),
+            Error::Model(ModelError::Template(_) | ModelError::Prompt(_)) => ("invalid_prompt", ""),
+            _ => return Self::internal(error.to_string()),
+        };
+        Self::new(StatusCode::BAD_REQUEST, code, format!("{error}{hint}"))
+    }
+}

@@ -1,0 +1,107 @@
+//! Reads a request to `/api/chat` or `/api/generate`.
+
+use serde_json::Value;
+use turnstile::Request;
+use turnstile::internal::Message;
+use turnstile_input::internal::subschemas_mut;
+
+use crate::failure::Result;
+use crate::fields::Fields;
+use crate::question::Question;
+use crate::served::Served;
+use crate::tools;
+
+/// Options about loading and truncating. The model is loaded already, and a prompt is never truncated.
+const WITHOUT_EFFECT: [&str; 12] = [
+    "f16_kv",
+    "logits_all",
+    "low_vram",
+    "main_gpu",
+    "num_batch",
+    "num_ctx",
+    "num_gpu",
+    "num_keep",
+    "num_thread",
+    "numa",
+    "use_mlock",
+    "use_mmap",
+];
+
+pub(super) fn chat(mut fields: Fields, served: &Served) -> Result<Question> {
+    let mut question = read_settings(&mut fields, served)?;
+    question.chat.messages = fields.objects("messages")?.into_iter().map(read_message).collect::<Result<_>>()?;
+    tools::read(&mut fields, &mut question, split_unions)?;
+    fields.finish().map(|()| question)
+}
+
+pub(super) fn generate(mut fields: Fields, served: &Served) -> Result<Question> {
+    // As an array, `context` is Ollama's own: the tokens of an earlier exchange.
+    if fields.peek("context").is_some_and(|context| context.is_array()) {
+        fields.off(&["context"])?;
+    }
+    let mut question = read_settings(&mut fields, served)?;
+    let mut text = |name| Result::Ok(fields.optional::<String>(name)?.filter(|text| !text.is_empty()));
+    if let (system, Some(prompt)) = (text("system")?, text("prompt")?) {
+        question.chat.messages.extend(system.map(Message::System).into_iter().chain([Message::User(prompt)]));
+    }
+    fields.off(&["images", "raw", "suffix", "template"])?;
+    fields.finish().map(|()| question)
+}
+
+fn read_settings(fields: &mut Fields, served: &Served) -> Result<Question> {
+    let mut question = Question::new(fields, served, true)?;
+    if fields.peek("think").is_some_and(|think| think != false) && !served.facts.thinks {
+        return Err(fields.unsupported("think", "this model does not think"));
+    } else if fields.peek("think").is_some_and(|think| think.is_boolean()) {
+        let limit = if fields.required("think")? { Request::DEFAULT_MAX_THINKING_TOKENS } else { 0 };
+        question.chat.max_thinking_tokens.get_or_insert(limit);
+    }
+    question.read_effort(fields, "think")?;
+    fields.ignore(&["keep_alive"]);
+    fields.off(&["logprobs", "top_logprobs"])?;
+    match fields.take("format").filter(|format| format != "") {
+        Some(format) if format == "json" => question.answer_with_any_object()?,
+        Some(Value::String(_)) => return Err(fields.invalid("format", "it must be \"json\", or a schema as an object")),
+        Some(schema) => question.answer_with(schema, "format")?,
+        None => {}
+    }
+
+    let mut options = fields.object("options")?;
+    question.read_max_tokens(&mut options, "num_predict")?;
+    question.read_sampling(&mut options, "repeat_penalty")?;
+    question.read_stop(&mut options)?;
+    options.ignore(&WITHOUT_EFFECT);
+    options.off(&["mirostat"])?;
+    options.ignore(&["mirostat_eta", "mirostat_tau"]);
+    options.only("repeat_last_n", -1)?;
+    options.only("tfs_z", 1)?;
+    options.only("typical_p", 1)?;
+    options.finish().map(|()| question)
+}
+
+fn read_message(mut message: Fields) -> Result<Message> {
+    message.off(&["images"])?;
+    let text = message.optional("content")?.unwrap_or_default();
+    match message.required::<String>("role")?.as_str() {
+        "system" => Ok(Message::System(text)),
+        "user" => Ok(Message::User(text)),
+        "assistant" => Ok(Message::Assistant(text, tools::past_calls(&mut message)?)),
+        "tool" => {
+            Ok(Message::Result { id: message.optional("tool_call_id")?, name: message.optional("tool_name")?, text })
+        }
+        other => Err(message.invalid("role", format!("{other:?} is not a role that is supported"))),
+    }
+}
+
+/// The Python client writes a union as `"type": "integer, string"`, and a parameter that can only be `None` as `""`.
+fn split_unions(schema: &mut Value) {
+    let Some(members) = schema.as_object_mut() else { return };
+    if let Some(kind) = members.get_mut("type") {
+        match kind.as_str() {
+            Some("") => *kind = "null".into(),
+            Some(names) if names.contains(',') => *kind = names.split(',').map(str::trim).collect(),
+            _ => {}
+        }
+    }
+    subschemas_mut(members).into_iter().for_each(|(_, subschema)| split_unions(subschema));
+}

@@ -1,0 +1,157 @@
+//! `/v1/chat/completions`.
+
+use axum::response::Response;
+use axum::response::sse::Event;
+use futures_util::{Stream, StreamExt, stream};
+use serde_json::{Value, json};
+use turnstile::Finish;
+use turnstile::internal::{Message, Reply};
+
+use super::{Label, WITHOUT_EFFECT, no_messages, plain_message, read_format, server_sent, text_in};
+use crate::decoding::Part;
+use crate::exchange::Dialect;
+use crate::failure::{Failure, Result};
+use crate::fields::Fields;
+use crate::question::{Question, remarks};
+use crate::served::Served;
+use crate::tools;
+
+pub(crate) struct Completion {
+    label: Label,
+    /// Whether a stream's usage gets a chunk of its own, with no choices.
+    has_usage_chunk: bool,
+}
+
+impl Dialect for Completion {
+    fn read(mut fields: Fields, served: &Served) -> Result<(Self, Question)> {
+        let mut question = Question::new(&mut fields, served, false)?;
+        question.chat.messages = fields.objects("messages")?.into_iter().map(read_message).collect::<Result<_>>()?;
+        if !question.chat.messages.is_empty() {
+            question.read_verbosity(&mut fields)?;
+        }
+        if fields.peek("max_tokens").zip(fields.peek("max_completion_tokens")).is_some_and(|(old, new)| old != new) {
+            return Err(fields.invalid("max_tokens", "it differs from max_completion_tokens; send one of them"));
+        }
+        question.read_max_tokens(&mut fields, "max_tokens")?;
+        question.read_max_tokens(&mut fields, "max_completion_tokens")?;
+        question.read_sampling(&mut fields, "repetition_penalty")?;
+        question.read_effort(&mut fields, "reasoning_effort")?;
+        let has_usage_chunk = fields.object("stream_options")?.optional("include_usage")?.unwrap_or(false);
+
+        fields.ignore(&WITHOUT_EFFECT);
+        fields.off(&["logit_bias", "logprobs", "top_logprobs", "functions"])?;
+        fields.only("n", 1)?;
+        fields.only("modalities", json!(["text"]))?;
+        read_format(&mut fields, "response_format", &mut question)?;
+        question.read_stop(&mut fields)?;
+        tools::read(&mut fields, &mut question, |_| {})?;
+        fields.finish()?;
+        Ok((Self { label: Label::new(served), has_usage_chunk }, question))
+    }
+
+    fn without_messages(&self) -> Result<Value> {
+        no_messages("messages")
+    }
+
+    fn whole(&self, reply: &Reply) -> Value {
+        let content = (reply.calls.is_empty() || !reply.text.is_empty()).then_some(&reply.text);
+        let mut message = json!({"role": "assistant", "content": content, "refusal": null});
+        if !reply.reasoning.is_empty() {
+            message["reasoning_content"] = reply.reasoning.as_str().into();
+        }
+        if !reply.calls.is_empty() {
+            message["tool_calls"] = self.calls(reply).collect();
+        }
+        let choice = json!({"index": 0, "message": message, "logprobs": null, "finish_reason": finish_reason(reply)});
+        with_totals(self.record("chat.completion", json!([choice])), reply)
+    }
+
+    fn start(&mut self) -> Vec<Value> {
+        vec![self.chunk(json!({"role": "assistant"}), None)]
+    }
+
+    fn piece(&mut self, part: Part, text: String) -> Vec<Value> {
+        let key = if part == Part::Text { "content" } else { "reasoning_content" };
+        vec![self.chunk(json!({key: text}), None)]
+    }
+
+    fn end(&mut self, result: std::result::Result<&Reply, &Failure>) -> Vec<Value> {
+        let reply = match result {
+            Ok(reply) => reply,
+            Err(failure) => return vec![failure.for_openai()],
+        };
+        let mut chunks = Vec::from_iter(self.calls(reply).enumerate().map(|(index, mut call)| {
+            call["index"] = index.into();
+            self.chunk(json!({"tool_calls": [call]}), None)
+        }));
+        let delta = if reply.text.is_empty() && reply.calls.is_empty() { json!({"content": ""}) } else { json!({}) };
+        let mut last = self.chunk(delta, Some(finish_reason(reply)));
+        if self.has_usage_chunk {
+            chunks.push(std::mem::replace(&mut last, self.record("chat.completion.chunk", json!([]))));
+        }
+        chunks.push(with_totals(last, reply));
+        chunks
+    }
+
+    fn frame(records: impl Stream<Item = Value> + Send + 'static) -> Response {
+        let data = records.map(|record| record.to_string()).chain(stream::iter(["[DONE]".to_owned()]));
+        server_sent(data.map(|data| Event::default().data(data)))
+    }
+}
+
+impl Completion {
+    fn record(&self, object: &str, choices: Value) -> Value {
+        let Label { key, created, model } = &self.label;
+        json!({"id": format!("chatcmpl-{key}"), "object": object, "created": created, "model": model, "choices": choices})
+    }
+
+    fn chunk(&self, delta: Value, finish_reason: Option<&str>) -> Value {
+        self.record("chat.completion.chunk", json!([{"index": 0, "delta": delta, "finish_reason": finish_reason}]))
+    }
+
+    fn calls(&self, reply: &Reply) -> impl Iterator<Item = Value> {
+        reply.calls.iter().enumerate().map(|(index, call)| {
+            let function = json!({"name": call.name, "arguments": call.arguments});
+            json!({"id": self.label.call_id(index), "type": "function", "function": function})
+        })
+    }
+}
+
+/// Clients send replies back with whatever fields their own types have, so other fields are let through.
+fn read_message(mut message: Fields) -> Result<Message> {
+    message.off(&["audio", "function_call"])?;
+    match message.required::<String>("role")?.as_str() {
+        "tool" => Ok(Message::Result {
+            id: message.optional("tool_call_id")?,
+            name: message.optional("name")?,
+            text: text_in(&mut message, "content")?,
+        }),
+        "assistant" => {
+            let name = ["content", "refusal"].into_iter().find(|name| message.peek(name).is_some());
+            let text = name.map(|name| text_in(&mut message, name)).transpose()?;
+            Ok(Message::Assistant(text.unwrap_or_default(), tools::past_calls(&mut message)?))
+        }
+        role => plain_message(role, &mut message),
+    }
+}
+
+fn finish_reason(reply: &Reply) -> &'static str {
+    match reply.finish {
+        Finish::Stop if reply.calls.is_empty() => "stop",
+        Finish::Stop => "tool_calls",
+        _ => "length",
+    }
+}
+
+fn with_totals(mut record: Value, reply: &Reply) -> Value {
+    let (usage, written) = (reply.usage, reply.usage.completion_tokens + reply.usage.reasoning_tokens);
+    record["usage"] = json!({
+        "prompt_tokens": usage.prompt_tokens,
+        "completion_tokens": written,
+        "total_tokens": usage.prompt_tokens + written,
+        "prompt_tokens_details": {"cached_tokens": usage.cached_tokens},
+        "completion_tokens_details": {"reasoning_tokens": usage.reasoning_tokens},
+    });
+    record["turnstile"] = remarks(reply);
+    record
+}

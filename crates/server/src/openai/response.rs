@@ -1,0 +1,208 @@
+//! Writes a reply of `/v1/responses`: a list of items, and in a stream the events that open, fill and close each.
+
+use axum::response::sse::Event;
+use futures_util::{Stream, StreamExt};
+use serde_json::{Value, json};
+use turnstile::Finish;
+use turnstile::internal::{Call, Reply};
+
+use super::{Label, no_messages, response_request, server_sent};
+use crate::decoding::Part;
+use crate::exchange::{Dialect, merged};
+use crate::failure::{Failure, Result};
+use crate::fields::Fields;
+use crate::question::{Question, remarks};
+use crate::served::Served;
+
+pub(crate) struct Response {
+    label: Label,
+    /// The request's settings, which a response repeats.
+    settings: Value,
+    /// The item that pieces are going into, with its text so far.
+    open: Option<(Part, String)>,
+    items_done: usize,
+    events_sent: usize,
+}
+
+impl Dialect for Response {
+    fn read(fields: Fields, served: &Served) -> Result<(Self, Question)> {
+        let mut settings = json!({
+            "instructions": null, "max_output_tokens": null, "metadata": {}, "parallel_tool_calls": true,
+            "temperature": served.settings.default_temperature, "text": {"format": {"type": "text"}},
+            "tool_choice": "auto", "tools": [], "top_p": 1.0,
+        });
+        for (name, setting) in settings.as_object_mut().into_iter().flatten() {
+            *setting = fields.peek(name).unwrap_or_else(|| setting.take());
+        }
+        let question = response_request::read(fields, served)?;
+        Ok((Self { label: Label::new(served), settings, open: None, items_done: 0, events_sent: 0 }, question))
+    }
+
+    fn without_messages(&self) -> Result<Value> {
+        no_messages("input")
+    }
+
+    fn whole(&self, reply: &Reply) -> Value {
+        let (status, usage) = (status(reply), reply.usage);
+        let reasoning =
+            (!reply.reasoning.is_empty()).then(|| self.item(Part::Reasoning, Some(&reply.reasoning), "completed"));
+        let message = has_message(reply).then(|| self.item(Part::Text, Some(&reply.text), status));
+        let calls = reply.calls.iter().enumerate().map(|(index, call)| self.call(index, call, status));
+        let written = usage.completion_tokens + usage.reasoning_tokens;
+        let outcome = json!({
+            "output": Value::from_iter(reasoning.into_iter().chain(message).chain(calls)),
+            "incomplete_details": (status == "incomplete").then(|| json!({"reason": "max_output_tokens"})),
+            "usage": {
+                "input_tokens": usage.prompt_tokens,
+                "input_tokens_details": {"cached_tokens": usage.cached_tokens, "cache_write_tokens": 0},
+                "output_tokens": written,
+                "output_tokens_details": {"reasoning_tokens": usage.reasoning_tokens},
+                "total_tokens": usage.prompt_tokens + written,
+            },
+            "turnstile": remarks(reply),
+        });
+        merged(self.record(status), outcome)
+    }
+
+    fn start(&mut self) -> Vec<Value> {
+        let begun = json!({"response": self.record("in_progress")});
+        vec![self.event("created", begun.clone()), self.event("in_progress", begun)]
+    }
+
+    fn piece(&mut self, part: Part, text: String) -> Vec<Value> {
+        let mut events = self.open(part);
+        self.open.iter_mut().for_each(|(_, all)| all.push_str(&text));
+        events.push(self.text_event(part, "delta", json!({"delta": text})));
+        events
+    }
+
+    fn end(&mut self, result: std::result::Result<&Reply, &Failure>) -> Vec<Value> {
+        let reply = match result {
+            Ok(reply) => reply,
+            Err(failure) => {
+                let error = json!({"error": {"code": "server_error", "message": failure.message}});
+                let failed = json!({"response": merged(self.record("failed"), error)});
+                // The clients raise on a record with an `error`, and not on the event alone.
+                return vec![self.event("failed", merged(failed, failure.for_openai()))];
+            }
+        };
+        let status = status(reply);
+        let mut events = if has_message(reply) { self.open(Part::Text) } else { Vec::new() };
+        events.extend(self.close(status));
+        for (index, call) in reply.calls.iter().enumerate() {
+            let item = self.call(index, call, status);
+            let place = json!({"item_id": item["id"], "output_index": self.items_done});
+            let empty = merged(item.clone(), json!({"arguments": "", "status": "in_progress"}));
+            let (delta, done) =
+                (json!({"delta": call.arguments}), json!({"name": call.name, "arguments": call.arguments}));
+            events.extend([
+                self.item_event("added", empty),
+                self.event("function_call_arguments.delta", merged(place.clone(), delta)),
+                self.event("function_call_arguments.done", merged(place, done)),
+                self.item_event("done", item),
+            ]);
+        }
+        events.push(self.event(status, json!({"response": self.whole(reply)})));
+        events
+    }
+
+    fn frame(records: impl Stream<Item = Value> + Send + 'static) -> axum::response::Response {
+        let named = |record: Value| {
+            Event::default().event(record["type"].as_str().unwrap_or_default()).data(record.to_string())
+        };
+        server_sent(records.map(named))
+    }
+}
+
+impl Response {
+    fn record(&self, status: &str) -> Value {
+        let Label { key, created, model } = &self.label;
+        let record = json!({
+            "id": format!("resp_{key}"), "object": "response", "created_at": created, "model": model, "status": status,
+            "error": null, "incomplete_details": null, "output": [], "usage": null, "store": false,
+        });
+        merged(record, self.settings.clone())
+    }
+
+    fn item_id(&self, part: Part) -> String {
+        format!("{}_{}", if part == Part::Text { "msg" } else { "rs" }, self.label.key)
+    }
+
+    fn item(&self, part: Part, text: Option<&str>, status: &str) -> Value {
+        let (id, content) = (self.item_id(part), Value::from_iter(text.map(|text| content(part, text))));
+        match part {
+            Part::Text => {
+                json!({"id": id, "type": "message", "role": "assistant", "status": status, "content": content})
+            }
+            Part::Reasoning => json!({"id": id, "type": "reasoning", "summary": [], "content": content}),
+        }
+    }
+
+    fn call(&self, index: usize, call: &Call, status: &str) -> Value {
+        json!({
+            "id": format!("fc_{}{index}", self.label.key), "type": "function_call", "status": status,
+            "call_id": self.label.call_id(index), "name": call.name, "arguments": call.arguments,
+        })
+    }
+
+    /// The events that make an item of `part` the open one.
+    fn open(&mut self, part: Part) -> Vec<Value> {
+        if self.open.as_ref().is_some_and(|(open, _)| *open == part) {
+            return Vec::new();
+        }
+        let mut events = self.close("completed");
+        events.push(self.item_event("added", self.item(part, None, "in_progress")));
+        events.push(self.content_event(part, "content_part.added", json!({"part": content(part, "")})));
+        self.open = Some((part, String::new()));
+        events
+    }
+
+    fn close(&mut self, status: &str) -> Vec<Value> {
+        let Some((part, text)) = self.open.take() else { return Vec::new() };
+        vec![
+            self.text_event(part, "done", json!({"text": text})),
+            self.content_event(part, "content_part.done", json!({"part": content(part, &text)})),
+            self.item_event("done", self.item(part, Some(&text), status)),
+        ]
+    }
+
+    fn text_event(&mut self, part: Part, stage: &str, fields: Value) -> Value {
+        match part {
+            Part::Text => {
+                self.content_event(part, &format!("output_text.{stage}"), merged(fields, json!({"logprobs": []})))
+            }
+            Part::Reasoning => self.content_event(part, &format!("reasoning_text.{stage}"), fields),
+        }
+    }
+
+    fn content_event(&mut self, part: Part, kind: &str, fields: Value) -> Value {
+        let place = json!({"item_id": self.item_id(part), "output_index": self.items_done, "content_index": 0});
+        self.event(kind, merged(place, fields))
+    }
+
+    fn item_event(&mut self, stage: &str, item: Value) -> Value {
+        let event = self.event(&format!("output_item.{stage}"), json!({"output_index": self.items_done, "item": item}));
+        self.items_done += usize::from(stage == "done");
+        event
+    }
+
+    fn event(&mut self, kind: &str, fields: Value) -> Value {
+        self.events_sent += 1;
+        merged(json!({"type": format!("response.{kind}"), "sequence_number": self.events_sent - 1}), fields)
+    }
+}
+
+fn status(reply: &Reply) -> &'static str {
+    if reply.finish == Finish::Stop { "completed" } else { "incomplete" }
+}
+
+fn has_message(reply: &Reply) -> bool {
+    reply.calls.is_empty() || !reply.text.is_empty()
+}
+
+fn content(part: Part, text: &str) -> Value {
+    match part {
+        Part::Text => json!({"type": "output_text", "text": text, "annotations": [], "logprobs": []}),
+        Part::Reasoning => json!({"type": "reasoning_text", "text": text}),
+    }
+}

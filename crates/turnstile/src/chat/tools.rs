@@ -1,0 +1,164 @@
+//! Tool calls as documents: their schema, their tokens in a model's format, and reading them back.
+
+use std::collections::BTreeMap;
+
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+use turnstile_input::internal::{Reach, each_schema};
+use turnstile_mask::Grammar;
+use turnstile_model::{CallFormat, Grouping};
+use turnstile_vocab::tokenizer::Tokenizer;
+
+use super::{Call, Chat};
+use crate::prefixes::common_prefix;
+use crate::resource::Resource;
+use crate::sequence::{CallPlan, NextCall};
+use crate::{Error, Limits, ModelError, Refusal, RefusalKind, Schema, Style, Violation, Whitespace};
+
+/// A function that a model may call.
+#[derive(Clone, Debug)]
+pub struct Tool {
+    pub(super) name: String,
+    pub(super) description: String,
+    pub(super) schema: Schema,
+}
+
+impl Tool {
+    /// Some object has to fit `schema`, since arguments are one.
+    pub fn new(name: String, description: String, schema: Schema) -> Result<Self, Error> {
+        let tool = Self { name, description, schema };
+        if tool.schema.json()["type"] != "object" {
+            let context = &tool.schema.0.context;
+            turnstile_mask::Schema::grounded(tool.arguments(0), context, &Limits::default()).map_err(|_| {
+                let message = "a tool's arguments are an object, and no object fits this type".to_owned();
+                Refusal::at(RefusalKind::Unsatisfiable, "/type".to_owned(), message)
+            })?;
+        }
+        Ok(tool)
+    }
+
+    /// Its name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Its schema, made to mean the same inside another as it does alone.
+    fn arguments(&self, number: usize) -> Value {
+        let (mut resource, mut names_itself) = (Resource::new(self.schema.json().clone(), None, 2 * number), false);
+        each_schema(self.schema.json(), Reach::Anywhere, |_, schema| {
+            names_itself |= schema.get("$ref").and_then(Value::as_str).is_some_and(|to| !to.starts_with('#'));
+        });
+        // Two tools may claim one identifier.
+        if !names_itself {
+            resource.id = Resource::made_id(2 * number);
+        }
+        // Draft 4's `id` starts a resource only inside one that names its draft.
+        let outer_draft =
+            resource.is_draft(&["draft-04"]).then(|| "http://json-schema.org/draft-07/schema#".to_owned());
+        let object = json!({"type": "object", "allOf": [resource.into_schema(true)]});
+        Resource::new(object, outer_draft, 2 * number + 1).into_schema(true).into()
+    }
+}
+
+/// How a model's calls are written.
+pub(crate) struct Form {
+    format: CallFormat,
+    name_key: &'static str,
+    /// Whether this is its template's format, and not our plain one.
+    pub(super) is_own: bool,
+}
+
+impl Form {
+    /// The plain format is `{"tool": ..., "arguments": {...}}`, once for each call.
+    pub(super) fn new(own: Option<CallFormat>) -> Self {
+        let (is_own, grouping) = (own.is_some(), Grouping::Repeated { between: String::new(), closing: String::new() });
+        let format =
+            own.unwrap_or(CallFormat { opening: String::new(), arguments_key: "arguments".to_owned(), grouping });
+        Self { format, name_key: if is_own { "name" } else { "tool" }, is_own }
+    }
+
+    fn is_list(&self) -> bool {
+        self.format.grouping == Grouping::List
+    }
+
+    pub(super) fn plan(&self, chat: &Chat, tokenizer: &Tokenizer) -> Result<CallPlan, Error> {
+        let context = chat.tools.first().map(|tool| tool.schema.0.context.clone()).unwrap_or_default();
+        let schema = turnstile_mask::Schema::grounded(self.schema(chat), &context, &Limits::default())
+            .map_err(|refusal| Refusal::whole(refusal.kind(), format!("the tools together: {}", refusal.message())))?;
+        let grammar = |whitespace| Grammar::new(&schema, tokenizer.vocab(), Style { whitespace, ..Style::default() });
+        let encode = |text: &str| tokenizer.prompt_writer([text]).encode(text).map_err(ModelError::Prompt);
+
+        // With its own white space a model writes the tokens that it was trained on, and an indented call is still seen as
+        // one. But white space must not decide between a call and a document.
+        let (opening, later) = (encode(&self.format.opening)?, grammar(Whitespace::Flexible)?);
+        let is_fixed = opening.is_empty() && (chat.must_call || chat.schema.is_some());
+        let first = if is_fixed { grammar(Whitespace::Spaced)? } else { later.clone() };
+        let shortest = [&first, &later].map(|grammar| grammar.matcher().completion(usize::MAX));
+        let shortest = shortest.into_iter().map(|tokens| tokens.map_or(usize::MAX / 2, |tokens| tokens.len())).max();
+
+        let next = match &self.format.grouping {
+            Grouping::Repeated { between, closing } if chat.parallel_calls => {
+                let (gap, rest) = between.split_at(between.len() - between.trim_start().len());
+                let (mut shared, closing) = (encode(rest)?, encode(closing.trim_start())?);
+                let lead = shared.split_off(common_prefix(&shared, &closing));
+                let gap = tokenizer.encode_after("}", gap).unwrap_or_default();
+                Some(NextCall { grammar: later, gap, end: closing.get(shared.len()).copied(), shared, lead })
+            }
+            _ => None,
+        };
+        let trigger = format!("{}{{\"{}\"", if self.is_list() { "[" } else { "" }, self.name_key);
+        Ok(CallPlan {
+            first,
+            shortest: shortest.unwrap_or_default(),
+            opening,
+            trigger,
+            is_required: chat.must_call,
+            next,
+        })
+    }
+
+    /// The schema of one call, or of a list of them.
+    fn schema(&self, chat: &Chat) -> Value {
+        let (name, arguments) = (self.name_key, self.format.arguments_key.as_str());
+        let calls = chat.tools.iter().enumerate().map(|(number, tool)| {
+            let properties = json!({name: {"const": tool.name}, arguments: tool.arguments(number)});
+            json!({"type": "object", "properties": properties, "required": [name, arguments], "additionalProperties": false})
+        });
+        let call = json!({"anyOf": Value::from_iter(calls)});
+        match (self.is_list(), chat.parallel_calls) {
+            (false, _) => call,
+            (true, true) => json!({"type": "array", "items": call, "minItems": 1}),
+            (true, false) => json!({"type": "array", "items": call, "minItems": 1, "maxItems": 1}),
+        }
+    }
+
+    /// The calls in `document`, each put to its own tool's door check.
+    pub(super) fn read(&self, document: &str, tools: &[Tool]) -> Result<Vec<Call>, Vec<Violation>> {
+        let fault = |message: String| vec![Violation::new("", "json", message)];
+        let calls = if self.is_list() {
+            serde_json::from_str(document)
+        } else {
+            serde_json::from_str(document).map(|call| vec![call])
+        };
+        let read = |call: BTreeMap<String, &RawValue>| {
+            let text = |key: &str| call.get(key).map_or("", |member| member.get());
+            let name: String = serde_json::from_str(text(self.name_key)).map_err(|error| fault(error.to_string()))?;
+            let tool = tools.iter().find(|tool| tool.name == name);
+            let tool = tool.ok_or_else(|| fault(format!("No tool is named {name:?}.")))?;
+            let arguments = text(&self.format.arguments_key).to_owned();
+            Ok(Call { value: tool.schema.door_check().check(&arguments)?, name, arguments })
+        };
+        calls.map_err(|error| fault(error.to_string()))?.into_iter().map(read).collect()
+    }
+
+    /// A pointer into the reply's document number `index`, as one into a list of `name` and `arguments` objects.
+    pub(super) fn pointer(&self, index: usize, pointer: &str) -> String {
+        let pointer = if self.is_list() { pointer.to_owned() } else { format!("/{index}{pointer}") };
+        let steps = pointer.split('/').enumerate().map(|(depth, step)| match depth {
+            2 if step == self.name_key => "name",
+            2 => "arguments",
+            _ => step,
+        });
+        Vec::from_iter(steps).join("/")
+    }
+}
