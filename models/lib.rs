@@ -1,4 +1,6 @@
 //! The models that Turnstile knows by name, and how each was checked. The list is `catalogue.json`.
+//!
+//! This crate is a part of `turnstile` and `turnstile-mask`. Only what those two export is a stable interface.
 
 use std::sync::LazyLock;
 

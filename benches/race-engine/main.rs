@@ -42,7 +42,7 @@ fn main() -> Result<()> {
     let mut file = PathBuf::from(&args.model);
     if !file.is_file() {
         turnstile::fetch(&args.model, &turnstile::LoadOptions::new())?;
-        let entry = turnstile::catalogue().iter().find(|entry| entry.name == args.model);
+        let entry = turnstile::internal::catalogue().iter().find(|entry| entry.name == args.model);
         file = folder.path().join("model.gguf");
         write_gguf(&cached_folder(entry.map_or(&args.model, |entry| &entry.hub_id))?, &file, |_| GgmlDType::Q8_0, &[])?;
     }

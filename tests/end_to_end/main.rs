@@ -7,6 +7,7 @@ mod compare;
 mod contracts;
 mod generate;
 mod harness;
+mod help;
 mod hub;
 mod models;
 mod replay;

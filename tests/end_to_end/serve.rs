@@ -21,7 +21,8 @@ impl Server {
     /// Each JSON record of the reply. HTTP/1.0 keeps a stream from being cut into chunks.
     fn post(&self, path: &str, body: &Value) -> Vec<Value> {
         let (mut socket, body, mut reply) = (TcpStream::connect(&self.1).unwrap(), body.to_string(), String::new());
-        write!(socket, "POST {path} HTTP/1.0\r\nHost: localhost\r\nContent-Length: {}\r\n\r\n{body}", body.len()).unwrap();
+        write!(socket, "POST {path} HTTP/1.0\r\nHost: localhost\r\nContent-Length: {}\r\n\r\n{body}", body.len())
+            .unwrap();
         socket.read_to_string(&mut reply).unwrap();
         reply.lines().filter_map(|line| serde_json::from_str(line.trim_start_matches("data: ")).ok()).collect()
     }
@@ -41,7 +42,8 @@ fn joined(records: &[Value], pointer: &str) -> String {
 fn reasoning_is_kept_apart_from_the_document_on_every_route() {
     let model = Folder::random_model();
     let (server, schema) = (Server::of(model.path()), json!({"enum": ["yes", "no"]}));
-    let (messages, format) = (json!([{"role": "user", "content": "?"}]), json!({"type": "json_schema", "schema": schema}));
+    let (messages, format) =
+        (json!([{"role": "user", "content": "?"}]), json!({"type": "json_schema", "schema": schema}));
     for (path, mut body, whole, pieces) in [
         (
             "/v1/chat/completions",

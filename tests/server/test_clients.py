@@ -176,3 +176,12 @@ def test_the_clients_find_the_model(server: Server, client: openai.OpenAI) -> No
     assert other.show(MODEL).capabilities == ["completion", "tools"]
     assert other.generate(MODEL).done_reason == "load"
     assert server.http.get("/api/version").json()["version"]
+
+
+def test_ollamas_context_carries_a_conversation_on(server: Server) -> None:
+    client, options = ollama.Client(host=server.url), {"num_predict": 8, "top_k": 40.0, "repeat_last_n": 64}
+    first = client.generate(MODEL, "My name is Zoë.", options=options)
+    second = client.generate(MODEL, "What is my name?", context=first.context, options=options)
+    turns = [("user", "My name is Zoë."), ("assistant", first.response), ("user", "What is my name?")]
+    chatted = client.chat(MODEL, [{"role": role, "content": text} for role, text in turns], options=options)
+    assert (second.response, second.prompt_eval_count) == (chatted.message.content, chatted.prompt_eval_count)

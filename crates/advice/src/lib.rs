@@ -2,6 +2,8 @@
 //!
 //! Each takes a schema as JSON, also one that is still wrapped as a `response_format` or a tool definition. None needs a
 //! model.
+//!
+//! This crate is a part of `turnstile` and `turnstile-mask`. Only what those two export is a stable interface.
 
 mod diff;
 mod examine;

@@ -14,6 +14,8 @@
 //! assert_eq!(violations[0].keyword, "maximum");
 //! # Ok::<(), turnstile_check::SchemaError>(())
 //! ```
+//!
+//! This crate is a part of `turnstile` and `turnstile-mask`. Only what those two export is a stable interface.
 
 mod depth;
 mod dialect;

@@ -78,7 +78,7 @@ impl Reader {
 
     pub fn schema_file(&mut self, path: &Path) -> Result<Input> {
         let Input { name, text } = self.file(path)?;
-        Ok(Input { name, text: if path == STDIN { text } else { turnstile::bundle(text, path)? } })
+        Ok(Input { name, text: if path == STDIN { text } else { turnstile::internal::bundle(text, path)? } })
     }
 
     fn bytes(&mut self, path: &Path) -> Result<Vec<u8>> {

@@ -20,7 +20,7 @@ mod validate;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 use args::{Cli, Command};
 
@@ -49,10 +49,17 @@ fn main() -> ExitCode {
         Command::Lint(args) => advice::lint(&args),
         Command::Diff(args) => advice::diff(&args),
         Command::Strict(args) => advice::strict(&args),
+        Command::Completions { shell } => completions(shell),
     };
     let exit = outcome.unwrap_or_else(|error| {
         output::note(format_args!("error: {error:#}"));
         Exit::CouldNotRun
     });
     ExitCode::from(exit as u8)
+}
+
+fn completions(shell: clap_complete::Shell) -> anyhow::Result<Exit> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "turnstile", &mut script);
+    output::Output::default().text(str::from_utf8(&script)?).map(|()| Exit::Success)
 }

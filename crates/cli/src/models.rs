@@ -2,7 +2,8 @@
 
 use anyhow::Result;
 use serde_json::json;
-use turnstile::{Checked, DEFAULT_MODEL, catalogue};
+use turnstile::DEFAULT_MODEL;
+use turnstile::internal::{Checked, catalogue};
 
 use crate::args::{ModelsAction, ModelsArgs};
 use crate::output::{Output, note};
@@ -38,7 +39,7 @@ fn list(as_json: bool) -> Result<()> {
         output.line(row(["NAME", "HUB ID", "DOWNLOAD", "CHECKED WITH", "NOTES"]))?;
     }
     for entry in catalogue() {
-        let is_fetched = turnstile::is_fetched(entry)?;
+        let is_fetched = turnstile::internal::is_fetched(entry)?;
         if as_json {
             let mut record = serde_json::to_value(entry)?;
             record["fetched"] = is_fetched.into();

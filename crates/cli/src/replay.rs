@@ -2,7 +2,8 @@
 
 use anyhow::{Context as _, Result};
 use serde_json::{Value, json};
-use turnstile::{Context, DoorCheck, Refusal, RefusalKind, Replay, Style};
+use turnstile::internal::Replay;
+use turnstile::{Context, DoorCheck, Refusal, RefusalKind, Style};
 
 use crate::Exit;
 use crate::args::ReplayArgs;

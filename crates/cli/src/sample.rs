@@ -2,7 +2,8 @@
 
 use anyhow::{Context, Result};
 use serde_json::json;
-use turnstile::{Refusal, Replay, Style, Whitespace};
+use turnstile::internal::Replay;
+use turnstile::{Refusal, Style, Whitespace};
 
 use crate::args::SampleArgs;
 use crate::input::Reader;

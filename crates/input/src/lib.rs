@@ -1,6 +1,8 @@
 //! What comes with a schema: the texts and lists that it names, and the wrapper that an API put around it.
 //!
 //! The compiler and the door check both start here. Nothing in this crate judges a document, so they stay independent.
+//!
+//! This crate is a part of `turnstile` and `turnstile-mask`. Only what those two export is a stable interface.
 
 mod context;
 mod walk;

@@ -16,6 +16,8 @@
 //! let logits = decoder.logits(&hidden, &[Query::all(tokens.len() - 1)])?;
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+//!
+//! This crate is a part of `turnstile` and `turnstile-mask`. Only what those two export is a stable interface.
 
 mod attention;
 mod cache;

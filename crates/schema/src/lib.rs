@@ -8,6 +8,8 @@
 //! 4. `rules` is the result, with the questions that a matcher asks of it.
 //!
 //! Whatever cannot be enforced is a [`Refusal`] here, so nothing is refused in the middle of a document.
+//!
+//! This crate is a part of `turnstile` and `turnstile-mask`. Only what those two export is a stable interface.
 
 mod compare;
 mod decimal;

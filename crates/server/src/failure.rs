@@ -77,9 +77,10 @@ impl From<Error> for Failure {
                 _ => ("schema_unsupported", ""),
             },
             Error::InvalidSchema(_) => ("schema_invalid", ""),
-            Error::PromptTooLong { .. } => {
-                ("context_length_exceeded", ", or send \"show_schema\": false if the schema is what takes the room")
-            }
+            Error::PromptTooLong { .. } => (
+                "context_length_exceeded",
+                ", or send \"show_schema\": false if the answer's schema is what takes the room",
+            ),
             Error::Parameter { .. } => ("invalid_value", ""),
             Error::Model(ModelError::Template(_) | ModelError::Prompt(_)) => ("invalid_prompt", ""),
             _ => return Self::internal(error.to_string()),

@@ -59,7 +59,16 @@ impl Fields {
     }
 
     pub(crate) fn optional<T: DeserializeOwned>(&mut self, name: &str) -> Result<Option<T>> {
-        self.take(name).map(serde_json::from_value).transpose().map_err(|error| self.invalid(name, error.to_string()))
+        // Some languages write every number with a fraction.
+        let whole = |value: Value| match value.as_f64() {
+            Some(number) if value.is_f64() && number == f64::from(number as i32) => (number as i32).into(),
+            _ => value,
+        };
+        self.take(name)
+            .map(whole)
+            .map(serde_json::from_value)
+            .transpose()
+            .map_err(|error| self.invalid(name, error.to_string()))
     }
 
     pub(crate) fn required<T: DeserializeOwned>(&mut self, name: &str) -> Result<T> {

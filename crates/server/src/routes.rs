@@ -36,6 +36,7 @@ pub(crate) fn router(served: &Arc<Served>, is_on_loopback: bool) -> Router {
         .route("/api/chat", post(answer::<ollama::Chat>))
         .route("/api/generate", post(answer::<ollama::Generate>))
         .route("/api/tags", get(ollama::tags))
+        .route("/api/ps", get(ollama::tags))
         .route("/api/show", post(ollama::show))
         .route("/api/version", get(Json(json!({"version": env!("CARGO_PKG_VERSION")}))))
         .route("/", get("Turnstile is running\n"))

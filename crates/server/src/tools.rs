@@ -44,7 +44,7 @@ pub(crate) fn read(fields: &mut Fields, question: &mut Question, respell: fn(&mu
 
     let (mode, allowed) = match fields.take("tool_choice") {
         None => ("auto".to_owned(), None),
-        Some(Value::String(mode)) => (mode, None),
+        Some(Value::String(mode)) if mode != "function" => (mode, None),
         Some(choice) => narrowed(Fields::of(choice, fields.path_of("tool_choice"))?)?,
     };
     if let Some(allowed) = allowed {
@@ -104,9 +104,8 @@ pub(crate) fn past_calls(message: &mut Fields) -> Result<Vec<PastCall>> {
 /// The arguments may be an object, or JSON text.
 pub(crate) fn past_call(id: Option<String>, function: &mut Fields) -> Result<PastCall> {
     let arguments = match function.take("arguments").filter(|arguments| arguments != "") {
-        Some(Value::String(text)) => {
-            parse_schema(&text).map_err(|error| function.invalid("arguments", error.to_string()))?
-        }
+        // Another server may have let a model write something else.
+        Some(Value::String(text)) => parse_schema(&text).unwrap_or(Value::String(text)),
         other => other.unwrap_or_else(|| json!({})),
     };
     Ok(PastCall { id, name: function.required("name")?, arguments })

@@ -31,7 +31,7 @@ pub(crate) struct Loaded {
 }
 
 impl Engine {
-    /// Loads a model by its name in the [`catalogue`](crate::catalogue), by its hub id, from a folder, or from a GGUF
+    /// Loads a model by a name that `turnstile models` lists, by its hub id, from a folder, or from a GGUF
     /// file, which may be on the hub as `owner/name/file.gguf`. Hub files are downloaded once, into the hub's cache.
     pub fn load(model: &str) -> Result<Self, Error> {
         Self::load_with(model, &LoadOptions::new())

@@ -48,12 +48,10 @@ mod typed;
 mod verdict;
 
 pub use batch::Batch;
-pub use bundle::bundle;
 pub use engine::Engine;
 pub use error::Error;
 pub use generation::{Attempt, Finish, Generation, Timing, Usage};
-pub use load::{DEFAULT_MODEL, LoadOptions, Tokenizer, fetch, is_fetched};
-pub use replay::{Replay, Stop, StopCause};
+pub use load::{DEFAULT_MODEL, LoadOptions, fetch};
 pub use request::{Mode, OnLimit, Request};
 pub use sampling::Sampling;
 pub use schema::{Schema, SchemaOptions};
@@ -61,16 +59,20 @@ pub use schema::{Schema, SchemaOptions};
 pub use schemars;
 pub use trace::{Pressure, Step, Trace};
 pub use turnstile_advice as advice;
-pub use turnstile_catalogue::{CatalogueEntry, Checked, catalogue};
 pub use turnstile_check::{Context, DoorCheck, SchemaError, Traceability, Violation};
 pub use turnstile_mask::{KeyOrder, Limits, MatchError, Refusal, RefusalKind, Style, UndeclaredKeys, Whitespace};
 pub use turnstile_model::{Device, Download, Dtype, ModelError};
 pub use typed::Typed;
 
-/// For Turnstile's server and Python package, which are released in step. It is not part of the stable interface.
+/// For Turnstile's command, server and Python package, which are released in step. It is not part of the stable interface.
 #[doc(hidden)]
 pub mod internal {
+    pub use turnstile_catalogue::{CatalogueEntry, Checked, catalogue};
+
+    pub use crate::bundle::bundle;
     pub use crate::chat::{Call, Chat, Message, PastCall, Reply, Tool, Turn};
     pub use crate::facts::Facts;
+    pub use crate::load::{Tokenizer, is_fetched};
+    pub use crate::replay::{Replay, Stop, StopCause};
     pub use crate::stream::Stream;
 }

@@ -6,14 +6,15 @@ use std::path::Path;
 use std::sync::Arc;
 
 use turnstile_model::{ChatTemplate, Config, DownloadObserver, Placement, Source};
-use turnstile_vocab::tokenizer;
+use turnstile_vocab::{Vocab, tokenizer};
 
-use crate::{CatalogueEntry, Device, Download, Dtype, Error, ModelError};
+use crate::internal::CatalogueEntry;
+use crate::{Device, Download, Dtype, Error, ModelError};
 
 /// The hub id of the model that the command line uses when given none.
 pub const DEFAULT_MODEL: &str = "HuggingFaceTB/SmolLM2-360M-Instruct";
 
-/// How an [`Engine`](crate::Engine) or a [`Tokenizer`] is loaded.
+/// How an [`Engine`](crate::Engine) is loaded.
 #[derive(Clone, Default)]
 #[must_use]
 pub struct LoadOptions {
@@ -61,7 +62,9 @@ impl LoadOptions {
         self
     }
 
-    /// The regular expression that splits text for a `.tiktoken` file, in place of o200k's.
+    /// The regular expression that splits text for a `.tiktoken` file, in place of o200k's. It is not part of the
+    /// stable interface.
+    #[doc(hidden)]
     pub fn split_pattern(mut self, pattern: impl Into<String>) -> Self {
         self.split_pattern = Some(pattern.into());
         self
@@ -104,7 +107,7 @@ pub fn is_fetched(entry: &CatalogueEntry) -> Result<bool, Error> {
     Ok(Source::locate(&entry.hub_id, None)?.has_weights())
 }
 
-/// A tokenizer without its model, for a [`Replay`](crate::Replay).
+/// A tokenizer without its model, for a [`Replay`](crate::internal::Replay).
 #[derive(Debug)]
 pub struct Tokenizer(pub(crate) tokenizer::Tokenizer);
 
@@ -112,6 +115,11 @@ impl Tokenizer {
     /// Loads the tokenizer of a model, or reads a `tokenizer.json` or a `.tiktoken` file.
     pub fn load(name: &str) -> Result<Self, Error> {
         Self::load_with(name, &LoadOptions::new())
+    }
+
+    /// The bytes of its tokens.
+    pub fn vocab(&self) -> &Vocab {
+        self.0.vocab()
     }
 
     /// Like [`load`](Self::load), with options.

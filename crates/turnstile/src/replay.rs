@@ -6,12 +6,14 @@ use turnstile_mask::{Grammar, Matcher, TokenId};
 use turnstile_schema::internal::parse;
 use turnstile_vocab::internal::is_allowed;
 
-use crate::{Context, Error, Limits, Refusal, Style, Tokenizer};
+use crate::load::Tokenizer;
+use crate::{Context, Error, Limits, Refusal, Style};
 
 /// A schema's masks for one tokenizer. No weights are involved, and neither is the door check.
 ///
 /// ```
-/// use turnstile::{Replay, Style, Tokenizer};
+/// use turnstile::Style;
+/// use turnstile::internal::{Replay, Tokenizer};
 ///
 /// let tokenizer = Tokenizer::load("HuggingFaceTB/SmolLM2-135M-Instruct")?;
 /// let replay = Replay::new(r#"{"items": {"type": "integer"}}"#, &tokenizer, Style::PERMISSIVE)?;

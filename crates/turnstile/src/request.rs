@@ -1,9 +1,10 @@
 //! What to generate.
 
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use crate::verdict::Rule;
-use crate::{Error, Sampling, Schema, Style, Traceability, Whitespace};
+use crate::{Error, Sampling, Schema, Style, Traceability, Violation, Whitespace};
 
 /// How the schema is brought to bear. Every mode has the same prompt, and gives a valid document or an error.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -176,8 +177,14 @@ impl Request {
     }
 
     /// Adds a check of the document's declared sources as a [rule](Self::rule).
-    pub fn traceability(mut self, check: Traceability) -> Self {
-        self.rules.push(Rule::new(move |value| check.check(value)));
+    pub fn traceability(self, check: Traceability) -> Self {
+        self.checked_by(move |value| check.check(value))
+    }
+
+    /// Adds a rule that names the places at fault. It is not part of the stable interface.
+    #[doc(hidden)]
+    pub fn checked_by(mut self, check: impl Fn(&Value) -> Vec<Violation> + Send + Sync + 'static) -> Self {
+        self.rules.push(Rule::new(check));
         self
     }
 

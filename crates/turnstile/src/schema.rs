@@ -99,7 +99,15 @@ impl Schema {
         &self.0.warnings
     }
 
-    pub(crate) fn grammar(&self, vocab: &Vocab, style: Style) -> Result<Grammar, Refusal> {
+    /// Its contexts. It is not part of the stable interface.
+    #[doc(hidden)]
+    pub fn context(&self) -> &Context {
+        &self.0.context
+    }
+
+    /// Its masks for a vocabulary. It is not part of the stable interface.
+    #[doc(hidden)]
+    pub fn grammar(&self, vocab: &Vocab, style: Style) -> Result<Grammar, Refusal> {
         let mut last = self.0.grammar.lock().unwrap_or_else(PoisonError::into_inner);
         // A grammar holds its vocabulary, so no other can come to have the same identity.
         if let Some((.., grammar)) = last.as_ref().filter(|last| (last.0, last.1) == (vocab.identity(), style)) {

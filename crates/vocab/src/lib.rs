@@ -2,6 +2,8 @@
 //!
 //! A [`Vocab`] is all that the masks need to know about a tokenizer. An inference engine that has its token bytes
 //! calls [`Vocab::new`]; the `tokenizer` feature reads them from `tokenizer.json` and `.tiktoken` files.
+//!
+//! This crate is a part of `turnstile` and `turnstile-mask`. Only what those two export is a stable interface.
 
 mod byte_set;
 mod token_set;

@@ -8,6 +8,7 @@ use turnstile::Request;
 use turnstile_lab::Arm;
 
 use super::contract::pointer;
+use super::example;
 use super::{ContextArgs, ModelArgs};
 
 #[derive(Args)]
@@ -73,6 +74,7 @@ pub struct CompareArgs {
 #[derive(Subcommand)]
 pub enum ImportArgs {
     /// Grade-school sums, with the reasoning before the answer
+    #[command(after_help = example("import gsm8k test.jsonl --out tasks/gsm8k"))]
     Gsm8k {
         /// A file of GSM8K, such as test.jsonl
         file: PathBuf,
@@ -81,6 +83,7 @@ pub enum ImportArgs {
         out: PathBuf,
     },
     /// The arguments of single function calls, from the Berkeley Function Calling Leaderboard
+    #[command(after_help = example("import bfcl questions.json answers.json --out tasks/bfcl"))]
     Bfcl {
         /// The questions, such as BFCL_v4_simple_python.json
         questions: PathBuf,

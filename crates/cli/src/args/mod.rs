@@ -10,6 +10,7 @@ mod style;
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
+use clap_complete::Shell;
 use turnstile::Request;
 
 use crate::batch::Shard;
@@ -26,6 +27,10 @@ const EXIT_CODES: &str = "Exit codes:
   2  The command could not run: arguments, files, schema, model, or too few tokens for any valid document
   3  The token limit was reached. By default the document is valid, but was closed early";
 
+fn example(arguments: &str) -> String {
+    format!("Example:\n  turnstile {arguments}")
+}
+
 /// A local inference engine whose output always fits a JSON Schema
 #[derive(Parser)]
 #[command(name = "turnstile", version, after_help = EXIT_CODES)]
@@ -37,32 +42,50 @@ pub struct Cli {
 #[derive(Subcommand)]
 pub enum Command {
     /// Generate a document that fits a schema
+    #[command(after_help = example(r#"generate --schema '{"enum": ["happy", "angry"]}' --prompt "The mood of: I love it!""#))]
     Generate(GenerateArgs),
     /// Generate a document for each line of a file, and resume if stopped
+    #[command(after_help = example("batch --schema examples/schemas/ticket.json examples/tickets.jsonl --out results.jsonl"))]
     Batch(BatchArgs),
     /// Answer the clients of OpenAI and Ollama over HTTP
+    #[command(after_help = example("serve --model smollm2-360m --port 8000"))]
     Serve(ServeArgs),
     /// List the models that have a short name, or download one
+    #[command(after_help = example("models fetch smollm2-135m"))]
     Models(ModelsArgs),
     /// Check a document against a schema
+    #[command(after_help = example("validate --schema examples/schemas/ticket.json answer.json"))]
     Validate(ValidateArgs),
     /// Feed documents through the token masks, with no model
+    #[command(after_help = example("replay --schema examples/schemas/ticket.json answer.json"))]
     Replay(ReplayArgs),
     /// Write random valid documents by walking the token masks, with no model
+    #[command(after_help = example("sample --schema examples/schemas/ticket.json -n 3"))]
     Sample(SampleArgs),
     /// Score answers from anywhere against a schema and expected values
+    #[command(after_help = example("score --schema examples/schemas/ticket.json answers.jsonl"))]
     Score(ScoreArgs),
     /// Compare masked and free decoding on a task, and write a report
+    #[command(after_help = example("compare examples/tasks/orders --out results/orders --limit 8"))]
     Compare(CompareArgs),
     /// Turn a public benchmark into a task for compare
-    #[command(subcommand)]
+    #[command(subcommand, after_help = example("import gsm8k test.jsonl --out tasks/gsm8k"))]
     Import(ImportArgs),
     /// Say what in a schema will not work, or tends to give poor answers
+    #[command(after_help = example("lint examples/schemas/reorder.json"))]
     Lint(LintArgs),
     /// Say what a change of schema does to the programs that read the output
+    #[command(after_help = example("diff examples/schemas/reorder-bounded.json examples/schemas/reorder.json"))]
     Diff(DiffArgs),
     /// Print a schema in the form that OpenAI's strict mode takes
+    #[command(after_help = example("strict examples/schemas/ticket.json"))]
     Strict(StrictArgs),
+    /// Print the script that completes these commands in a shell
+    #[command(after_help = example("completions bash > ~/.local/share/bash-completion/completions/turnstile"))]
+    Completions {
+        /// The shell
+        shell: Shell,
+    },
 }
 
 #[derive(Args)]
@@ -121,8 +144,10 @@ pub struct ModelsArgs {
 #[derive(Subcommand)]
 pub enum ModelsAction {
     /// List the models that have a short name [default]
+    #[command(after_help = example("models list --json"))]
     List,
     /// Download models, so that they then run with no network
+    #[command(after_help = example("models fetch smollm2-135m smollm2-360m"))]
     Fetch {
         /// Names from the list, hub ids, or GGUF files on the hub as owner/name/file.gguf
         #[arg(required = true)]

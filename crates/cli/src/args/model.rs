@@ -2,7 +2,8 @@
 
 use clap::{Args, ValueEnum};
 use serde::Serialize;
-use turnstile::{DEFAULT_MODEL, Device, Dtype, Engine, LoadOptions, Tokenizer};
+use turnstile::internal::Tokenizer;
+use turnstile::{DEFAULT_MODEL, Device, Dtype, Engine, LoadOptions};
 
 use crate::output::note;
 use crate::progress;

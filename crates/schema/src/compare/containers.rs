@@ -1,12 +1,10 @@
-//! Compares two objects key by key, and two arrays item by item.
+//! Steps into the values of objects and arrays, and what comparing either needs.
 
 use std::rc::Rc;
 
-use super::pairing::{Container, Likeness};
 use super::{Comparison, Step, Verdict};
 use crate::refusal::Result;
-use crate::shape::{ArrayShape, ObjectShape, StringShape};
-use crate::term::{Interner, Members, Name, Origin, PatternId, Term, TermId, UNBOUNDED, types};
+use crate::term::{Members, Name, Origin, PatternId, Term, TermId, UNBOUNDED};
 
 /// Which values of a container a step leads to.
 #[derive(Clone)]
@@ -45,7 +43,7 @@ impl Comparison<'_> {
     }
 
     /// Compares what two lists of conditions allow, if both allow something.
-    fn within(&mut self, step: Step, old: &[TermId], new: &[TermId]) {
+    pub(super) fn within(&mut self, step: Step, old: &[TermId], new: &[TermId]) {
         let (old, new) = (self.all(old), self.all(new));
         if old != TermId::FALSE && new != TermId::FALSE {
             self.trail.push(step);
@@ -54,33 +52,14 @@ impl Comparison<'_> {
         }
     }
 
-    /// Reports a key that the objects of `container` can now have, or lack.
-    fn report_key(&mut self, container: TermId, name: Name, verdict: Verdict, message: String) {
-        let presence = match verdict {
-            Verdict::Compatible => Term::Required([name].into()),
-            _ => Members::term(vec![(name, TermId::FALSE)], Vec::new(), None, Origin::Derived),
-        };
-        let presence = self.add(presence);
-        let condition = self.all(&[container, presence]);
-        self.report(verdict, message, Some(condition));
-        if let Some(finding) = self.found.last_mut() {
-            finding.path = super::child_pointer(&finding.path, self.algebra.terms.text(name));
-        }
-    }
-
-    /// Reports a key that was required in the objects of `container`, if one of them can lack it.
-    fn report_if_missing(&mut self, container: TermId, name: Name) -> Result<()> {
-        let present = self.add(Term::Required([name].into()));
-        let missing = self.minus(container, present);
-        if self.has_value(missing)? {
-            let message = "the field was required in some cases, and may now be missing in them".to_owned();
-            self.report_key(container, name, Verdict::Breaking, message);
-        }
-        Ok(())
-    }
-
     /// Reports it if some value of `container` breaks one of the `old` conditions.
-    fn report_escape(&mut self, verdict: Verdict, container: TermId, old: &[TermId], message: &str) -> Result<()> {
+    pub(super) fn report_escape(
+        &mut self,
+        verdict: Verdict,
+        container: TermId,
+        old: &[TermId],
+        message: &str,
+    ) -> Result<()> {
         let old = self.all(old);
         let escape = self.minus(container, old);
         if self.has_value(escape)? {
@@ -89,221 +68,8 @@ impl Comparison<'_> {
         Ok(())
     }
 
-    /// The keys that an object names, and can have.
-    fn declared(&self, shape: &ObjectShape) -> Interner<Name> {
-        let terms = &self.algebra.terms;
-        let properties = terms.members(&shape.atoms).flat_map(|members| &members.properties).map(|property| property.0);
-        let names = properties.chain(terms.required(&shape.atoms));
-        names.filter(|&name| !terms.conditions(&shape.atoms, name).contains(&TermId::FALSE)).collect()
-    }
-
-    fn named_keys(&mut self, [old, new]: [&ObjectShape; 2], container: TermId) {
-        let [had, has] = [old, new].map(|shape| self.declared(shape));
-        let [was_required, is_required] =
-            [old, new].map(|shape| Interner::from_iter(self.algebra.terms.required(&shape.atoms)));
-        let conditions = |this: &Self, shape: &ObjectShape, name| this.algebra.terms.conditions(&shape.atoms, name);
-        let added = Vec::from_iter(has.difference(&had).copied());
-        for &name in had.difference(&has) {
-            let mut twins = added.iter().filter(|&&other| conditions(self, new, other) == conditions(self, old, name));
-            let message = match (twins.next(), twins.next()) {
-                (Some(&twin), None) => {
-                    format!("the field is removed, or renamed to {:?}", self.algebra.terms.text(twin))
-                }
-                _ => "the field is removed".to_owned(),
-            };
-            self.report_key(container, name, Verdict::Breaking, message);
-        }
-        for &name in &has {
-            let (before, after) = (conditions(self, old, name), conditions(self, new, name));
-            let change = match (had.contains(&name), was_required.contains(&name), is_required.contains(&name)) {
-                (false, ..) if before.contains(&TermId::FALSE) => Some((
-                    Verdict::Compatible,
-                    "the field is added; a reader that still validates with the old schema will reject it",
-                )),
-                (false, ..) => Some((Verdict::Compatible, "the field is added")),
-                (true, true, false) => Some((Verdict::Breaking, "the field was required, and may now be missing")),
-                (true, false, true) => Some((Verdict::Compatible, "the field is now required")),
-                _ => None,
-            };
-            change.into_iter().for_each(|(verdict, text)| self.report_key(container, name, verdict, text.to_owned()));
-            if had.contains(&name) || !before.is_empty() {
-                let segment = self.algebra.terms.text(name).to_owned();
-                self.within(Step { segment, container, selector: Selector::Key(name) }, &before, &after);
-            }
-        }
-    }
-
-    fn other_keys(&mut self, [old, new]: [&ObjectShape; 2], container: TermId) -> Result<()> {
-        let terms = &self.algebra.terms;
-        let [had, has] = [old, new].map(|shape| {
-            Interner::from_iter(terms.members(&shape.atoms).flat_map(|members| &members.patterns).map(|entry| entry.0))
-        });
-        let names: Rc<[Name]> = self.declared(new).into_iter().collect();
-        if had != has {
-            // Keys are sorted into other classes now, so only the whole can be compared.
-            let named = || names.iter().map(|&name| (name, TermId::TRUE)).collect();
-            let for_others = |members: &Members| {
-                let additional =
-                    members.additional.filter(|&rest| rest != TermId::FALSE || !members.patterns.is_empty());
-                Members::term(named(), members.patterns.clone(), additional, Origin::Derived)
-            };
-            let conditions = Vec::from_iter(terms.members(&old.atoms).map(for_others));
-            let conditions = Vec::from_iter(conditions.into_iter().map(|term| self.add(term)));
-            return self.report_escape(
-                Verdict::Risk,
-                container,
-                &conditions,
-                "keys that it does not name allow values that they did not",
-            );
-        }
-        for pattern in had.into_iter().map(Some).chain([None]) {
-            let [before, after] = [old, new].map(|shape| {
-                let mut conditions = Vec::new();
-                let members = self.algebra.terms.members(&shape.atoms);
-                members.for_each(|members| members.conditions(None, |id| Some(id) == pattern, &mut conditions));
-                conditions
-            });
-            match [&before, &after].map(|conditions| conditions.contains(&TermId::FALSE)) {
-                [true, false] => self.report(Verdict::Compatible, "it may now have other keys".to_owned(), None),
-                [false, true] => self.report(Verdict::Compatible, "it can no longer have other keys".to_owned(), None),
-                _ if before.is_empty() => {}
-                _ => {
-                    let selector = Selector::OtherKeys(Rc::clone(&names), pattern);
-                    self.within(Step { segment: "*".to_owned(), container, selector }, &before, &after);
-                }
-            }
-        }
-        Ok(())
-    }
-
-    /// An object's count window, and the other shapes that it has to fail.
-    fn beyond_atoms(&mut self, shape: &ObjectShape) -> Vec<TermId> {
-        let mut conditions = vec![self.add(Term::MemberCount { min: shape.min, max: shape.max })];
-        for failed in &shape.fails {
-            let failed = self.all(failed);
-            conditions.push(self.algebra.terms.not(failed));
-        }
-        conditions
-    }
-
     /// Those of `old`'s atoms that are not among `new`'s, and that `is_wanted` picks.
-    fn dropped(&self, old: &[TermId], new: &[TermId], is_wanted: fn(&Term) -> bool) -> Vec<TermId> {
+    pub(super) fn dropped(&self, old: &[TermId], new: &[TermId], is_wanted: fn(&Term) -> bool) -> Vec<TermId> {
         old.iter().copied().filter(|atom| !new.contains(atom) && is_wanted(self.algebra.terms.get(*atom))).collect()
-    }
-}
-
-impl Container for ObjectShape {
-    fn term(&self, comparison: &mut Comparison<'_>) -> TermId {
-        let parts = [&[comparison.add(Term::Types(types::OBJECT))], &self.atoms[..], &comparison.beyond_atoms(self)];
-        let parts = parts.concat();
-        comparison.all(&parts)
-    }
-
-    fn likeness(&self, comparison: &mut Comparison<'_>) -> Result<Likeness> {
-        let mut tags = Vec::new();
-        let keys = comparison.declared(self);
-        for &name in &keys {
-            let value = comparison.all(&comparison.algebra.terms.conditions(&self.atoms, name));
-            if let [StringShape { only: Some(only), .. }] = &comparison.algebra.expand(value)?.strings[..]
-                && let [value] = only[..]
-            {
-                tags.push((name, value));
-            }
-        }
-        Ok(Likeness { keys, tags })
-    }
-
-    fn compare(old: &Self, new: &Self, comparison: &mut Comparison<'_>) -> Result<()> {
-        if old == new {
-            return Ok(());
-        }
-        let container = new.term(comparison);
-        comparison.named_keys([old, new], container);
-        comparison.other_keys([old, new], container)?;
-        let mut rest = comparison.dropped(&old.atoms, &new.atoms, |atom| matches!(atom, Term::KeyNames(_)));
-        let beyond = comparison.beyond_atoms(old);
-        rest.push(beyond[0]);
-        comparison.report_escape(
-            Verdict::Risk,
-            container,
-            &rest,
-            "it allows keys, or a number of them, that it did not",
-        )?;
-        // The branches of a `oneOf` exclude each other's fields, which is nothing that a reader of one relies on.
-        let own = comparison.declared(new).into_iter().map(|name| (name, TermId::TRUE)).collect::<Vec<_>>();
-        let others = (!own.is_empty()).then_some(TermId::FALSE);
-        let only_own = comparison.add(Members::term(own, Vec::new(), others, Origin::Derived));
-        let mut container = comparison.all(&[container, only_own]);
-        // A dependency is a shape to be failed, in which the dependent key is absent.
-        for failed in old.fails.iter().filter(|failed| !new.fails.contains(failed)) {
-            let is_absent = |name: &Name| comparison.algebra.terms.conditions(failed, *name).contains(&TermId::FALSE);
-            let Some(name) = comparison.declared(new).into_iter().find(is_absent) else { continue };
-            let failed = comparison.all(failed);
-            let lacking = comparison.all(&[container, failed]);
-            comparison.report_if_missing(lacking, name)?;
-            container = comparison.minus(container, failed);
-        }
-        comparison.report_escape(
-            Verdict::Risk,
-            container,
-            &beyond[1..],
-            "it allows combinations of fields that it did not",
-        )
-    }
-
-    fn compare_merged(lost: &Self, new: &Self, fresh: TermId, comparison: &mut Comparison<'_>) -> Result<()> {
-        let terms = &comparison.algebra.terms;
-        let mut alike =
-            Vec::from_iter(lost.atoms.iter().copied().filter(|&atom| !matches!(terms.get(atom), Term::Required(_))));
-        let dropped = terms.required(&lost.atoms).filter(|name| terms.required(&new.atoms).all(|kept| kept != *name));
-        let dropped = Vec::from_iter(dropped);
-        alike.extend([new.term(comparison), fresh]);
-        let container = comparison.all(&alike);
-        dropped.into_iter().try_for_each(|name| comparison.report_if_missing(container, name))
-    }
-}
-
-impl Container for ArrayShape {
-    fn term(&self, comparison: &mut Comparison<'_>) -> TermId {
-        let own = [Term::Types(types::ARRAY), Term::ItemCount { min: self.min, max: self.max }];
-        let parts = Vec::from_iter(own.into_iter().map(|term| comparison.add(term)).chain(self.atoms.iter().copied()));
-        comparison.all(&parts)
-    }
-
-    fn likeness(&self, _: &mut Comparison<'_>) -> Result<Likeness> {
-        Ok(Likeness::default())
-    }
-
-    fn compare(old: &Self, new: &Self, comparison: &mut Comparison<'_>) -> Result<()> {
-        let container = new.term(comparison);
-        let last = comparison.algebra.terms.prefix_length(&[&old.atoms[..], &new.atoms].concat());
-        for index in (0..=last).take_while(|&index| (index as u64) < old.max.min(new.max)) {
-            let [before, after] = [old, new].map(|shape| comparison.algebra.terms.item_conditions(&shape.atoms, index));
-            let (segment, selector) = match index == last {
-                true => ("*".to_owned(), Selector::ItemsFrom(index)),
-                false => (index.to_string(), Selector::Item(index)),
-            };
-            comparison.within(Step { segment, container, selector }, &before, &after);
-        }
-        // The items of a tuple are fields.
-        let is_tuple = comparison.algebra.terms.prefix_length(&old.atoms) as u64 > new.min;
-        for (verdict, min, max, message) in [
-            (if is_tuple { Verdict::Breaking } else { Verdict::Risk }, old.min, UNBOUNDED, "it may have fewer items"),
-            (Verdict::Risk, 0, old.max, "it may have more items"),
-        ] {
-            let count = comparison.add(Term::ItemCount { min, max });
-            comparison.report_escape(verdict, container, &[count], message)?;
-        }
-        if (old.min, old.max) != (new.min, new.max) && old.min <= new.min && new.max <= old.max {
-            comparison.report(Verdict::Compatible, "its number of items has a narrower range".to_owned(), None);
-        }
-        if old.unique == Some(true) && new.unique != Some(true) && new.max > 1 {
-            // The shortest array of two alike items has the same one twice.
-            let two = comparison.add(Term::ItemCount { min: 2, max: UNBOUNDED });
-            let probe = (last == 0).then(|| comparison.all(&[container, two]));
-            comparison.report(Verdict::Risk, "its items may now repeat".to_owned(), probe);
-        }
-        let counted = comparison.dropped(&old.atoms, &new.atoms, |atom| matches!(atom, Term::Contains { .. }));
-        comparison.report_escape(Verdict::Risk, container, &counted, "it need not contain what it did")
     }
 }

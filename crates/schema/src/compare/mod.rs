@@ -3,7 +3,9 @@
 //! Both schemas are read into one set of terms, and walked side by side. Each difference comes with a *probe*: the term
 //! of the new documents that show it. Lowering the probe gives an example, or proves that no document shows it.
 
+mod arrays;
 mod containers;
+mod objects;
 mod pairing;
 mod scalars;
 

@@ -1,5 +1,6 @@
 //! Ollama's routes.
 
+mod history;
 mod reply;
 mod request;
 

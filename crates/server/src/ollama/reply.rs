@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use turnstile::Finish;
 use turnstile::internal::{Call, Reply};
 
+use super::history::History;
 use super::request;
 use crate::decoding::Part;
 use crate::exchange::{Dialect, merged};
@@ -22,12 +23,18 @@ use crate::served::Served;
 pub(crate) struct Ollama<const IS_CHAT: bool> {
     model: String,
     begun: Instant,
+    history: History,
 }
 
 impl<const IS_CHAT: bool> Dialect for Ollama<IS_CHAT> {
     fn read(fields: Fields, served: &Served) -> Result<(Self, Question)> {
-        let dialect = Self { model: served.settings.model_name.clone(), begun: Instant::now() };
-        Ok((dialect, if IS_CHAT { request::chat(fields, served) } else { request::generate(fields, served) }?))
+        let begun = Instant::now();
+        let (question, history) = if IS_CHAT {
+            (request::chat(fields, served)?, History::default())
+        } else {
+            request::generate(fields, served)?
+        };
+        Ok((Self { model: served.settings.model_name.clone(), begun, history }, question))
     }
 
     /// It is how a client asks for the model to be loaded.
@@ -76,7 +83,7 @@ impl<const IS_CHAT: bool> Ollama<IS_CHAT> {
 
     fn totals(&self, reply: &Reply) -> Value {
         let (nanoseconds, Reply { usage, timing, .. }) = (|time: Duration| time.as_nanos() as u64, reply);
-        json!({
+        let totals = json!({
             "done": true,
             "done_reason": if reply.finish == Finish::Stop { "stop" } else { "length" },
             "total_duration": nanoseconds(self.begun.elapsed()),
@@ -86,6 +93,7 @@ impl<const IS_CHAT: bool> Ollama<IS_CHAT> {
             "eval_count": usage.completion_tokens + usage.reasoning_tokens,
             "eval_duration": nanoseconds(timing.decode + timing.mask),
             "turnstile": remarks(reply),
-        })
+        });
+        if IS_CHAT { totals } else { merged(totals, json!({"context": self.history.with_response(&reply.text)})) }
     }
 }

@@ -5,6 +5,7 @@ use turnstile::Request;
 use turnstile::internal::Message;
 use turnstile_input::internal::subschemas_mut;
 
+use super::history::History;
 use crate::failure::Result;
 use crate::fields::Fields;
 use crate::question::Question;
@@ -34,18 +35,20 @@ pub(super) fn chat(mut fields: Fields, served: &Served) -> Result<Question> {
     fields.finish().map(|()| question)
 }
 
-pub(super) fn generate(mut fields: Fields, served: &Served) -> Result<Question> {
-    // As an array, `context` is Ollama's own: the tokens of an earlier exchange.
-    if fields.peek("context").is_some_and(|context| context.is_array()) {
-        fields.off(&["context"])?;
-    }
+/// Also gives the texts of the exchanges so far, which end with this prompt.
+pub(super) fn generate(mut fields: Fields, served: &Served) -> Result<(Question, History)> {
+    // As an array, `context` is Ollama's own.
+    let is_history = fields.peek("context").is_some_and(|context| context.is_array());
+    let mut history =
+        if is_history { History::read(&fields.required::<Vec<u32>>("context")?)? } else { History::default() };
     let mut question = read_settings(&mut fields, served)?;
     let mut text = |name| Result::Ok(fields.optional::<String>(name)?.filter(|text| !text.is_empty()));
     if let (system, Some(prompt)) = (text("system")?, text("prompt")?) {
-        question.chat.messages.extend(system.map(Message::System).into_iter().chain([Message::User(prompt)]));
+        history.0.push(prompt);
+        question.chat.messages.extend(system.map(Message::System).into_iter().chain(history.messages()));
     }
     fields.off(&["images", "raw", "suffix", "template"])?;
-    fields.finish().map(|()| question)
+    fields.finish().map(|()| (question, history))
 }
 
 fn read_settings(fields: &mut Fields, served: &Served) -> Result<Question> {
@@ -68,6 +71,9 @@ fn read_settings(fields: &mut Fields, served: &Served) -> Result<Question> {
 
     let mut options = fields.object("options")?;
     question.read_max_tokens(&mut options, "num_predict")?;
+    if options.peek("repeat_penalty").is_none_or(|penalty| penalty.as_f64() == Some(1.0)) {
+        options.ignore(&["repeat_last_n"]);
+    }
     question.read_sampling(&mut options, "repeat_penalty")?;
     question.read_stop(&mut options)?;
     options.ignore(&WITHOUT_EFFECT);

@@ -36,7 +36,10 @@ impl Dialect for Completion {
         question.read_max_tokens(&mut fields, "max_completion_tokens")?;
         question.read_sampling(&mut fields, "repetition_penalty")?;
         question.read_effort(&mut fields, "reasoning_effort")?;
-        let has_usage_chunk = fields.object("stream_options")?.optional("include_usage")?.unwrap_or(false);
+        let mut streaming = fields.object("stream_options")?;
+        let has_usage_chunk = streaming.optional("include_usage")?.unwrap_or(false);
+        streaming.ignore(&["include_obfuscation"]);
+        streaming.finish()?;
 
         fields.ignore(&WITHOUT_EFFECT);
         fields.off(&["logit_bias", "logprobs", "top_logprobs", "functions"])?;

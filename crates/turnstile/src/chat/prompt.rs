@@ -13,12 +13,26 @@ const PLAIN_CALL: &str = r#"reply with this JSON alone: {"tool": ..., "arguments
 const AFTER_RESULTS: &str =
     "Call one only if the results so far are not enough. A call is JSON with the keys tool and arguments.";
 
+/// How much of a conversation is put in the few shapes that every template takes.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Folding {
+    None,
+    /// Instructions become the user's words, and the user speaks first.
+    Instructions,
+    /// Earlier calls and their results do too.
+    Everything,
+}
+
 /// The messages and the tools for a template, which may have a format of its `own` for tools. `contexts` go before the
 /// user's last words.
-pub(super) fn for_template(chat: &Chat, own: bool, contexts: &str) -> (Vec<Value>, Vec<Value>) {
+pub(super) fn for_template(chat: &Chat, own: bool, contexts: &str, folding: Folding) -> (Vec<Value>, Vec<Value>) {
+    let system = if folding == Folding::None { "system" } else { "user" };
     let is_plain = !own && !chat.tools.is_empty();
     let has_results = !chat.must_call && matches!(chat.messages.last(), Some(Message::Result { .. }));
-    let mut turns = history(&chat.messages, own);
+    let mut turns = history(&chat.messages, own && folding < Folding::Everything, system);
+    if folding > Folding::None && turns.first().is_some_and(|turn| turn["role"] != "user") {
+        turns.insert(0, message("user", ""));
+    }
 
     let schema = chat.schema.as_ref().filter(|_| chat.show_schema && (chat.tools.is_empty() || !chat.must_call));
     let preface = schema.map_or_else(String::new, |schema| {
@@ -41,21 +55,22 @@ pub(super) fn for_template(chat: &Chat, own: bool, contexts: &str) -> (Vec<Value
         .iter()
         .map(|tool| format!("- {}: {}\n  Arguments: {}\n", tool.name, tool.description, tool.schema.0.shown));
     let how = if has_results { AFTER_RESULTS.to_owned() } else { format!("To call a tool, {PLAIN_CALL}") };
-    let rest = turns.split_off(usize::from(turns.first().is_some_and(|turn| turn["role"] == "system")));
-    join(&mut turns, "system", &format!("You can call these tools:\n{}\n{how}", String::from_iter(tools)));
+    let rest = turns.split_off(usize::from(turns.first().is_some_and(|turn| turn["role"] == system)));
+    join(&mut turns, system, &format!("You can call these tools:\n{}\n{how}", String::from_iter(tools)));
     turns.extend(rest);
-    if !has_results {
+    // A small model that may write free text would echo this.
+    if !has_results && (chat.must_call || chat.schema.is_some()) {
         let when = if chat.must_call { "Call a tool, and" } else { "If a tool would help," };
         join(&mut turns, "user", &format!("{when} {PLAIN_CALL}"));
     }
     (turns, Vec::new())
 }
 
-fn history(messages: &[Message], own: bool) -> Vec<Value> {
+fn history(messages: &[Message], own: bool, system: &str) -> Vec<Value> {
     let (mut turns, mut unanswered) = (Vec::new(), Unanswered::default());
     for said in messages {
         match said {
-            Message::System(text) => join(&mut turns, "system", text),
+            Message::System(text) => join(&mut turns, system, text),
             Message::User(text) => join(&mut turns, "user", text),
             Message::Assistant(text, calls) => match unanswered.add(calls) {
                 ids @ [_, ..] if own => turns.push(own_calls(text, ids)),

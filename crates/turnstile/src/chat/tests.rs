@@ -167,8 +167,10 @@ fn a_call_that_is_closed_early_is_valid_and_says_where() {
     assert!(told(&reply).starts_with("Wait.|look{\"q\": \"word word"), "{reply:?}");
     assert_eq!((reply.finish, &*reply.steered[0]), (Finish::Length, "/0/arguments/q"));
 
-    let refused = Turn::new(&TAGGED, Chat { max_tokens: 5, ..with_tools() });
+    let refused = Turn::new(&TAGGED, Chat { max_tokens: 5, must_call: true, ..with_tools() });
     assert!(matches!(refused, Err(Error::Refused(refusal)) if refusal.kind() == RefusalKind::Budget));
+    let answered = scripted(&TAGGED, Chat { max_tokens: 5, ..with_tools() }, "Yes");
+    assert!(answered.text == "Yes" && answered.warnings[0].ends_with("no tool was offered"), "{answered:?}");
 }
 
 #[test]
@@ -219,7 +221,30 @@ fn each_tools_schema_means_among_others_what_it_means_alone() {
         let reply = scripted(&PLAIN, chat, &format!(r#"{{"tool": "t{number}", "arguments": {{"n": 0}}}}"#));
         assert_eq!(reply.calls[0].value, json!({"n": number}));
     }
+    let twin = |value: u8| {
+        let mut schema = by_reference("$defs", value, json!({}));
+        schema["properties"]["n"]["$ref"] = "https://example.com/same#/$defs/N".into();
+        tool(&format!("t{value}"), schema)
+    };
+    assert!(matches!(
+        Turn::new(&PLAIN, Chat { tools: vec![twin(1), twin(2)], ..with_tools() }),
+        Err(Error::Refused(_))
+    ));
     assert!(Tool::new("t".to_owned(), String::new(), Schema::parse(r#"{"type": "string"}"#).unwrap()).is_err());
+}
+
+#[test]
+fn a_history_that_the_template_refuses_is_folded_with_a_warning() {
+    let engine =
+        engine_with("{{ raise_exception('one call') if m.tool_calls[1] else m.tool_calls[0].function | tojson }}");
+    let call = PastCall { id: None, name: "add".to_owned(), arguments: json!({"n": 1}) };
+    let result = Message::Result { id: None, name: None, text: "2".to_owned() };
+    for (count, warnings) in [(1, 0), (2, 1)] {
+        let mut chat = with_tools();
+        chat.messages.extend([Message::Assistant(String::new(), vec![call.clone(); count]), result.clone()]);
+        let reply = scripted(&engine, chat, r#"{"name": "add", "arguments": {"n": 3}}"#);
+        assert_eq!((reply.calls.len(), reply.warnings.len()), (1, warnings), "{reply:?}");
+    }
 }
 
 #[test]

@@ -42,14 +42,21 @@ impl Tool {
         &self.name
     }
 
+    fn refers_by_identifier(&self) -> bool {
+        let mut found = false;
+        each_schema(self.schema.json(), Reach::Anywhere, |_, schema| {
+            let mut references =
+                ["$ref", "$dynamicRef"].into_iter().filter_map(|keyword| schema.get(keyword)?.as_str());
+            found |= references.any(|to| !to.starts_with('#'));
+        });
+        found
+    }
+
     /// Its schema, made to mean the same inside another as it does alone.
     fn arguments(&self, number: usize) -> Value {
-        let (mut resource, mut names_itself) = (Resource::new(self.schema.json().clone(), None, 2 * number), false);
-        each_schema(self.schema.json(), Reach::Anywhere, |_, schema| {
-            names_itself |= schema.get("$ref").and_then(Value::as_str).is_some_and(|to| !to.starts_with('#'));
-        });
+        let mut resource = Resource::new(self.schema.json().clone(), None, 2 * number);
         // Two tools may claim one identifier.
-        if !names_itself {
+        if !self.refers_by_identifier() {
             resource.id = Resource::made_id(2 * number);
         }
         // Draft 4's `id` starts a resource only inside one that names its draft.
@@ -58,6 +65,24 @@ impl Tool {
         let object = json!({"type": "object", "allOf": [resource.into_schema(true)]});
         Resource::new(object, outer_draft, 2 * number + 1).into_schema(true).into()
     }
+}
+
+/// Joined in one schema, a reference in one tool could otherwise lead into another.
+fn ensure_identifiers_agree(tools: &[Tool]) -> Result<(), Refusal> {
+    let (mut claims, mut conflict) = (BTreeMap::new(), None);
+    for tool in tools {
+        each_schema(tool.schema.json(), Reach::Anywhere, |pointer, schema| {
+            let id = ["$id", "id"].into_iter().find_map(|keyword| schema.get(keyword)?.as_str());
+            if let Some(id) = id.filter(|id| id.contains(':') && (!pointer.is_empty() || tool.refers_by_identifier()))
+                && *claims.entry(id.trim_end_matches('#')).or_insert(schema) != schema
+            {
+                conflict =
+                    Some(format!("the tool {:?} has the $id {id:?} at {pointer:?}, as another schema has", tool.name));
+            }
+        });
+    }
+    let conflict = conflict.filter(|_| tools.iter().any(Tool::refers_by_identifier));
+    conflict.map_or(Ok(()), |message| Err(Refusal::whole(RefusalKind::Unsupported, message)))
 }
 
 /// How a model's calls are written.
@@ -82,6 +107,7 @@ impl Form {
     }
 
     pub(super) fn plan(&self, chat: &Chat, tokenizer: &Tokenizer) -> Result<CallPlan, Error> {
+        ensure_identifiers_agree(&chat.tools)?;
         let context = chat.tools.first().map(|tool| tool.schema.0.context.clone()).unwrap_or_default();
         let schema = turnstile_mask::Schema::grounded(self.schema(chat), &context, &Limits::default())
             .map_err(|refusal| Refusal::whole(refusal.kind(), format!("the tools together: {}", refusal.message())))?;

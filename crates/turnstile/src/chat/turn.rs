@@ -3,7 +3,9 @@
 use std::time::Instant;
 
 use serde_json::json;
+use turnstile_mask::TokenId;
 
+use super::prompt::Folding;
 use super::tools::Form;
 use super::{Chat, Reply, prompt};
 use crate::conversation::Conversation;
@@ -12,8 +14,8 @@ use crate::forced::without_cut_character;
 use crate::generation::Warnings;
 use crate::lane::{self, Lane};
 use crate::sampler::Sampler;
-use crate::sequence::{Calling, Sequence, Wanted};
-use crate::{Engine, Error, Finish, Mode, OnLimit, Refusal, RefusalKind, Timing, Usage};
+use crate::sequence::{CallPlan, Calling, Sequence, Wanted};
+use crate::{Engine, Error, Finish, Mode, ModelError, OnLimit, Refusal, RefusalKind, Timing, Usage};
 
 /// A reply in the making. Dropping it cancels it.
 pub struct Turn {
@@ -25,19 +27,24 @@ pub struct Turn {
 
 impl Turn {
     /// Checks the chat, builds its masks and encodes its prompt.
-    pub fn new(engine: &Engine, chat: Chat) -> Result<Self, Error> {
-        let Loaded { tokenizer, template, config, .. } = &*engine.0;
+    pub fn new(engine: &Engine, mut chat: Chat) -> Result<Self, Error> {
+        let Loaded { tokenizer, config, .. } = &*engine.0;
         Error::require(chat.max_tokens > 0, "max-tokens", "at least 1", chat.max_tokens)?;
         chat.sampling.validate()?;
         let (start, form) = (Instant::now(), form(engine));
 
-        let plan = (!chat.tools.is_empty()).then(|| form.plan(&chat, tokenizer)).transpose()?;
-        let call_tokens = plan.as_ref().map_or(0, |plan| plan.opening.len() + plan.shortest);
-        if call_tokens > chat.max_tokens {
-            let message =
-                format!("the shortest tool call needs {call_tokens} tokens, but the limit is {}", chat.max_tokens);
-            return Err(Refusal::whole(RefusalKind::Budget, message).into());
+        let mut warnings = Warnings::default();
+        let mut plan = (!chat.tools.is_empty()).then(|| form.plan(&chat, tokenizer)).transpose()?;
+        if let Some(needed) = plan.take_if(|plan| plan.least_tokens() > chat.max_tokens).map(|plan| plan.least_tokens())
+        {
+            let message = format!("the shortest tool call needs {needed} tokens, but the limit is {}", chat.max_tokens);
+            if chat.must_call {
+                return Err(Refusal::whole(RefusalKind::Budget, message).into());
+            }
+            warnings.add(format!("{message}, so no tool was offered"));
+            chat.tools.clear();
         }
+        let call_tokens = plan.as_ref().map_or(0, CallPlan::least_tokens);
         let grammar = chat.schema.as_ref().filter(|_| plan.is_none() || !chat.must_call).map(|schema| {
             let mode = if *schema.json() == json!({"type": "object"}) { Mode::Json } else { Mode::Turnstile };
             let grammar = schema.grammar(tokenizer.vocab(), mode.default_style())?;
@@ -46,7 +53,6 @@ impl Turn {
         let (grammar, compile) = (grammar.transpose()?, start.elapsed());
 
         let schemas = || chat.schema.iter().chain(chat.tools.iter().map(|tool| &tool.schema));
-        let mut warnings = Warnings::default();
         warnings.extend(chat.sampling.idle_settings());
         let wanted = Wanted {
             max_tokens: chat.max_tokens,
@@ -56,8 +62,7 @@ impl Turn {
         let is_given = |text: &str| chat.messages.iter().any(|message| message.text().contains(text));
         let mut conversation = Conversation::of(schemas().filter(|_| chat.show_schema), is_given);
         let opening = conversation.fitted(config.context(), &mut warnings, |conversation, warnings| {
-            let (messages, tools) = prompt::for_template(&chat, form.is_own, &conversation.contexts());
-            let prompt = template.encode(tokenizer, &messages, &tools, wanted.thinks())?;
+            let prompt = encode(engine, &chat, &conversation.contexts(), wanted.thinks(), warnings)?;
             let fits =
                 |tokens| tokens >= call_tokens && grammar.iter().all(|grammar| grammar.check_budget(tokens).is_ok());
             wanted.after(prompt, engine, fits, warnings)
@@ -154,6 +159,30 @@ impl Turn {
         let text = String::from_utf8_lossy(without_cut_character(&bytes));
         let stop = self.chat.stop.iter().filter_map(|stop| text.find(stop)).min();
         (text[..stop.unwrap_or(text.len())].to_owned(), stop.is_some())
+    }
+}
+
+/// Templates refuse or drop some histories, such as those with instructions in the middle or with two calls in one turn.
+fn encode(
+    engine: &Engine,
+    chat: &Chat,
+    contexts: &str,
+    thinks: bool,
+    warnings: &mut Warnings,
+) -> Result<Vec<TokenId>, Error> {
+    let attempt = |folding| {
+        let (messages, tools) = prompt::for_template(chat, form(engine).is_own, contexts, folding);
+        engine.0.template.encode(&engine.0.tokenizer, &messages, &tools, thinks)
+    };
+    match attempt(Folding::None) {
+        Err(ModelError::Template(cause)) => {
+            let prompt = attempt(Folding::Instructions).or_else(|_| attempt(Folding::Everything))?;
+            warnings.add(format!(
+                "the chat template cannot take these messages ({cause}), so some became the user's words"
+            ));
+            Ok(prompt)
+        }
+        prompt => Ok(prompt?),
     }
 }
 

@@ -63,6 +63,12 @@ struct Fork {
     call: Matcher,
 }
 
+impl CallPlan {
+    pub(crate) fn least_tokens(&self) -> usize {
+        self.opening.len() + self.shortest
+    }
+}
+
 impl Calling {
     pub(crate) fn new(plan: CallPlan) -> Self {
         Self { fork: Some(Fork::new(&plan.first, &plan.opening)), plan, text_tokens: None, documents: Vec::new() }

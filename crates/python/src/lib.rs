@@ -1,0 +1,28 @@
+//! `turnstile._core`, the native part of the Python package in `python/`. Records cross as JSON text, and whatever may
+//! take long runs without the GIL.
+#![cfg(feature = "extension")]
+
+mod arguments;
+mod bitmask;
+mod engine;
+mod errors;
+mod guide;
+mod masks;
+mod schema;
+
+#[pyo3::pymodule]
+mod _core {
+    #[pymodule_export]
+    use crate::engine::{Batch, Engine, Request, Stream};
+    #[pymodule_export]
+    use crate::guide::Guide;
+    #[pymodule_export]
+    use crate::masks::{Grammar, Matcher, Vocabulary};
+    #[pymodule_export]
+    use crate::schema::{Schema, score};
+
+    #[pymodule_export]
+    const DEFAULT_MODEL: &str = turnstile::DEFAULT_MODEL;
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+}

@@ -1,0 +1,70 @@
+//! Schemas, the door check and scoring.
+
+use std::path::PathBuf;
+
+use pyo3::prelude::*;
+use turnstile::SchemaOptions;
+use turnstile_lab::{Marking, Sheet, Strings};
+
+use crate::arguments;
+use crate::errors::{exception, value_error};
+
+/// A schema that can be checked. Whether it can be enforced is found out when masks are asked for.
+#[pyclass(frozen, module = "turnstile._core")]
+pub(crate) struct Schema(pub turnstile::Schema);
+
+fn options(context: &str) -> PyResult<SchemaOptions> {
+    Ok(SchemaOptions::new().context(arguments::context(context)?).defer_refusal(true))
+}
+
+#[pymethods]
+impl Schema {
+    #[new]
+    fn new(py: Python<'_>, text: &str, context: &str) -> PyResult<Self> {
+        py.detach(|| options(context)?.parse(text).map(Self).map_err(exception))
+    }
+
+    #[staticmethod]
+    fn read(py: Python<'_>, path: PathBuf, context: &str) -> PyResult<Self> {
+        py.detach(|| options(context)?.read(path).map(Self).map_err(exception))
+    }
+
+    fn json(&self) -> String {
+        self.0.json().to_string()
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        self.0.warnings().to_vec()
+    }
+
+    /// The document in `text`, and the path, keyword and message of each violation.
+    fn check(&self, py: Python<'_>, text: &str, extract: bool) -> (String, Vec<(String, String, String)>) {
+        py.detach(|| {
+            let door = self.0.door_check();
+            let (place, verdict) = if extract { door.extract(text) } else { (None, door.check(text)) };
+            let violations =
+                verdict.err().into_iter().flatten().map(|fault| (fault.path, fault.keyword, fault.message));
+            (place.map_or(text, |place| &text[place]).to_owned(), violations.collect())
+        })
+    }
+}
+
+/// The scores of `lines`, and any warning.
+#[pyfunction]
+pub(crate) fn score(
+    py: Python<'_>,
+    schema: &Schema,
+    lines: Vec<String>,
+    scored: Vec<String>,
+    loose_strings: bool,
+) -> PyResult<(String, Option<String>)> {
+    py.detach(|| {
+        let strings = if loose_strings { Strings::Loose } else { Strings::Exact };
+        let shared = (schema.0.door_check().clone(), schema.0.json().clone());
+        let mut sheet = Sheet::new(Some(shared), schema.0.context().clone(), Marking { scored, strings });
+        for (index, line) in lines.iter().enumerate() {
+            sheet.add(line).map_err(|reason| value_error(format!("answer {index}: {reason}")))?;
+        }
+        Ok((serde_json::json!(sheet.scores("the list").map_err(value_error)?).to_string(), sheet.warning()))
+    })
+}

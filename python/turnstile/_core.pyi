@@ -1,0 +1,119 @@
+from collections.abc import Callable, Sequence
+from os import PathLike
+from typing import Any, Self, final
+
+__all__ = [
+    "DEFAULT_MODEL",
+    "VERSION",
+    "Batch",
+    "Engine",
+    "Grammar",
+    "Guide",
+    "Matcher",
+    "Request",
+    "Schema",
+    "Stream",
+    "Vocabulary",
+    "score",
+]
+
+DEFAULT_MODEL: str
+VERSION: str
+
+@final
+class Schema:
+    def __new__(cls, text: str, context: str) -> Self: ...
+    @staticmethod
+    def read(path: str | PathLike[str], context: str) -> Schema: ...
+    def json(self) -> str: ...
+    def warnings(self) -> list[str]: ...
+    def check(self, text: str, extract: bool) -> tuple[str, list[tuple[str, str, str]]]: ...
+
+def score(schema: Schema, lines: list[str], scored: list[str], loose_strings: bool) -> tuple[str, str | None]: ...
+
+@final
+class Request:
+    def __new__(
+        cls,
+        schema: Schema,
+        prompt: str,
+        *,
+        system: str | None = None,
+        mode: str = "turnstile",
+        repairs: int | None = None,
+        extract: bool = False,
+        show_schema: bool = True,
+        trace: bool = False,
+        max_tokens: int = ...,
+        max_thinking_tokens: int | None = None,
+        on_limit: str = "close",
+        temperature: float = 0.0,
+        top_k: int | None = None,
+        top_p: float = 1.0,
+        min_p: float = 0.0,
+        repetition_penalty: float = 1.0,
+        seed: int | None = None,
+        key_order: str | None = None,
+        whitespace: str | None = None,
+        undeclared_keys: str | None = None,
+    ) -> Self: ...
+    def with_rule(self, rule: Callable[[str], list[tuple[str, str, str]]]) -> Request: ...
+
+@final
+class Engine:
+    def __new__(cls, model: str, device: str, dtype: str) -> Self: ...
+    def describe(self) -> str: ...
+    def batch(self) -> Batch: ...
+    def stream(self, request: Request) -> Stream: ...
+
+@final
+class Batch:
+    def add(self, request: Request) -> int: ...
+    def step(self) -> tuple[int, str | Exception] | None: ...
+
+@final
+class Stream:
+    def step(self) -> tuple[str, str | Exception | None]: ...
+
+@final
+class Vocabulary:
+    def __new__(cls, tokens: Sequence[bytes], end_ids: Sequence[int], strips_space: bool) -> Self: ...
+    @staticmethod
+    def from_json(json: str, size: int, end_ids: Sequence[int]) -> Vocabulary: ...
+    @staticmethod
+    def load(name: str) -> Vocabulary: ...
+    def size(self) -> int: ...
+    def end_ids(self) -> list[int]: ...
+
+@final
+class Grammar:
+    def __new__(
+        cls,
+        schema: Schema,
+        vocabulary: Vocabulary,
+        *,
+        key_order: str | None = None,
+        whitespace: str | None = None,
+        undeclared_keys: str | None = None,
+    ) -> Self: ...
+    def matcher(self) -> Matcher: ...
+
+@final
+class Matcher:
+    def fill_bitmask(self, bitmask: Any, row: int = 0) -> None: ...
+    def advance(self, token: int) -> None: ...
+    def rollback(self, tokens: int = 1) -> None: ...
+    def is_complete(self) -> bool: ...
+    def text(self) -> bytes: ...
+    def forced_bytes(self) -> bytes: ...
+    def completion(self, max_tokens: int) -> list[int] | None: ...
+    def copy(self) -> Matcher: ...
+
+@final
+class Guide:
+    def __new__(cls, grammar: Grammar, max_tokens: int) -> Self: ...
+    def follow(self, tokens: list[int]) -> None: ...
+    def fill_bitmask(self, bitmask: Any, row: int) -> None: ...
+    def keep(self, candidates: list[int]) -> list[int]: ...
+    def pointer(self) -> str: ...
+    def text(self) -> bytes: ...

@@ -1,0 +1,61 @@
+"""The record of a generation, with the fields that `turnstile generate --json` prints."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any, Generic, Literal, NamedTuple, TypeVar
+
+T = TypeVar("T")
+
+
+class Violation(NamedTuple):
+    """One way in which a document is wrong. `path` is a JSON pointer."""
+
+    path: str
+    keyword: str
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.path}: {self.message}" if self.path else self.message
+
+
+@dataclass(frozen=True, kw_only=True)
+class Attempt:
+    """An answer that failed."""
+
+    text: str
+    errors: list[Violation]
+    finish: Literal["stop", "length"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Generation(Generic[T]):
+    """A document and how it came about. One that is returned is valid; an invalid one comes only inside an exception.
+
+    With `finish == "length"` it was closed early, and `steered` points at the values that the model did not choose.
+    """
+
+    value: T
+    text: str
+    finish: Literal["stop", "length"]
+    steered: list[str]
+    warnings: list[str]
+    valid: bool = field(repr=False)
+    errors: list[Violation] = field(repr=False)
+    reasoning: str | None = field(repr=False)
+    attempts: int = field(repr=False)
+    failed_attempts: list[Attempt] = field(repr=False)
+    extracted: bool = field(repr=False)
+    extracted_from: str | None = field(repr=False)
+    seed: int | None = field(repr=False)
+    usage: dict[str, int] = field(repr=False)
+    timing_ms: dict[str, float] = field(repr=False)
+    trace: dict[str, Any] | None = field(default=None, repr=False)
+
+
+def generation_from(record: str) -> Generation[Any]:
+    def with_violations(fields: dict[str, Any]) -> dict[str, Any]:
+        return fields | {"errors": [Violation(**error) for error in fields["errors"]]}
+
+    fields = with_violations(json.loads(record))
+    fields["failed_attempts"] = [Attempt(**with_violations(attempt)) for attempt in fields["failed_attempts"]]
+    return Generation(**fields)

@@ -1,0 +1,142 @@
+"""Schemas from dicts, JSON, files and Python types; and what needs no model: validation and scoring."""
+
+import json
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Generic, TypeAlias, TypeVar, overload
+
+from pydantic import PydanticUserError, TypeAdapter, ValidationError
+from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core import to_json
+
+from . import _core
+from ._errors import RejectedError, SchemaError, warn
+from ._records import Violation
+
+T = TypeVar("T")
+Context: TypeAlias = Mapping[str, str | Sequence[str]]
+# JSON Schema as a dict or as text, or the path of a JSON or YAML file.
+Untyped: TypeAlias = Mapping[str, Any] | bool | str | os.PathLike[str]
+
+
+class _EveryFieldRequired(GenerateJsonSchema):
+    """A field that the model could skip would take its default without a word."""
+
+    def field_is_required(self, field: Any, total: bool) -> bool:
+        return field["type"] != "typed-dict-field" or super().field_is_required(field, total)
+
+    def dataclass_args_schema(self, schema: Any) -> dict[str, Any]:
+        generated = super().dataclass_args_schema(schema)
+        return generated | {"required": list(generated["properties"])}
+
+
+class Schema(Generic[T]):
+    """A JSON Schema, or a type that Pydantic can validate, compiled once for any number of requests.
+
+    Every field of a type is required, also one that has a default. `context` has the texts and lists that `x-quote-of`
+    and `x-one-of` name. A schema that can be checked but not enforced is refused only when masks are asked for.
+    """
+
+    @overload
+    def __init__(self, definition: type[T], *, context: Context | None = None) -> None: ...
+    @overload
+    def __init__(self: "Schema[Any]", definition: Untyped, *, context: Context | None = None) -> None: ...
+    def __init__(self, definition: Any, *, context: Context | None = None) -> None:
+        self._context = dict(context or {})
+        self._type: Any = None
+        self._adapter: TypeAdapter[T] | None = None
+        contexts = json.dumps(self._context)
+        if isinstance(definition, os.PathLike):
+            self._core = _core.Schema.read(definition, contexts)
+            return
+        if isinstance(definition, str):
+            text = definition
+        elif isinstance(definition, Mapping | bool | list):
+            text = json.dumps(dict(definition) if isinstance(definition, Mapping) else definition)
+        else:
+            try:
+                self._type, self._adapter = definition, TypeAdapter(definition)
+                text = json.dumps(self._adapter.json_schema(schema_generator=_EveryFieldRequired))
+            except PydanticUserError as error:
+                raise SchemaError(f"{definition!r} has no JSON Schema: {error.message}", "invalid", "") from error
+        self._core = _core.Schema(text, contexts)
+
+    @property
+    def json_schema(self) -> Any:
+        """The schema that is enforced."""
+        return json.loads(self._core.json())
+
+    @property
+    def warnings(self) -> list[str]:
+        """What has no effect though it looks as if it had, such as a misspelt keyword."""
+        return self._core.warnings()
+
+    def _read(self, text: str) -> T:
+        """The value of a document that fits the schema. A type's own validators may still reject it."""
+        try:
+            value: T = self._adapter.validate_json(text) if self._adapter else json.loads(text)
+        except ValidationError as error:
+            violations = [Violation(_pointer(fault["loc"]), "pydantic", fault["msg"]) for fault in error.errors()]
+            raise _rejection(violations) from error
+        return value
+
+    def _check(self, text: str, extract: bool = False) -> T:
+        document, violations = self._core.check(text, extract)
+        if violations:
+            raise _rejection([Violation(*violation) for violation in violations])
+        return self._read(document)
+
+    def __getstate__(self) -> tuple[Any, Context]:
+        return (self._type if self._adapter else self.json_schema), self._context
+
+    def __setstate__(self, state: tuple[Any, Context]) -> None:
+        Schema.__init__(self, state[0], context=state[1])
+
+    def __repr__(self) -> str:
+        return f"Schema({self.__getstate__()[0]!r})"
+
+
+def _pointer(steps: Iterable[object]) -> str:
+    return "".join("/" + str(step).replace("~", "~0").replace("/", "~1") for step in steps)
+
+
+def _rejection(violations: list[Violation]) -> RejectedError:
+    return RejectedError("the document was rejected: " + " ".join(map(str, violations)), violations)
+
+
+def compiled(schema: Any) -> Schema[Any]:
+    return schema if isinstance(schema, Schema) else Schema(schema)
+
+
+@overload
+def validate(schema: Schema[T] | type[T], text: str, *, extract: bool = False) -> T: ...
+@overload
+def validate(schema: Untyped, text: str, *, extract: bool = False) -> Any: ...
+def validate(schema: Any, text: str, *, extract: bool = False) -> Any:
+    """The door check: the value of `text` if it is one JSON document that fits, and otherwise a RejectedError.
+
+    With `extract`, the document may stand inside prose or a Markdown fence.
+    """
+    schema = compiled(schema)
+    warn(schema.warnings)
+    return schema._check(text.removeprefix("\ufeff"), extract)
+
+
+def score(
+    schema: Schema[Any] | type | Untyped,
+    answers: Iterable[Mapping[str, Any]],
+    *,
+    scored: Sequence[str] = (),
+    loose_strings: bool = False,
+) -> dict[str, Any]:
+    """The rates that `turnstile score --json` prints, for answers such as `{"text": "...", "expected": {...}}`.
+
+    `scored` has the JSON pointers of the fields that count. With none, all do.
+    """
+    schema, lines = compiled(schema), [to_json(answer, by_alias=True).decode() for answer in answers]
+    record, warning = _core.score(
+        schema._core, lines, [scored] if isinstance(scored, str) else list(scored), loose_strings
+    )
+    warn(schema.warnings + ([warning] if warning else []))
+    rates: dict[str, Any] = json.loads(record)
+    return rates

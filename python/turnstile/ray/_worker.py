@@ -1,0 +1,145 @@
+"""The stage of a Ray pipeline that turns prompts into results."""
+
+import json
+import os
+from collections.abc import Callable
+from typing import Any, Literal, Unpack
+
+import pyarrow as pa
+import ray
+
+from .._core import DEFAULT_MODEL
+from .._engine import Engine
+from .._errors import TurnstileError
+from .._records import Generation
+from .._request import Options, Request
+from .._schema import Schema, Untyped, compiled
+
+# A worker that dies loses no more than this many rows' work.
+ROWS_PER_TASK = 32
+ROW_OPTIONS = ["system", "max_tokens", "max_thinking_tokens", "temperature", "seed"]
+RESULT = pa.struct(
+    [
+        ("text", pa.string()),
+        ("valid", pa.bool_()),
+        ("error", pa.string()),
+        ("finish", pa.string()),
+        ("steered", pa.list_(pa.string())),
+        ("warnings", pa.list_(pa.string())),
+        ("reasoning", pa.string()),
+        ("seed", pa.uint64()),
+    ]
+)
+
+
+class Settings(Options, total=False):
+    """The options of every request, and how the work is shared out."""
+
+    model: str
+    device: Literal["auto", "cpu", "cuda", "metal"]
+    dtype: Literal["auto", "f32", "f16", "bf16", "q8_0", "q4_0"]
+    workers: int
+    cpus_per_worker: int
+    gpus_per_worker: float
+    batch_size: int
+    prompt_column: str
+    result_column: str
+
+
+def generate(dataset: Any, schema: Schema[Any] | type | Untyped | None = None, **settings: Unpack[Settings]) -> Any:
+    """`dataset` with one more column, `result`. A row that fails has `valid` false and an `error`, and the job goes on.
+
+    A row has a `prompt`. It may also have a `schema` and a `context` of its own, as JSON text, and `system`,
+    `max_tokens`, `max_thinking_tokens`, `temperature` and `seed`.
+    """
+    return stage(schema, None, **settings)(dataset)
+
+
+def stage(
+    schema: Any,
+    json_column: str | None,
+    *,
+    model: str = DEFAULT_MODEL,
+    device: str = "auto",
+    dtype: str = "auto",
+    workers: int = 1,
+    cpus_per_worker: int = 1,
+    gpus_per_worker: float = 0,
+    batch_size: int = 8,
+    prompt_column: str = "prompt",
+    result_column: str = "result",
+    **options: Any,
+) -> Callable[[Any], Any]:
+    """Checks the settings before any worker starts. With a `json_column`, a row's fields are in that one."""
+    if min(workers, cpus_per_worker, batch_size) < 1:
+        raise ValueError("workers, cpus_per_worker and batch_size must be at least 1")
+    try:
+        schema = schema if schema is None else compiled(schema)
+    except TurnstileError as error:
+        # Rows may bring the contexts.
+        if "needs the context" not in str(error):
+            raise
+    Request(True, "", **options)
+
+    class TurnstileWorker:
+        engine: Engine | None = None
+
+        def __call__(self, table: Any) -> Any:
+            # Ray would restart a worker whose constructor fails, and an error here ends the job with its cause.
+            os.environ["RAYON_NUM_THREADS"] = str(cpus_per_worker)
+            self.engine = self.engine or Engine(model, **dict[str, Any](device=device, dtype=dtype))
+            if not json_column and (prompt_column not in table.column_names or result_column in table.column_names):
+                raise ValueError(
+                    f"the columns must include {prompt_column!r} and not {result_column!r}: {table.column_names}"
+                )
+            rows = table[json_column].to_pylist() if json_column else table.to_pylist()
+            results: dict[int, Generation[Any] | Exception] = {}
+            requests = {}
+            for index, row in enumerate(rows):
+                try:
+                    requests[index] = _request(json.loads(row) if json_column else row, prompt_column, schema, options)
+                except (TurnstileError, ValueError, TypeError, OverflowError) as error:
+                    results[index] = error
+            indices = list(requests)
+            results |= {indices[place]: result for place, result in self.engine._run(requests.values(), batch_size)}
+            return table.append_column(
+                result_column, pa.array([_result(results[row]) for row in range(len(rows))], RESULT)
+            )
+
+    def apply(dataset: Any) -> Any:
+        # The input is read first, so that the workers may then have every CPU of the cluster.
+        rows = dataset.repartition(target_num_rows_per_block=ROWS_PER_TASK).materialize()
+        cluster = ray.cluster_resources()
+        if cluster.get("CPU", 0) < workers * cpus_per_worker or cluster.get("GPU", 0) < workers * gpus_per_worker:
+            raise ValueError(
+                f"{workers} workers need {workers * cpus_per_worker} CPUs and {workers * gpus_per_worker} GPUs, but "
+                f"the cluster has {cluster.get('CPU', 0):g} and {cluster.get('GPU', 0):g}"
+            )
+        pool = ray.data.ActorPoolStrategy(size=workers)
+        resources: dict[str, Any] = {"num_cpus": cpus_per_worker, "num_gpus": gpus_per_worker}
+        return rows.map_batches(
+            TurnstileWorker, batch_size=ROWS_PER_TASK, batch_format="pyarrow", compute=pool, **resources
+        )
+
+    return apply
+
+
+def _request(row: Any, prompt_column: str, schema: Any, options: dict[str, Any]) -> Request[Any]:
+    if not isinstance(row, dict) or not isinstance(row.get(prompt_column), str):
+        raise ValueError(f"the row has no text under {prompt_column!r}")
+    own, context = row.get("schema"), row.get("context")
+    if own is None and schema is None:
+        raise ValueError("the row has no schema, and none is given for all rows")
+    if own is not None or context is not None:
+        definition, shared = schema.__getstate__() if isinstance(schema, Schema) else (schema, {})
+        context = json.loads(context) if isinstance(context, str) else context
+        schema = Schema(definition if own is None else own, context={**shared, **(context or {})})
+    return Request(
+        schema, row[prompt_column], **options | {name: row[name] for name in ROW_OPTIONS if row.get(name) is not None}
+    )
+
+
+def _result(result: Generation[Any] | Exception) -> dict[str, Any]:
+    generation = getattr(result, "generation", None) if isinstance(result, Exception) else result
+    fields = {field.name: getattr(generation, field.name, None) for field in RESULT}
+    return fields | ({"valid": False, "error": str(result)} if isinstance(result, Exception) else {})

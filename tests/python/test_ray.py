@@ -1,0 +1,102 @@
+"""A local Ray cluster with two workers."""
+
+import json
+import os
+import signal
+import subprocess
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pytest
+import ray
+from jsonschema import validate
+from pyarrow import parquet
+from turnstile.ray import run
+
+SCHEMA = {"type": "object", "properties": {"n": {"type": "integer", "minimum": 0, "maximum": 999}}, "required": ["n"]}
+MODEL = "smollm2-135m"
+
+
+@pytest.fixture(scope="module", autouse=True)
+def cluster() -> Iterator[None]:
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    ray.init(
+        address="local",
+        num_cpus=2,
+        include_dashboard=False,
+        _node_ip_address="127.0.0.1",
+        object_store_memory=200 << 20,
+    )
+    yield
+    ray.shutdown()
+
+
+def read(folder: Path) -> list[Any]:
+    return [json.loads(line) for file in folder.iterdir() for line in file.read_text().splitlines()]
+
+
+def workers() -> set[int]:
+    """The processes of this test's cluster that are answering rows."""
+    table = subprocess.check_output(["ps", "-e", "-ww", "-o", "pid=,ppid=,args="], text=True)
+    processes = [
+        (int(pid), int(parent), title) for pid, parent, title in (row.split(None, 2) for row in table.splitlines())
+    ]
+    children = {pid for pid, parent, _ in processes if parent == os.getpid()}
+    return {pid for pid, parent, title in processes if parent in children and "TurnstileWorker" in title}
+
+
+def test_every_row_comes_out_once_and_valid_though_a_worker_is_killed(tmp_path: Path) -> None:
+    rows = [{"id": number, "prompt": f"The number is {number}."} for number in range(200)]
+    (tmp_path / "in.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    out, seen, killed = tmp_path / "out", set(), None
+    with ThreadPoolExecutor() as pool:
+        job = pool.submit(run, tmp_path / "in.jsonl", out, SCHEMA, model=MODEL, workers=2)
+        while not job.done():
+            seen |= workers()
+            if not killed and out.exists() and any(out.iterdir()):
+                os.kill(killed := min(workers()), signal.SIGKILL)
+            time.sleep(0.3)
+        assert job.result() == {"rows": 200, "failed": 0, "closed_early": 0}
+    assert killed and len(seen) == 3
+    results = sorted(read(out), key=lambda row: row["id"])
+    for row in results:
+        validate(row.pop("result")["value"], SCHEMA)
+    assert results == rows
+
+
+def test_rows_keep_their_own_fields_and_a_bad_one_fails_alone(tmp_path: Path) -> None:
+    rows: list[Any] = [
+        {"id": "2020-01-01", "prompt": "a\u2028b", "text": {"any": [1, "shape"]}},
+        {"id": 2, "prompt": "?", "schema": {"type": "string", "x-one-of": "codes"}, "context": {"codes": ["HB-8"]}},
+        {"id": 3, "prompt": "?", "max_tokens": 1},
+        {"id": 4},
+    ]
+    text = "\ufeff" + "\r\n\r\n".join(json.dumps(row, ensure_ascii=False) for row in rows)
+    (tmp_path / "in.jsonl").write_bytes(text.encode())
+    assert run(tmp_path / "in.jsonl", tmp_path / "out", SCHEMA, model=MODEL) == {
+        "rows": 4,
+        "failed": 2,
+        "closed_early": 0,
+    }
+    written = read(tmp_path / "out")
+    results = [row.pop("result") for row in written]
+    assert written == rows and results[1]["value"] == "HB-8"
+    assert "the limit is 1" in results[2]["error"] and "prompt" in results[3]["error"]
+    with pytest.raises(FileExistsError):
+        run(tmp_path / "in.jsonl", tmp_path / "out", SCHEMA, model=MODEL)
+    with pytest.raises(ValueError, match="3 workers need 3 CPUs"):
+        run(tmp_path / "in.jsonl", tmp_path / "other", SCHEMA, model=MODEL, workers=3)
+
+
+def test_parquet_keeps_its_columns(tmp_path: Path) -> None:
+    table = pa.table({"day": [date(2020, 1, 1)], "question": ["The number is 7."]})
+    parquet.write_table(table, tmp_path / "in.parquet")
+    run(tmp_path / "in.parquet", tmp_path / "out", SCHEMA, model=MODEL, prompt_column="question")
+    written = parquet.read_table(tmp_path / "out")
+    assert written.drop_columns("result").equals(table)
+    validate(json.loads(written["result"][0]["text"].as_py()), SCHEMA)
