@@ -20,6 +20,7 @@ parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("cases", help="a .jsonl.gz file of cases")
 parser.add_argument("--tokenizer", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="a hub id")
 parser.add_argument("--sample", type=int, default=500, help="how many cases are drawn, with a fixed seed")
+parser.add_argument("--xgrammar", action="store_true", help="race XGrammar too, which needs transformers")
 arguments = parser.parse_args()
 warnings.simplefilter("ignore", turnstile.TurnstileWarning)
 
@@ -55,11 +56,32 @@ def theirs(schema: Any) -> Callable[[], Matcher]:
     return start
 
 
+def xgrammar_engine() -> Callable[[Any], Callable[[], Matcher]]:
+    import torch
+    import xgrammar
+    from transformers import AutoTokenizer
+
+    wrapped = AutoTokenizer.from_pretrained(arguments.tokenizer)
+    compiler = xgrammar.GrammarCompiler(xgrammar.TokenizerInfo.from_huggingface(wrapped, vocab_size=vocabulary.size))
+    tensor = torch.from_numpy(bitmask)
+
+    def engine(schema: Any) -> Callable[[], Matcher]:
+        grammar = compiler.compile_json_schema(json.dumps(schema), strict_mode=False)
+
+        def start() -> Matcher:
+            matcher = xgrammar.GrammarMatcher(grammar)
+            return lambda: matcher.fill_next_token_bitmask(tensor), matcher.accept_token
+
+        return start
+
+    return engine
+
+
 def replay(engine: Callable[[Any], Callable[[], Matcher]], schema: Any, documents: list[list[int]]) -> list[int] | None:
     """The nanoseconds of each step, or None if the engine refuses the schema or stops a valid document."""
     try:
         start, steps = engine(schema), []
-    except (turnstile.SchemaError, ValueError):
+    except (turnstile.SchemaError, ValueError, RuntimeError):
         return None
     for tokens in documents:
         fill, advance = start()
@@ -77,7 +99,7 @@ def replay(engine: Callable[[Any], Callable[[], Matcher]], schema: Any, document
 
 with gzip.open(arguments.cases, "rt") as file:
     cases = [case for case in map(json.loads, file) if case["valid"]]
-engines = {"turnstile": ours, "llguidance": theirs}
+engines = {"turnstile": ours, "llguidance": theirs} | ({"xgrammar": xgrammar_engine()} if arguments.xgrammar else {})
 times: dict[str, list[int]] = {name: [] for name in engines}
 passed = 0
 for case in random.Random(0).sample(cases, min(arguments.sample, len(cases))):
@@ -88,8 +110,8 @@ for case in random.Random(0).sample(cases, min(arguments.sample, len(cases))):
         for name, steps in results.items():
             times[name] += steps or []
 
-print(f"{passed} cases that both pass, {len(times['turnstile'])} steps, {vocabulary.size} tokens")
+print(f"{passed} cases that all pass, {len(times['turnstile'])} steps, {vocabulary.size} tokens")
 for name, steps in times.items():
     p50, p99 = (statistics.quantiles(steps, n=100)[at] / 1000 for at in (49, 98))
-    print(f"{name:12} mean {statistics.fmean(steps) / 1000:7.1f} µs   p50 {p50:7.1f}   p99 {p99:7.1f}")
-print(f"llguidance's mean is {sum(times['llguidance']) / sum(times['turnstile']):.1f} times Turnstile's")
+    mean, ratio = statistics.fmean(steps) / 1000, sum(steps) / sum(times["turnstile"])
+    print(f"{name:12} mean {mean:7.1f} µs   p50 {p50:7.1f}   p99 {p99:7.1f}   {ratio:5.1f} times Turnstile's mean")
