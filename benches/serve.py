@@ -15,7 +15,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests/server"))
 from serving import CHAT, Json, Server, chat, record, serve
 
-REQUESTS, ROUNDS = 16, 3
+REQUESTS, ROUNDS = 32, 3
 INVOICE = json.loads((Path(__file__).parents[1] / "examples/schemas/invoice.json").read_text())
 
 

@@ -50,6 +50,8 @@ class Schema(Generic[T]):
             self._core = _core.Schema.read(definition, contexts)
             return
         if isinstance(definition, str):
+            if definition.lower().endswith((".json", ".yaml", ".yml")):
+                raise TypeError(f"a string is a schema's own text; for a file, give pathlib.Path({definition!r})")
             text = definition
         elif isinstance(definition, Mapping | bool | list):
             text = json.dumps(dict(definition) if isinstance(definition, Mapping) else definition)

@@ -64,6 +64,8 @@ class SchemaLogitsProcessor(LogitsProcessor):
     @property
     def arguments(self) -> dict[str, Any]:
         """For `model.generate(**inputs, **processor.arguments)`: this processor, its limit and its end ids."""
+        # A new run, even if its prompt goes on from the last one's.
+        self._length = 0
         limits = {"max_new_tokens": self._max_new_tokens, "eos_token_id": self._end_ids}
         return {"logits_processor": LogitsProcessorList([self]), **limits}
 

@@ -16,6 +16,7 @@ import pytest
 import ray
 from jsonschema import validate
 from pyarrow import parquet
+from turnstile import SchemaError
 from turnstile.ray import run
 
 SCHEMA = {"type": "object", "properties": {"n": {"type": "integer", "minimum": 0, "maximum": 999}}, "required": ["n"]}
@@ -87,6 +88,8 @@ def test_rows_keep_their_own_fields_and_a_bad_one_fails_alone(tmp_path: Path) ->
     results = [row.pop("result") for row in written]
     assert written == rows and results[1]["value"] == "HB-8"
     assert "the limit is 1" in results[2]["error"] and "prompt" in results[3]["error"]
+    with pytest.raises(SchemaError, match="/pattern"):
+        run(tmp_path / "in.jsonl", tmp_path / "other", {"pattern": "(a)\\1"}, model=MODEL)
     with pytest.raises(FileExistsError):
         run(tmp_path / "in.jsonl", tmp_path / "out", SCHEMA, model=MODEL)
     with pytest.raises(ValueError, match="3 workers need 3 CPUs"):

@@ -24,7 +24,7 @@ impl Arm {
     pub const DEFAULT: &str = "sign,json,door,turnstile,draft";
 
     /// Whether two arms are the same, in whatever order their changes are written.
-    pub fn is_same(&self, other: &Self) -> bool {
+    pub(crate) fn is_same(&self, other: &Self) -> bool {
         *self == Self { name: self.name.clone(), ..*other }
     }
 }

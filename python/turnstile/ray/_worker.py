@@ -14,6 +14,7 @@ from .._errors import TurnstileError
 from .._records import Generation
 from .._request import Options, Request
 from .._schema import Schema, Untyped, compiled
+from ..masks import Grammar, Vocabulary
 
 # A worker that dies loses no more than this many rows' work.
 ROWS_PER_TASK = 32
@@ -80,6 +81,8 @@ def stage(
         if "needs the context" not in str(error):
             raise
     Request(True, "", **options)
+    if isinstance(schema, Schema) and options.get("mode", "turnstile") == "turnstile":
+        Grammar(schema, Vocabulary([bytes([byte]) for byte in range(256)] + [b""], end_ids=[256]))
 
     class TurnstileWorker:
         engine: Engine | None = None
