@@ -20,7 +20,7 @@ from ._errors import (
     TurnstileWarning,
 )
 from ._records import Attempt, Generation, Violation
-from ._request import Options, Request
+from ._request import Options, Request, Style
 from ._schema import Schema, score, validate
 
 __all__ = [
@@ -37,6 +37,7 @@ __all__ = [
     "Schema",
     "SchemaError",
     "Stream",
+    "Style",
     "TokenLimitError",
     "TurnstileError",
     "TurnstileWarning",

@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from functools import cache
 from typing import Any, Generic, Literal, Self, TypeVar, Unpack, overload
 
 from . import _core
-from ._errors import BatchError, warn
+from ._errors import BatchError, ModelError, warn
 from ._records import Generation
 from ._request import Options, Pending, Request
-from ._schema import Schema, Untyped
+from ._schema import Schema
 
 T = TypeVar("T")
 
@@ -57,13 +58,14 @@ class Engine:
         device: Literal["auto", "cpu", "cuda", "metal"] = "auto",
         dtype: Literal["auto", "f32", "f16", "bf16", "q8_0", "q4_0"] = "auto",
     ) -> None:
+        _ensure_not_forked()
         self._name = os.fspath(model)
         self._core = _core.Engine(self._name, device, dtype)
 
     @overload
     def ask(self, schema: Schema[T] | type[T], prompt: str, **options: Unpack[Options]) -> T: ...
     @overload
-    def ask(self, schema: Untyped, prompt: str, **options: Unpack[Options]) -> Any: ...
+    def ask(self, schema: object, prompt: str, **options: Unpack[Options]) -> Any: ...
     def ask(self, schema: Any, prompt: str, **options: Any) -> Any:
         """The answer alone: an object of the type, or plain values.
 
@@ -75,7 +77,7 @@ class Engine:
     @overload
     def generate(self, schema: Schema[T] | type[T], prompt: str, **options: Unpack[Options]) -> Generation[T]: ...
     @overload
-    def generate(self, schema: Untyped, prompt: str, **options: Unpack[Options]) -> Generation[Any]: ...
+    def generate(self, schema: object, prompt: str, **options: Unpack[Options]) -> Generation[Any]: ...
     def generate(self, schema: Any, prompt: str, **options: Any) -> Generation[Any]:
         """The answer with its record.
 
@@ -89,12 +91,13 @@ class Engine:
     @overload
     def stream(self, schema: Schema[T] | type[T], prompt: str, **options: Unpack[Options]) -> Stream[T]: ...
     @overload
-    def stream(self, schema: Untyped, prompt: str, **options: Unpack[Options]) -> Stream[Any]: ...
+    def stream(self, schema: object, prompt: str, **options: Unpack[Options]) -> Stream[Any]: ...
     def stream(self, schema: Any, prompt: str, **options: Any) -> Stream[Any]:
         """Like `generate`, piece by piece.
 
         With rules, or in another mode, the one piece is the document that passed.
         """
+        _ensure_not_forked()
         return Stream(self._core, Request(schema, prompt, **options))
 
     def batch(self, requests: Iterable[Request[T]], *, batch_size: int = 8) -> list[Generation[T]]:
@@ -115,6 +118,7 @@ class Engine:
         """Each request's position and result, as they finish. A request joins as soon as another leaves."""
         if batch_size < 1:
             raise ValueError(f"batch_size must be at least 1, but it is {batch_size}")
+        _ensure_not_forked()
         batch, waiting = self._core.batch(), enumerate(requests)
         running: dict[int, tuple[int, Pending[T]]] = {}
         while True:
@@ -137,10 +141,20 @@ class Engine:
         return f"<Engine {self._name}: {self._core.describe()}>"
 
 
+@cache
+def _first_process() -> int:
+    return os.getpid()
+
+
+def _ensure_not_forked() -> None:
+    """The threads that run the model are the process's, and a child would wait for them for ever."""
+    if _first_process() != os.getpid():
+        raise ModelError('an engine was loaded before this process was forked; use multiprocessing\'s method "spawn"')
+
+
 def _announced(generation: Generation[T]) -> Generation[T]:
     warn(generation.warnings)
     if generation.finish == "length":
-        warn(
-            [f"the token limit closed the document early; the model did not choose these values: {generation.steered}"]
-        )
+        sentence = f"the token limit closed the document early; the model did not choose: {generation.steered}"
+        warn([sentence], every_time=True)
     return generation

@@ -71,10 +71,12 @@ def _failed(message: str, record: str, is_at_limit: bool) -> TurnstileError:
     )
 
 
-def warn(sentences: Iterable[str]) -> None:
-    """Gives each warning the line of the first caller outside this package."""
-    frame, level = sys._getframe(), 1
+def warn(sentences: Iterable[str], *, every_time: bool = False) -> None:
+    """Gives each warning the line of the first caller outside this package. Python shows it once for that line."""
+    frame = sys._getframe()
     while frame.f_back and frame.f_code.co_filename.startswith(os.path.dirname(__file__) + os.sep):
-        frame, level = frame.f_back, level + 1
+        frame = frame.f_back
+    shown = None if every_time else frame.f_globals.setdefault("__warningregistry__", {})
+    place = frame.f_code.co_filename, frame.f_lineno, frame.f_globals.get("__name__", "")
     for sentence in sentences:
-        warnings.warn(sentence, TurnstileWarning, stacklevel=level)
+        warnings.warn_explicit(sentence, TurnstileWarning, *place, registry=shown)

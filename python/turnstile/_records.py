@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass, field
 from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
-T = TypeVar("T")
+T_co = TypeVar("T_co", covariant=True)
 
 
 class Violation(NamedTuple):
@@ -28,13 +28,13 @@ class Attempt:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Generation(Generic[T]):
+class Generation(Generic[T_co]):
     """A document and how it came about. One that is returned is valid; an invalid one comes only inside an exception.
 
     With `finish == "length"` it was closed early, and `steered` points at the values that the model did not choose.
     """
 
-    value: T
+    value: T_co
     text: str
     finish: Literal["stop", "length"]
     steered: list[str]

@@ -7,9 +7,10 @@ from typing import Any, Generic, Literal, TypedDict, TypeVar, Unpack, overload
 from . import _core
 from ._errors import RejectedError, TokenLimitError
 from ._records import Generation, generation_from
-from ._schema import Schema, Untyped, compiled
+from ._schema import Context, Schema, compiled
 
 T = TypeVar("T")
+T_co = TypeVar("T_co", covariant=True)
 
 
 class Style(TypedDict, total=False):
@@ -28,6 +29,7 @@ class Options(Style, total=False):
     """
 
     system: str | None
+    context: Context | None
     mode: Literal["turnstile", "door", "json", "sign"]
     rules: Sequence[Callable[[Any], str | None]]
     repairs: int | None
@@ -45,15 +47,15 @@ class Options(Style, total=False):
     seed: int | None
 
 
-class Request(Generic[T]):
+class Request(Generic[T_co]):
     """A prompt, its schema and its settings, for `Engine.batch`."""
 
     @overload
-    def __init__(self, schema: Schema[T] | type[T], prompt: str, **options: Unpack[Options]) -> None: ...
+    def __init__(self, schema: Schema[T_co] | type[T_co], prompt: str, **options: Unpack[Options]) -> None: ...
     @overload
-    def __init__(self: "Request[Any]", schema: Untyped, prompt: str, **options: Unpack[Options]) -> None: ...
+    def __init__(self: "Request[Any]", schema: object, prompt: str, **options: Unpack[Options]) -> None: ...
     def __init__(self, schema: Any, prompt: str, **options: Any) -> None:
-        self._schema: Schema[T] = compiled(schema)
+        self._schema: Schema[T_co] = compiled(schema, options.pop("context", None))
         self._rules = list(options.pop("rules", ()))
         # An object of a type has no place to say that it was closed early.
         self._on_limit = options.setdefault("on_limit", "cut" if self._schema._adapter else "close")

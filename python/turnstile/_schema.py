@@ -6,45 +6,35 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Generic, TypeAlias, TypeVar, overload
 
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
-from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import to_json
 
 from . import _core
 from ._errors import RejectedError, SchemaError, warn
 from ._records import Violation
+from ._types import SchemaOfType
 
 T = TypeVar("T")
+T_co = TypeVar("T_co", covariant=True)
 Context: TypeAlias = Mapping[str, str | Sequence[str]]
-# JSON Schema as a dict or as text, or the path of a JSON or YAML file.
-Untyped: TypeAlias = Mapping[str, Any] | bool | str | os.PathLike[str]
 
 
-class _EveryFieldRequired(GenerateJsonSchema):
-    """A field that the model could skip would take its default without a word."""
+class Schema(Generic[T_co]):
+    """A schema, compiled once for any number of requests.
 
-    def field_is_required(self, field: Any, total: bool) -> bool:
-        return field["type"] != "typed-dict-field" or super().field_is_required(field, total)
-
-    def dataclass_args_schema(self, schema: Any) -> dict[str, Any]:
-        generated = super().dataclass_args_schema(schema)
-        return generated | {"required": list(generated["properties"])}
-
-
-class Schema(Generic[T]):
-    """A JSON Schema, or a type that Pydantic can validate, compiled once for any number of requests.
+    It is defined by a dict, JSON text, the Path of a JSON or YAML file, or a type that Pydantic can validate.
 
     Every field of a type is required, also one that has a default. `context` has the texts and lists that `x-quote-of`
     and `x-one-of` name. A schema that can be checked but not enforced is refused only when masks are asked for.
     """
 
     @overload
-    def __init__(self, definition: type[T], *, context: Context | None = None) -> None: ...
+    def __init__(self, definition: type[T_co], *, context: Context | None = None) -> None: ...
     @overload
-    def __init__(self: "Schema[Any]", definition: Untyped, *, context: Context | None = None) -> None: ...
+    def __init__(self: "Schema[Any]", definition: object, *, context: Context | None = None) -> None: ...
     def __init__(self, definition: Any, *, context: Context | None = None) -> None:
         self._context = dict(context or {})
         self._type: Any = None
-        self._adapter: TypeAdapter[T] | None = None
+        self._adapter: TypeAdapter[T_co] | None = None
         contexts = json.dumps(self._context)
         if isinstance(definition, os.PathLike):
             self._core = _core.Schema.read(definition, contexts)
@@ -58,7 +48,7 @@ class Schema(Generic[T]):
         else:
             try:
                 self._type, self._adapter = definition, TypeAdapter(definition)
-                text = json.dumps(self._adapter.json_schema(schema_generator=_EveryFieldRequired))
+                text = json.dumps(self._adapter.json_schema(schema_generator=SchemaOfType))
             except PydanticUserError as error:
                 raise SchemaError(f"{definition!r} has no JSON Schema: {error.message}", "invalid", "") from error
         self._core = _core.Schema(text, contexts)
@@ -73,16 +63,16 @@ class Schema(Generic[T]):
         """What has no effect though it looks as if it had, such as a misspelt keyword."""
         return self._core.warnings()
 
-    def _read(self, text: str) -> T:
+    def _read(self, text: str) -> T_co:
         """The value of a document that fits the schema. A type's own validators may still reject it."""
         try:
-            value: T = self._adapter.validate_json(text) if self._adapter else json.loads(text)
+            value: T_co = self._adapter.validate_json(text) if self._adapter else json.loads(text)
         except ValidationError as error:
             violations = [Violation(_pointer(fault["loc"]), "pydantic", fault["msg"]) for fault in error.errors()]
             raise _rejection(violations) from error
         return value
 
-    def _check(self, text: str, extract: bool = False) -> T:
+    def _check(self, text: str, extract: bool = False) -> T_co:
         document, violations = self._core.check(text, extract)
         if violations:
             raise _rejection([Violation(*violation) for violation in violations])
@@ -106,14 +96,20 @@ def _rejection(violations: list[Violation]) -> RejectedError:
     return RejectedError("the document was rejected: " + " ".join(map(str, violations)), violations)
 
 
-def compiled(schema: Any) -> Schema[Any]:
-    return schema if isinstance(schema, Schema) else Schema(schema)
+def compiled(schema: Any, context: Context | None = None) -> Schema[Any]:
+    """`context` is added to any that the schema has."""
+    if not isinstance(schema, Schema):
+        return Schema(schema, context=context)
+    if not context:
+        return schema
+    definition, own = schema.__getstate__()
+    return Schema(definition, context={**own, **context})
 
 
 @overload
 def validate(schema: Schema[T] | type[T], text: str, *, extract: bool = False) -> T: ...
 @overload
-def validate(schema: Untyped, text: str, *, extract: bool = False) -> Any: ...
+def validate(schema: object, text: str, *, extract: bool = False) -> Any: ...
 def validate(schema: Any, text: str, *, extract: bool = False) -> Any:
     """The door check: the value of `text` if it is one JSON document that fits, and otherwise a RejectedError.
 
@@ -121,11 +117,11 @@ def validate(schema: Any, text: str, *, extract: bool = False) -> Any:
     """
     schema = compiled(schema)
     warn(schema.warnings)
-    return schema._check(text.removeprefix("\ufeff"), extract)
+    return schema._check(str.removeprefix(text, "\ufeff"), extract)
 
 
 def score(
-    schema: Schema[Any] | type | Untyped,
+    schema: object,
     answers: Iterable[Mapping[str, Any]],
     *,
     scored: Sequence[str] = (),

@@ -16,7 +16,7 @@ from . import _core
 from ._core import Matcher
 from ._errors import warn
 from ._request import Style
-from ._schema import Schema, Untyped, compiled
+from ._schema import compiled
 
 __all__ = ["Grammar", "Matcher", "Vocabulary", "allocate_bitmask", "apply_bitmask"]
 
@@ -83,7 +83,7 @@ class Grammar:
     Threads can share it. One that cannot be enforced is a SchemaError.
     """
 
-    def __init__(self, schema: Schema[Any] | type | Untyped, vocabulary: Vocabulary, **style: Unpack[Style]) -> None:
+    def __init__(self, schema: object, vocabulary: Vocabulary, **style: Unpack[Style]) -> None:
         schema = compiled(schema)
         self._core = _core.Grammar(schema._core, vocabulary._core, **style)
         warn(schema.warnings)

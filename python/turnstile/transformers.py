@@ -1,6 +1,7 @@
 """A logits processor for `transformers.generate`. It needs the extra `transformers`."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, Unpack
 from weakref import WeakKeyDictionary
 
@@ -10,7 +11,7 @@ from transformers import LogitsProcessor, LogitsProcessorList
 from . import _core
 from ._errors import TurnstileError, warn
 from ._request import Style
-from ._schema import Schema, Untyped, compiled
+from ._schema import compiled
 from .masks import Grammar, Vocabulary, allocate_bitmask, apply_bitmask
 
 __all__ = ["SchemaLogitsProcessor"]
@@ -29,13 +30,13 @@ class SchemaLogitsProcessor(LogitsProcessor):
     That is worked out for the `candidates` likeliest tokens that the schema allows, and the rest are masked. It changes
     nothing for greedy decoding or for a `top_k` up to that number, until the limit is near.
 
-    `steered` has, for each row of the last run, the JSON pointers at which the limit overruled the model.
+    `steered` has, for each row or beam of the last run, the JSON pointers at which the limit overruled the model.
     """
 
     def __init__(
         self,
         tokenizer: Any,
-        schemas: Schema[Any] | type | Untyped | Sequence[Schema[Any] | type | Untyped],
+        schemas: object,
         *,
         max_new_tokens: int,
         end_ids: int | Sequence[int] | None = None,
@@ -93,26 +94,33 @@ class SchemaLogitsProcessor(LogitsProcessor):
                 raise TurnstileError(
                     f"row {row}: another setting, such as min_new_tokens, forbids every token that fits"
                 )
-            if offered[0] not in tokens:
+            if offered[0] not in tokens or self._guides[row].cuts_number(offered[0]):
                 self._note_steering(row)
             kept[row, tokens] = True
         return masked.masked_fill_(~kept.to(masked.device), -torch.inf)
 
     def values(self, sequences: Any) -> list[Any]:
-        """The value of each row of what `generate` returned, after the door check. It raises if one is not valid."""
-        rows = getattr(sequences, "sequences", sequences)[:, self._prompts.shape[1] :].tolist()
+        """The value of each row that the last run returned, after the door check. It raises if one is not valid."""
+        sequences, start = getattr(sequences, "sequences", sequences).cpu(), self._prompts.shape[1]
+        if not self._guides or not torch.equal(sequences[0, :start], self._prompts[0]):
+            raise ValueError("these sequences are not from this processor's last run")
         values = []
-        for row, tokens in enumerate(rows):
-            prompt = row * len(self._schemas) // len(rows)
+        for row, tokens in enumerate(sequences[:, start:].tolist()):
+            prompt = row * len(self._schemas) // len(sequences)
             guide = _core.Guide(self._grammars[prompt]._core, self._max_new_tokens)
-            guide.follow(tokens)
+            # A dead beam stops short, and the door check says so.
+            with suppress(ValueError):
+                guide.follow(tokens)
             values.append(self._schemas[prompt]._check(guide.text().decode(errors="replace")))
+            if guide.text()[-1:].isdigit() and set(tokens).isdisjoint(self._end_ids):
+                warn([f"row {row} was stopped in a number, which may have had more digits"], every_time=True)
         return values
 
     def _begin(self, prompts: Any, size: int) -> None:
         """Starts a run. Beams and several sequences for one prompt are rows next to each other."""
-        if len(prompts) % len(self._schemas):
-            raise ValueError(f"there are {len(self._schemas)} schemas for a batch of {len(prompts)} rows")
+        count = len(self._schemas)
+        if count > 1 and (len(prompts) % count or any((rows != rows[0]).any() for rows in prompts.chunk(count))):
+            raise ValueError(f"there are {count} schemas for {len(prompts)} rows; give one, or one for each prompt")
         known, key = _VOCABULARIES.setdefault(self._tokenizer, {}), (len(self._tokenizer), size, *self._end_ids)
         if key not in known:
             known[key] = Vocabulary.from_tokenizer(self._tokenizer, size=size, end_ids=self._end_ids)
@@ -133,6 +141,6 @@ class SchemaLogitsProcessor(LogitsProcessor):
 
     def _note_steering(self, row: int) -> None:
         if not self.steered[row]:
-            warn([f"the token limit is closing row {row} early; the processor's `steered` says where"])
+            warn([f"the token limit is closing row {row} early; the processor's `steered` says where"], every_time=True)
         if (pointer := self._guides[row].pointer()) not in self.steered[row]:
             self.steered[row].append(pointer)

@@ -1,16 +1,17 @@
 """The engine, validation and scoring, with the real model."""
 
 import json
+import multiprocessing
 import pickle
 import sys
 import threading
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import pytest
 import turnstile
-from pydantic import BaseModel, Field, field_validator
+from pydantic import UUID4, AliasPath, BaseModel, Field, HttpUrl, NaiveDatetime, field_validator
 from turnstile import Engine, Request, Schema
 
 STORY = {"type": "object", "properties": {"story": {"type": "string", "minLength": 20}}, "required": ["story"]}
@@ -137,6 +138,45 @@ def test_a_schema_file_with_a_context_survives_pickling(engine: Engine, tmp_path
     file.write_text("\ufefftype: string\r\nx-quote-of: mail\r\n", encoding="utf-8")
     schema = pickle.loads(pickle.dumps(Schema(file, context={"mail": "Send twelve bolts."})))
     assert engine.ask(schema, "What is wanted?") in "Send twelve bolts."
+    assert engine.ask(file, "What is wanted?", context={"mail": "Ten nuts."}) in "Ten nuts."
+
+
+def test_no_answer_is_replaced_by_a_default_or_a_rounded_number(engine: Engine) -> None:
+    class Nested(BaseModel):
+        age: int = Field(7, validation_alias=AliasPath("person", "age"))
+
+    class Renamed(BaseModel, json_schema_mode_override="serialization"):
+        age: int = Field(7, ge=30, le=40, serialization_alias="years")
+        ratio: float = float("inf")
+
+    class Large(BaseModel):
+        count: int
+
+    with pytest.raises(turnstile.SchemaError, match="alias path"):
+        Schema(Nested)
+    assert engine.ask(Renamed, "Ann is 33. Her ratio is 2.").model_fields_set == {"age", "ratio"}
+    assert engine.ask(Large, "The count is 123456789012345678901234.").count > 2**64
+
+
+@pytest.mark.parametrize(
+    ("kind", "valid", "invalid"),
+    [
+        (NaiveDatetime, '"2024-02-29T14:30:00"', '"2024-02-29T14:30:00Z"'),
+        (UUID4, '"6f1c1b9e-7a52-4c3d-9e0f-0123456789ab"', '"6f1c1b9e-7a52-1c3d-9e0f-0123456789ab"'),
+        (HttpUrl, '"https://example.com/"', '"ftp://example.com/"'),
+        (dict[int, bool], '{"-3": true}', '{"three": true}'),
+        (dict[Annotated[str, Field(pattern="^a")], bool], '{"ab": true}', '{"b": true}'),
+    ],
+)
+def test_the_schema_of_a_type_says_what_pydantic_would_check_afterwards(kind: Any, valid: str, invalid: str) -> None:
+    turnstile.validate(kind, valid)
+    with pytest.raises(turnstile.RejectedError):
+        turnstile.validate(Schema(kind).json_schema, invalid)
+
+
+def test_a_forked_process_is_refused_and_does_not_hang(engine: Engine) -> None:
+    with multiprocessing.get_context("fork").Pool(1) as pool, pytest.raises(turnstile.ModelError, match="spawn"):
+        pool.apply_async(Engine, ["smollm2-135m"]).get(60)
 
 
 def test_validate() -> None:

@@ -140,10 +140,21 @@ def test_a_document_that_fits_is_untouched_and_a_processor_can_be_used_again(mod
     assert first == again == [Capital(city="Paris")] and processor.steered == [[]]
 
 
+def test_a_number_that_the_limit_may_have_cut_is_reported(model: Any, tokenizer: Any) -> None:
+    processor = SchemaLogitsProcessor(tokenizer, int, max_new_tokens=2)
+    with pytest.warns(turnstile.TurnstileWarning):
+        model.generate(**encode(tokenizer, ["Repeat the number 123456789"]), **processor.arguments)
+    assert processor.steered == [[""]]
+
+
 def test_what_would_break_the_guarantee_raises(model: Any, tokenizer: Any) -> None:
     inputs = encode(tokenizer, ["?"])
     with pytest.raises(turnstile.SchemaError, match="the limit is 3"):
         model.generate(**inputs, **SchemaLogitsProcessor(tokenizer, Person, max_new_tokens=3).arguments)
+    with pytest.raises(ValueError, match="2 schemas for 4 rows"):
+        model.generate(
+            **encode(tokenizer, PROMPTS), **SchemaLogitsProcessor(tokenizer, [int, str], max_new_tokens=9).arguments
+        )
     with pytest.raises(turnstile.TurnstileError, match="min_new_tokens"):
         model.generate(
             **inputs, **SchemaLogitsProcessor(tokenizer, bool, max_new_tokens=20).arguments, min_new_tokens=15

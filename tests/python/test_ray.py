@@ -96,10 +96,14 @@ def test_rows_keep_their_own_fields_and_a_bad_one_fails_alone(tmp_path: Path) ->
         run(tmp_path / "in.jsonl", tmp_path / "other", SCHEMA, model=MODEL, workers=3)
 
 
-def test_parquet_keeps_its_columns(tmp_path: Path) -> None:
-    table = pa.table({"day": [date(2020, 1, 1)], "question": ["The number is 7."]})
-    parquet.write_table(table, tmp_path / "in.parquet")
-    run(tmp_path / "in.parquet", tmp_path / "out", SCHEMA, model=MODEL, prompt_column="question")
+def test_parquet_keeps_its_columns_and_hidden_copies_are_passed_over(tmp_path: Path) -> None:
+    table = pa.table(
+        {"day": [date(2020, 1, 1)], "question": ["The number is 7."], "seed": [1.0], "context": ["Prose."]}
+    )
+    for folder in ["in/year=2020", "in/.ipynb_checkpoints"]:
+        (tmp_path / folder).mkdir(parents=True)
+        parquet.write_table(table, tmp_path / folder / "rows.parquet")
+    run(tmp_path / "in", tmp_path / "out", SCHEMA, model=MODEL, prompt_column="question")
     written = parquet.read_table(tmp_path / "out")
-    assert written.drop_columns("result").equals(table)
+    assert written.drop_columns(["result", "year"]).equals(table)
     validate(json.loads(written["result"][0]["text"].as_py()), SCHEMA)

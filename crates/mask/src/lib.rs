@@ -14,13 +14,17 @@
 //! let mut matcher = Grammar::new(&schema, &vocab, Style::default())?.matcher();
 //!
 //! let mut mask = vec![0; vocab.mask_words()];
-//! while !matcher.is_complete() {
+//! // Only the end id ends a document: a number can be complete and still go on.
+//! loop {
 //!     // A model that prefers high ids.
 //!     let mut logits: Vec<f32> = (0..vocab.width()).map(|id| id as f32).collect();
 //!     matcher.fill_mask(&mut mask)?;
 //!     apply_mask(&mask, &mut logits)?;
 //!     let best = logits.iter().rposition(|logit| logit.is_finite()).ok_or("nothing is allowed")?;
 //!     matcher.advance(best as u32)?;
+//!     if best == 256 {
+//!         break;
+//!     }
 //! }
 //! assert_eq!(matcher.text(), br#""yes""#);
 //! # Ok::<(), Box<dyn std::error::Error>>(())

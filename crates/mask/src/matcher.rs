@@ -94,6 +94,7 @@ impl Matcher {
     ///
     /// Only tokens within that many bytes should be taken unasked. The model may expect the rest to be part of a longer
     /// token, and splitting it there would give it a text that it never saw in training.
+    #[doc(hidden)]
     pub fn settled_bytes(&mut self, forced: &[u8]) -> usize {
         let (grammar, cursor) = (self.grammar.clone(), self.cursor);
         let (trie, mut machine) = (grammar.0.vocab.trie(), self.machine());

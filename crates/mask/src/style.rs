@@ -30,6 +30,7 @@ impl Style {
 
 /// The order of an object's keys.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum KeyOrder {
     /// As the schema declares them: its own `properties`, then those behind `$ref`, then those of branches, then keys
     /// that are only `required`. Any other key comes last.
@@ -41,18 +42,21 @@ pub enum KeyOrder {
 
 /// The white space between values and punctuation.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Whitespace {
     /// None.
     Compact,
     /// One space after `,` and `:`.
     #[default]
     Spaced,
-    /// Up to 128 bytes wherever JSON allows any. This is also the only style that writes zero as `-0`.
+    /// Up to 128 bytes wherever JSON allows any. This is also the only style that writes zero as `-0`, or
+    /// writes `2.0` where every allowed number is whole.
     Flexible,
 }
 
 /// What to do where an object declares properties and is silent about others.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum UndeclaredKeys {
     /// Write only the declared keys, unless the object cannot be valid without another.
     #[default]

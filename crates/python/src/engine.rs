@@ -1,7 +1,6 @@
 //! The engine. Python takes it a pass at a time, and so can be interrupted between passes.
 
 use pyo3::prelude::*;
-use serde_json::Value;
 use turnstile::{Device, Dtype, Error, Generation, LoadOptions, Mode, OnLimit, Sampling};
 
 use crate::arguments::{choice, style};
@@ -98,8 +97,8 @@ impl Request {
 
     /// `rule` takes a document's text and gives the path, keyword and message of each objection. It must not raise.
     fn with_rule(&self, rule: Py<PyAny>) -> Self {
-        Self(self.0.clone().checked_by(move |value: &Value| {
-            let objections = Python::attach(|py| rule.call1(py, (value.to_string(),))?.extract(py));
+        Self(self.0.clone().checked_by(move |text, _| {
+            let objections = Python::attach(|py| rule.call1(py, (text,))?.extract(py));
             let objections: Vec<(String, String, String)> =
                 objections.unwrap_or_else(|error: PyErr| vec![(String::new(), "rule".to_owned(), error.to_string())]);
             objections

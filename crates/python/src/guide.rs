@@ -4,7 +4,7 @@
 //! witness after it. Finding that out costs too much for a whole vocabulary, so the caller offers its likeliest tokens.
 
 use pyo3::prelude::*;
-use turnstile_mask::{MatchError, TokenId};
+use turnstile_mask::{MatchError, TokenId, Vocab};
 
 use crate::errors::exception;
 use crate::masks::{Grammar, Matcher};
@@ -12,7 +12,7 @@ use crate::masks::{Grammar, Matcher};
 #[pyclass(module = "turnstile._core")]
 pub(crate) struct Guide {
     inner: Matcher,
-    end_ids: Vec<TokenId>,
+    vocab: Vocab,
     max_tokens: usize,
     taken: Vec<TokenId>,
     /// One for the start, and one after each token.
@@ -27,12 +27,13 @@ impl Guide {
         let witness =
             py.detach(|| grammar.grammar.check_budget(max_tokens).map(|()| inner.matcher.completion(usize::MAX)));
         let witnesses = vec![witness.map_err(exception)?.unwrap_or_default()];
-        Ok(Self { inner, end_ids: grammar.vocab.end_ids().to_vec(), max_tokens, taken: Vec::new(), witnesses })
+        Ok(Self { inner, vocab: grammar.vocab.clone(), max_tokens, taken: Vec::new(), witnesses })
     }
 
     /// Goes to the end of `tokens`, from wherever it is. What follows an end id is padding.
     fn follow(&mut self, py: Python<'_>, tokens: Vec<TokenId>) -> PyResult<()> {
-        let length = tokens.iter().position(|token| self.end_ids.contains(token)).map_or(tokens.len(), |end| end + 1);
+        let length =
+            tokens.iter().position(|token| self.vocab.end_ids().contains(token)).map_or(tokens.len(), |end| end + 1);
         let kept = self.taken.iter().zip(&tokens).take_while(|(ours, theirs)| ours == theirs).count();
         py.detach(|| {
             self.inner.matcher.rollback(self.taken.len() - kept)?;
@@ -56,8 +57,13 @@ impl Guide {
     /// Those of `candidates` after which the document still fits, and the witness's own next token.
     fn keep(&mut self, py: Python<'_>, mut candidates: Vec<TokenId>) -> Vec<TokenId> {
         py.detach(|| candidates.retain(|&token| self.witness_after(token).is_some()));
-        candidates.push(*self.witnesses[self.taken.len()].first().unwrap_or(&self.end_ids[0]));
+        candidates.push(*self.witnesses[self.taken.len()].first().unwrap_or(&self.vocab.end_ids()[0]));
         candidates
+    }
+
+    /// Whether `token` is the last that fits, and ends a number that the model then has no chance to go on with.
+    fn cuts_number(&self, token: TokenId) -> bool {
+        self.taken.len() + 1 == self.max_tokens && self.vocab.bytes(token).last().is_some_and(u8::is_ascii_digit)
     }
 
     fn pointer(&self) -> String {
@@ -72,7 +78,7 @@ impl Guide {
 impl Guide {
     fn witness_after(&mut self, token: TokenId) -> Option<Vec<TokenId>> {
         let (matcher, witness) = (&mut self.inner.matcher, &self.witnesses[self.taken.len()]);
-        if self.end_ids.contains(&token) {
+        if self.vocab.end_ids().contains(&token) {
             return matcher.is_complete().then(Vec::new);
         } else if witness.first() == Some(&token) {
             return Some(witness[1..].to_vec());

@@ -142,4 +142,12 @@ impl Matcher {
     fn copy(&self) -> Self {
         self.clone()
     }
+
+    fn __copy__(&self) -> Self {
+        self.clone()
+    }
+
+    fn __deepcopy__(&self, _memo: &Bound<'_, PyAny>) -> Self {
+        self.clone()
+    }
 }

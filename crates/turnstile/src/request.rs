@@ -178,12 +178,12 @@ impl Request {
 
     /// Adds a check of the document's declared sources as a [rule](Self::rule).
     pub fn traceability(self, check: Traceability) -> Self {
-        self.checked_by(move |value| check.check(value))
+        self.checked_by(move |_, value| check.check(value))
     }
 
-    /// Adds a rule that names the places at fault. It is not part of the stable interface.
+    /// Adds a rule that sees the text too, and names the places at fault. It is not part of the stable interface.
     #[doc(hidden)]
-    pub fn checked_by(mut self, check: impl Fn(&Value) -> Vec<Violation> + Send + Sync + 'static) -> Self {
+    pub fn checked_by(mut self, check: impl Fn(&str, &Value) -> Vec<Violation> + Send + Sync + 'static) -> Self {
         self.rules.push(Rule::new(check));
         self
     }

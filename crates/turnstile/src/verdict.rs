@@ -9,14 +9,14 @@ use serde_json::Value;
 
 use crate::{Request, Violation};
 
-type Check = dyn Fn(&Value) -> Vec<Violation> + Send + Sync;
+type Check = dyn Fn(&str, &Value) -> Vec<Violation> + Send + Sync;
 
-/// A check of a document that fits the schema.
+/// A check of a document that fits the schema, as text and parsed.
 #[derive(Clone)]
 pub(crate) struct Rule(Arc<Check>);
 
 impl Rule {
-    pub(crate) fn new(check: impl Fn(&Value) -> Vec<Violation> + Send + Sync + 'static) -> Self {
+    pub(crate) fn new(check: impl Fn(&str, &Value) -> Vec<Violation> + Send + Sync + 'static) -> Self {
         Self(Arc::new(check))
     }
 
@@ -24,7 +24,7 @@ impl Rule {
     pub(crate) fn on_type<T: DeserializeOwned>(
         rule: impl Fn(&T) -> Result<(), String> + Send + Sync + 'static,
     ) -> Self {
-        Self::new(move |value| {
+        Self::new(move |_, value| {
             let verdict =
                 read_as(value).and_then(|typed| rule(&typed).map_err(|text| Violation::new("", "rule", text)));
             Vec::from_iter(verdict.err())
@@ -59,7 +59,7 @@ impl Verdict {
             if is_damaged && document.contains(char::REPLACEMENT_CHARACTER) {
                 return Err(vec![Violation::new("", "json", "The text is not valid UTF-8; write whole characters.")]);
             }
-            let mut broken = Vec::from_iter(request.rules.iter().flat_map(|rule| rule.0(&value)));
+            let mut broken = Vec::from_iter(request.rules.iter().flat_map(|rule| rule.0(document, &value)));
             broken.dedup();
             if broken.is_empty() { Ok(value) } else { Err(broken) }
         });

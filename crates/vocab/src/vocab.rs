@@ -134,6 +134,7 @@ impl Vocab {
     }
 
     /// The bytes of `tokens`, one after another.
+    #[doc(hidden)]
     pub fn joined(&self, tokens: &[TokenId]) -> Vec<u8> {
         tokens.iter().flat_map(|&token| self.bytes(token)).copied().collect()
     }

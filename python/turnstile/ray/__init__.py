@@ -4,6 +4,6 @@ Each worker holds one engine. Ray schedules the rows, and gives those of a worke
 """
 
 from ._files import run
-from ._worker import generate
+from ._worker import Settings, generate
 
-__all__ = ["generate", "run"]
+__all__ = ["Settings", "generate", "run"]

@@ -1,7 +1,9 @@
 """JSON Lines or Parquet in, and either out."""
 
+import io
 import json
 import os
+import re
 from collections.abc import Iterator
 from functools import partial
 from typing import Any, Literal, Unpack
@@ -9,10 +11,9 @@ from typing import Any, Literal, Unpack
 import pyarrow as pa
 import ray
 from pyarrow import fs, parquet
-from pydantic_core import to_jsonable_python
+from pydantic_core import to_json
 from ray.data.datasource import BlockBasedFileDatasink
 
-from .._schema import Schema, Untyped
 from ._worker import Settings, stage
 
 Format = Literal["jsonl", "parquet"]
@@ -23,7 +24,7 @@ LINE = "input"
 def run(
     source: str | os.PathLike[str],
     destination: str | os.PathLike[str],
-    schema: Schema[Any] | type | Untyped | None = None,
+    schema: object = None,
     *,
     output_format: Format | None = None,
     **settings: Unpack[Settings],
@@ -36,10 +37,10 @@ def run(
     paths = [os.fspath(path) if "://" in os.fspath(path) else os.path.abspath(path) for path in (source, destination)]
     sources, result = _files(paths[0]), settings.get("result_column", "result")
     formats = {"parquet" if name.endswith(".parquet") else "jsonl" for name in sources}
+    if not sources:
+        raise FileNotFoundError(f"{paths[0]} is neither a file nor a folder that holds any")
     if len(formats) != 1:
-        raise ValueError(
-            f"{paths[0]} must hold JSON Lines files or .parquet files, and it holds {sources or 'nothing'}"
-        )
+        raise ValueError(f"{paths[0]} holds .parquet files and others; give one kind")
     if _files(paths[1]):
         raise FileExistsError(f"{paths[1]} already holds files, which the results would be mixed with")
     if output_format not in (None, "jsonl", "parquet"):
@@ -48,10 +49,14 @@ def run(
     answer = stage(schema, LINE if is_jsonl else None, **settings)
 
     if is_jsonl:
-        files = ray.data.read_binary_files(paths[0], include_paths=True)
-        rows = files.map_batches(partial(_lines, result=result), batch_size=None, batch_format="pyarrow")
+        files = ray.data.read_binary_files(sources, filesystem=_system(paths[0])[0], include_paths=True)
+        rows = files.map_batches(
+            partial(_lines, prompt=settings.get("prompt_column", "prompt"), result=result),
+            batch_size=None,
+            batch_format="pyarrow",
+        )
     else:
-        rows = ray.data.read_parquet(paths[0])
+        rows = ray.data.read_parquet(sources, filesystem=_system(paths[0])[0])
     answered = answer(rows)
     # The workers may hold every CPU, and results should be written as they come.
     if (output_format or formats.pop()) == "jsonl":
@@ -66,28 +71,31 @@ def _files(path: str) -> list[str]:
     if system.get_file_info(inside).is_file:
         return [inside]
     found = system.get_file_info(fs.FileSelector(inside, allow_not_found=True, recursive=True))
-    return [file.path for file in found if file.is_file and not file.base_name.startswith((".", "_"))]
+    # Notebooks and file managers leave copies and notes under hidden names.
+    return [file.path for file in found if file.is_file and not re.search("(^|/)[._]", file.path[len(inside) :])]
 
 
 def _system(path: str) -> tuple[Any, str]:
     return fs.FileSystem.from_uri(path) if "://" in path else (fs.LocalFileSystem(), path)
 
 
-def _lines(files: Any, result: str) -> Iterator[Any]:
+def _lines(files: Any, prompt: str, result: str) -> Iterator[Any]:
     """A fault in a file ends the job here, before any row is answered."""
     for file in files.to_pylist():
         try:
             text = file["bytes"].decode("utf-8-sig")
         except UnicodeDecodeError as error:
             raise ValueError(f"{file['path']} is not UTF-8; save it as that ({error.reason})") from None
-        lines = {number: line.strip() for number, line in enumerate(text.split("\n"), 1) if line.strip()}
+        lines = {number: line.strip() for number, line in enumerate(io.StringIO(text, None), 1) if line.strip()}
         for number, line in lines.items():
             try:
                 row = json.loads(line)
             except ValueError as error:
                 raise ValueError(f"{file['path']}: line {number} is not JSON: {error}") from None
-            if not isinstance(row, dict) or result in row:
-                raise ValueError(f"{file['path']}: line {number} must be an object with no {result!r} of its own")
+            if isinstance(row, str):
+                lines[number] = json.dumps({prompt: row})
+            elif not isinstance(row, dict) or result in row:
+                raise ValueError(f"{file['path']}: line {number} must be a string, or an object without {result!r}")
         yield pa.table({LINE: pa.array(lines.values(), pa.string())})
 
 
@@ -99,14 +107,11 @@ class _JsonLines(BlockBasedFileDatasink):
     def write_block_to_file(self, block: Any, file: Any) -> None:
         for row in block.to_arrow().to_pylist():
             result = row.pop(self.result)
-            result["value"] = json.loads(result["text"]) if result["valid"] else None
-            fields = json.loads(row[LINE]) if self.has_lines else row
-            file.write(json.dumps(fields | {self.result: result}, default=_for_json).encode() + b"\n")
-
-
-def _for_json(value: Any) -> Any:
-    """Parquet has dates, decimals and bytes."""
-    return to_jsonable_python(value, bytes_mode="base64")
+            # A line and a document stay as they were written, to the last digit of their numbers.
+            line = row[LINE] if self.has_lines else to_json(row, bytes_mode="base64", inf_nan_mode="strings").decode()
+            value = re.sub("[\r\n]", " ", result["text"]) if result["valid"] else "null"
+            added = f'{json.dumps(self.result)}: {{"value": {value}, {json.dumps(result)[1:]}'
+            file.write(f"{line[:-1]}{', ' if line[1:-1].strip() else ''}{added}}}\n".encode())
 
 
 def _count(path: str, result: str) -> dict[str, int]:

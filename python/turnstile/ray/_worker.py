@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, Literal, Unpack
 
 import pyarrow as pa
@@ -13,7 +14,7 @@ from .._engine import Engine
 from .._errors import TurnstileError
 from .._records import Generation
 from .._request import Options, Request
-from .._schema import Schema, Untyped, compiled
+from .._schema import Context, Schema, compiled
 from ..masks import Grammar, Vocabulary
 
 # A worker that dies loses no more than this many rows' work.
@@ -47,7 +48,7 @@ class Settings(Options, total=False):
     result_column: str
 
 
-def generate(dataset: Any, schema: Schema[Any] | type | Untyped | None = None, **settings: Unpack[Settings]) -> Any:
+def generate(dataset: Any, schema: object = None, **settings: Unpack[Settings]) -> Any:
     """`dataset` with one more column, `result`. A row that fails has `valid` false and an `error`, and the job goes on.
 
     A row has a `prompt`. It may also have a `schema` and a `context` of its own, as JSON text, and `system`,
@@ -75,12 +76,13 @@ def stage(
     if min(workers, cpus_per_worker, batch_size) < 1:
         raise ValueError("workers, cpus_per_worker and batch_size must be at least 1")
     try:
-        schema = schema if schema is None else compiled(schema)
+        schema = schema if schema is None else compiled(schema, options.get("context"))
     except TurnstileError as error:
         # Rows may bring the contexts.
         if "needs the context" not in str(error):
             raise
     Request(True, "", **options)
+    shared = {**(schema._context if isinstance(schema, Schema) else {}), **(options.pop("context", None) or {})}
     if isinstance(schema, Schema) and options.get("mode", "turnstile") == "turnstile":
         Grammar(schema, Vocabulary([bytes([byte]) for byte in range(256)] + [b""], end_ids=[256]))
 
@@ -100,7 +102,9 @@ def stage(
             requests = {}
             for index, row in enumerate(rows):
                 try:
-                    requests[index] = _request(json.loads(row) if json_column else row, prompt_column, schema, options)
+                    requests[index] = _request(
+                        json.loads(row) if json_column else row, prompt_column, schema, shared, options
+                    )
                 except (TurnstileError, ValueError, TypeError, OverflowError) as error:
                     results[index] = error
             indices = list(requests)
@@ -127,22 +131,26 @@ def stage(
     return apply
 
 
-def _request(row: Any, prompt_column: str, schema: Any, options: dict[str, Any]) -> Request[Any]:
-    if not isinstance(row, dict) or not isinstance(row.get(prompt_column), str):
+def _request(row: Any, prompt_column: str, schema: Any, shared: Context, options: dict[str, Any]) -> Request[Any]:
+    if not isinstance(row.get(prompt_column), str):
         raise ValueError(f"the row has no text under {prompt_column!r}")
     own, context = row.get("schema"), row.get("context")
     if own is None and schema is None:
         raise ValueError("the row has no schema, and none is given for all rows")
-    if own is not None or context is not None:
-        definition, shared = schema.__getstate__() if isinstance(schema, Schema) else (schema, {})
-        context = json.loads(context) if isinstance(context, str) else context
-        schema = Schema(definition if own is None else own, context={**shared, **(context or {})})
-    return Request(
-        schema, row[prompt_column], **options | {name: row[name] for name in ROW_OPTIONS if row.get(name) is not None}
-    )
+    with suppress(ValueError, TypeError):
+        context = json.loads(context)
+    # Many datasets have a column of that name for their own purposes.
+    context = context if isinstance(context, dict) else {}
+    if own is not None or context or not isinstance(schema, Schema):
+        schema = compiled(schema if own is None else own, {**shared, **context})
+    # pandas makes floats of a column of integers that has gaps.
+    given = {name: row[name] for name in ROW_OPTIONS if row.get(name) is not None and row[name] == row[name]}
+    whole = {name: int(value) for name, value in given.items() if isinstance(value, float) and value.is_integer()}
+    return Request(schema, row[prompt_column], **options | given | whole)
 
 
 def _result(result: Generation[Any] | Exception) -> dict[str, Any]:
     generation = getattr(result, "generation", None) if isinstance(result, Exception) else result
     fields = {field.name: getattr(generation, field.name, None) for field in RESULT}
-    return fields | ({"valid": False, "error": str(result)} if isinstance(result, Exception) else {})
+    reason = " ".join([str(result), *getattr(result, "__notes__", ())]) if isinstance(result, Exception) else None
+    return fields | ({"valid": False, "error": reason} if isinstance(result, Exception) else {})

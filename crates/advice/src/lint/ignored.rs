@@ -50,6 +50,7 @@ const YOUNGER: [(&str, &str); 3] = [
 
 /// The findings on what looks like a constraint and is none: misspelt keywords, OpenAPI's `nullable`, and keywords that
 /// the schema's draft passes over. Unlike [`lint`](crate::lint), it compiles nothing.
+#[doc(hidden)]
 pub fn ignored_keywords(schema: &Value) -> Vec<Finding> {
     let Ok(root) = unwrapped(schema) else { return Vec::new() };
     let (view, draft, mut findings) = (View(&root), root["$schema"].as_str().unwrap_or_default(), Vec::new());

@@ -304,12 +304,11 @@ impl Store {
 
     pub(crate) fn is_complete(&self, grammar: &Prepared, cursor: &Cursor) -> bool {
         let is_number = || {
-            let minus_zero = grammar.style.whitespace == Whitespace::Flexible;
+            let is_loose = grammar.style.whitespace == Whitespace::Flexible;
             let mut rules = self.strands[cursor.strands.range()]
                 .iter()
                 .map(|strand| &grammar.schema.rules().numbers[strand.rule as usize]);
-            NumberText::parse(self.lexeme(cursor))
-                .is_some_and(|text| rules.any(|rule| rule.is_match(&text, minus_zero)))
+            NumberText::parse(self.lexeme(cursor)).is_some_and(|text| rules.any(|rule| rule.is_match(&text, is_loose)))
         };
         self.frame(cursor).kind == Kind::Document
             && (cursor.phase == Phase::AfterValue || (cursor.phase == Phase::InNumber && is_number()))

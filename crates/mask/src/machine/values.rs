@@ -104,17 +104,17 @@ impl<'a> Machine<'a> {
 
     /// Keeps the strands that admit the number's text, to which a byte has just been added.
     pub(super) fn number_grew(&mut self, cursor: Cursor) -> Option<Cursor> {
-        let (text, numbers, minus_zero) =
+        let (text, numbers, is_loose) =
             (NumberText::parse(self.store.lexeme(&cursor))?, &self.rules.numbers, self.is_flexible());
-        self.store.with_strands(cursor, |strand| numbers[strand.rule as usize].admits(&text, minus_zero))
+        self.store.with_strands(cursor, |strand| numbers[strand.rule as usize].admits(&text, is_loose))
     }
 
     /// A number has no last byte of its own: it ends when something else is read.
     pub(crate) fn end_number(&mut self, cursor: Cursor) -> Option<Cursor> {
-        let (text, numbers, minus_zero) =
+        let (text, numbers, is_loose) =
             (NumberText::parse(self.store.lexeme(&cursor))?, &self.rules.numbers, self.is_flexible());
         let cursor =
-            self.store.with_strands(cursor, |strand| numbers[strand.rule as usize].is_match(&text, minus_zero))?;
+            self.store.with_strands(cursor, |strand| numbers[strand.rule as usize].is_match(&text, is_loose))?;
         self.end_scalar(cursor, |machine| number_digest(machine.store.lexeme(&cursor)))
     }
 

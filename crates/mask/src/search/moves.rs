@@ -57,19 +57,19 @@ impl<'a> Machine<'a> {
     }
 
     fn number_moves(&self, cursor: &Cursor) -> Vec<(Keep, Action)> {
-        let (written, minus_zero) = (self.store.lexeme(cursor), self.is_flexible());
+        let (written, is_loose) = (self.store.lexeme(cursor), self.is_flexible());
         let Some(text) = NumberText::parse(written) else { return Vec::new() };
         let rule = |index: usize| &self.rules.numbers[self.store.strands[index].rule as usize];
         let mut moves = Vec::new();
         for index in self.ranked_strands(cursor, |index| {
-            rule(index).completion(written, minus_zero).map_or(NEVER, |rest| rest.len() as Cost)
+            rule(index).completion(written, is_loose).map_or(NEVER, |rest| rest.len() as Cost)
         }) {
             let (rule, keep) = (rule(index), Keep::Strand(index));
-            let complete = rule.is_match(&text, minus_zero);
+            let complete = rule.is_match(&text, is_loose);
             moves.extend(complete.then_some((keep, Action::EndNumber)));
-            if cursor.rival.is_none() || !rule.has_other_values(&text, minus_zero) {
+            if cursor.rival.is_none() || !rule.has_other_values(&text, is_loose) {
                 moves.extend(
-                    rule.completion(written, minus_zero).filter(|_| !complete).map(|rest| (keep, Action::write(&rest))),
+                    rule.completion(written, is_loose).filter(|_| !complete).map(|rest| (keep, Action::write(&rest))),
                 );
                 continue;
             }
@@ -77,7 +77,7 @@ impl<'a> Machine<'a> {
             let mut digits = *b"1234567890";
             digits[..if written.contains(&b'.') { 9 } else { 10 }].rotate_left(self.rotation(cursor, 9));
             let admitted = |byte: &&u8| {
-                NumberText::parse(&[written, &[**byte]].concat()).is_some_and(|longer| rule.admits(&longer, minus_zero))
+                NumberText::parse(&[written, &[**byte]].concat()).is_some_and(|longer| rule.admits(&longer, is_loose))
             };
             moves.extend(digits.iter().chain(b".-").filter(admitted).map(|&byte| (keep, Action::write(&[byte]))));
         }

@@ -189,6 +189,8 @@ fn each_white_space_style_has_its_own_spellings() {
     let style = |whitespace| Style { whitespace, ..Style::PERMISSIVE };
     check(json!({}), style(Whitespace::Compact), &[compact], &[spaced, indented, " 1"]);
     check(json!({}), style(Whitespace::Spaced), &[spaced], &[compact, indented, "[1,  2]", "[ ]", "-0"]);
+    check(json!({"enum": [2, -4]}), style(Whitespace::Spaced), &["2", "-4"], &["2.0"]);
+    check(json!({"multipleOf": 5}), style(Whitespace::Compact), &["10"], &["10.0"]);
     let run = |length| format!("[{}]", " ".repeat(length));
     check(json!({}), style(Whitespace::Flexible), &[compact, spaced, indented, &run(128)], &[&run(129)]);
 }
@@ -231,7 +233,7 @@ fn walks_reach_every_branch() {
     ] {
         for vocab in [&BYTES, &O200K] {
             let grammar = grammar(&schema, vocab, Style::default());
-            let canonical = |text: String| text.replace(' ', "").split('.').next().unwrap().to_owned();
+            let canonical = |text: String| text.replace(' ', "");
             let reached: BTreeSet<_> = (0..200).map(|seed| canonical(grammar.sample(50, seed).unwrap())).collect();
             assert_eq!(reached, expected.iter().map(|&text| text.to_owned()).collect(), "{schema}");
         }

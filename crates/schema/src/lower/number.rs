@@ -85,7 +85,10 @@ fn number_rule(shape: &NumberShape) -> NumberRule {
         _ => false,
     };
     let exponent = fraction == Fraction::Optional && !stepped && shape.intervals.iter().all(by_sign);
+    let is_whole =
+        |run: &Run| run.step.is_some_and(|step| step.places() == 0) || (run.low == run.high && run.low.places() == 0);
     NumberRule {
+        is_whole: fraction == Fraction::Optional && sides.iter().flatten().all(is_whole),
         sides,
         non_steps: shape.non_steps.clone(),
         fraction,

@@ -39,12 +39,14 @@ pub struct NumberRule {
     pub(crate) exponent: bool,
     /// Whether zero may have a minus sign.
     pub(crate) minus_zero: bool,
+    /// Whether a fraction could only be zeros, and is not required.
+    pub(crate) is_whole: bool,
 }
 
 impl NumberRule {
     /// The smallest permitted magnitude that is at least `floor`.
-    fn first(&self, negative: bool, minus_zero: bool, mut floor: Decimal) -> Option<Decimal> {
-        if negative && floor == Decimal::ZERO && !(minus_zero && self.minus_zero) {
+    fn first(&self, negative: bool, is_loose: bool, mut floor: Decimal) -> Option<Decimal> {
+        if negative && floor == Decimal::ZERO && !(is_loose && self.minus_zero) {
             floor = Decimal::power(if self.fraction == Fraction::Never { 0 } else { -(self.max_places as i32) });
         }
         let runs = &self.sides[usize::from(negative)];
@@ -59,14 +61,14 @@ impl NumberRule {
 
     /// For each number of further whole digits that can lead to a permitted value: the smallest such value, and the
     /// power of ten below which its digits are still free.
-    fn reachable(&self, text: &NumberText, minus_zero: bool) -> impl Iterator<Item = (Decimal, i32)> {
+    fn reachable(&self, text: &NumberText, is_loose: bool) -> impl Iterator<Item = (Decimal, i32)> {
         let (magnitude, negative) = (text.magnitude, text.negative);
         let (mut extra, growing) = (0, text.stage == Stage::Whole);
         let written_down_to = -(text.places as i32);
         std::iter::from_fn(move || {
             while extra == 0 || growing {
                 let (floor, free) = (magnitude.shifted(extra), written_down_to + extra);
-                let first = self.first(negative, minus_zero, floor)?;
+                let first = self.first(negative, is_loose, floor)?;
                 extra += 1;
                 if first.truncated(free) == floor {
                     return Some((first, free));
@@ -76,11 +78,13 @@ impl NumberRule {
         })
     }
 
-    /// Whether `text` can still become a permitted number. `minus_zero` is whether the style has a negative zero.
-    pub fn admits(&self, text: &NumberText, minus_zero: bool) -> bool {
+    /// Whether `text` can still become a permitted number. A style that `is_loose` has a negative zero, and a fraction
+    /// where every value is whole.
+    pub fn admits(&self, text: &NumberText, is_loose: bool) -> bool {
         let has_point = text.stage == Stage::Point || text.places > 0;
         if has_point
             && (self.fraction == Fraction::Never
+                || (self.is_whole && !is_loose)
                 || text.whole_digits > self.digits_before_fraction
                 || text.places > self.max_places)
         {
@@ -88,21 +92,21 @@ impl NumberRule {
         }
         match text.stage {
             Stage::Nothing => true,
-            Stage::Minus => self.first(true, minus_zero, Decimal::ZERO).is_some(),
+            Stage::Minus => self.first(true, is_loose, Decimal::ZERO).is_some(),
             Stage::Zero | Stage::Whole | Stage::Point | Stage::Fraction => {
-                self.reachable(text, minus_zero).next().is_some()
+                self.reachable(text, is_loose).next().is_some()
             }
-            _ => self.exponent && self.has(text, minus_zero) && text.is_finite(),
+            _ => self.exponent && self.has(text, is_loose) && text.is_finite(),
         }
     }
 
-    fn has(&self, text: &NumberText, minus_zero: bool) -> bool {
-        self.first(text.negative, minus_zero, text.magnitude) == Some(text.magnitude)
+    fn has(&self, text: &NumberText, is_loose: bool) -> bool {
+        self.first(text.negative, is_loose, text.magnitude) == Some(text.magnitude)
     }
 
     /// Whether an admitted `text` is a permitted number as it stands.
-    pub fn is_match(&self, text: &NumberText, minus_zero: bool) -> bool {
-        text.is_finished() && (text.places > 0 || self.fraction != Fraction::Required) && self.has(text, minus_zero)
+    pub fn is_match(&self, text: &NumberText, is_loose: bool) -> bool {
+        text.is_finished() && (text.places > 0 || self.fraction != Fraction::Required) && self.has(text, is_loose)
     }
 
     /// Whether every string of up to `count` further digits is surely admitted after an admitted `text`.
@@ -128,16 +132,16 @@ impl NumberRule {
     }
 
     /// The fewest bytes that make an admitted `text` a permitted number.
-    pub fn completion(&self, text: &[u8], minus_zero: bool) -> Option<Vec<u8>> {
+    pub fn completion(&self, text: &[u8], is_loose: bool) -> Option<Vec<u8>> {
         let read = NumberText::parse(text)?;
-        if self.is_match(&read, minus_zero) {
+        if self.is_match(&read, is_loose) {
             return Some(Vec::new());
         }
         if let Stage::Nothing | Stage::Minus = read.stage {
             let after = |byte: u8| {
                 let longer = [text, &[byte]].concat();
-                NumberText::parse(&longer).filter(|read| self.admits(read, minus_zero))?;
-                Some([vec![byte], self.completion(&longer, minus_zero)?].concat())
+                NumberText::parse(&longer).filter(|read| self.admits(read, is_loose))?;
+                Some([vec![byte], self.completion(&longer, is_loose)?].concat())
             };
             let mut best: Option<Vec<u8>> = None;
             for ending in b"0123456789-".iter().copied().filter_map(after) {
@@ -151,8 +155,8 @@ impl NumberRule {
         if read.stage >= Stage::Exponent {
             return Some(b"0".to_vec());
         }
-        let spelled = self.reachable(&read, minus_zero).take(3).map(|(first, free)| {
-            let value = self.roundest(&read, minus_zero, first, free);
+        let spelled = self.reachable(&read, is_loose).take(3).map(|(first, free)| {
+            let value = self.roundest(&read, is_loose, first, free);
             let mut digits = value.to_string();
             let wanted = read.places.max(u32::from(read.stage == Stage::Point || self.fraction == Fraction::Required));
             digits += if value.places() == 0 && wanted > 0 { "." } else { "" };
@@ -162,28 +166,28 @@ impl NumberRule {
     }
 
     /// A permitted value with few decimal places that shares the digits of `first` from `10^free` up.
-    fn roundest(&self, text: &NumberText, minus_zero: bool, first: Decimal, free: i32) -> Decimal {
+    fn roundest(&self, text: &NumberText, is_loose: bool, first: Decimal, free: i32) -> Decimal {
         let fits = |value: &Decimal| {
             value.truncated(free) == first.truncated(free)
-                && self.first(text.negative, minus_zero, *value) == Some(*value)
+                && self.first(text.negative, is_loose, *value) == Some(*value)
         };
         (0..first.places() as i32).map(|places| first.rounded_up(-places)).find(fits).unwrap_or(first)
     }
 
     /// Whether some permitted value that reads as another number starts with an admitted `text`.
-    pub fn has_other_values(&self, text: &NumberText, minus_zero: bool) -> bool {
+    pub fn has_other_values(&self, text: &NumberText, is_loose: bool) -> bool {
         // No double is told apart by a later digit.
         if text.places > 0 && text.magnitude.shifted(text.places as i32).whole_digits() >= 17 {
             return false;
         }
-        if text.stage >= Stage::Exponent || !self.has(text, minus_zero) || text.stage < Stage::Zero {
+        if text.stage >= Stage::Exponent || !self.has(text, is_loose) || text.stage < Stage::Zero {
             return text.stage < Stage::Exponent;
         }
         let grain = if self.fraction == Fraction::Never { 0 } else { -(self.max_places.min(20) as i32) };
         let above = text.magnitude.checked_add(Decimal::power(grain));
-        let next = above.and_then(|above| self.first(text.negative, minus_zero, above));
+        let next = above.and_then(|above| self.first(text.negative, is_loose, above));
         next.is_some_and(|next| next.truncated(-(text.places as i32)) == text.magnitude)
-            || self.reachable(text, minus_zero).nth(1).is_some()
+            || self.reachable(text, is_loose).nth(1).is_some()
     }
 
     /// The cost of its shortest number.

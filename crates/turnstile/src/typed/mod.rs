@@ -51,8 +51,8 @@ impl Engine {
         let on_limit = request.on_limit.unwrap_or(OnLimit::Cut);
         let mut request = request.clone().on_limit(on_limit);
         // A function pointer is `'static` whatever `T` is.
-        let is_readable: fn(&serde_json::Value) -> Vec<crate::Violation> =
-            |value| Vec::from_iter(read_as::<T>(value).err());
+        let is_readable: fn(&str, &serde_json::Value) -> Vec<crate::Violation> =
+            |_, value| Vec::from_iter(read_as::<T>(value).err());
         request.rules.insert(0, Rule::new(is_readable));
         let generation = self.generate(&request)?;
         match read_as(&generation.value) {
