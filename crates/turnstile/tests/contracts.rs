@@ -6,9 +6,9 @@ use std::sync::LazyLock;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use turnstile::internal::{Replay, Tokenizer};
 use turnstile::{
-    Context, DoorCheck, Engine, Error, Finish, OnLimit, Replay, Request, Sampling, Schema, SchemaOptions, Style,
-    Tokenizer, Whitespace,
+    Context, DoorCheck, Engine, Error, Finish, OnLimit, Request, Sampling, Schema, SchemaOptions, Style, Whitespace,
 };
 
 const MODEL: &str = "smollm2-135m";
