@@ -38,7 +38,7 @@ def cluster() -> Iterator[None]:
 
 
 def read(folder: Path) -> list[Any]:
-    return [json.loads(line) for file in folder.iterdir() for line in file.read_text().splitlines()]
+    return [json.loads(line) for file in folder.iterdir() for line in file.read_bytes().splitlines()]
 
 
 def workers() -> set[int]:

@@ -78,7 +78,7 @@ impl Conversation {
 
     /// The messages of the attempt that follows those that `failed`.
     pub(crate) fn messages(&self, request: &Request, failed: &[Attempt]) -> Vec<Value> {
-        let instruction = request.show_schema.then(|| instruction(&request.schema)).unwrap_or_default();
+        let instruction = if request.show_schema { instruction(&request.schema) } else { String::new() };
         let opening = message("user", &(instruction + &self.contexts() + &request.prompt));
         let repairs = failed
             .iter()

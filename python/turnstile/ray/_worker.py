@@ -145,7 +145,7 @@ def _request(row: Any, prompt_column: str, schema: Any, shared: Context, options
         schema = compiled(schema if own is None else own, {**shared, **context})
     # pandas makes floats of a column of integers that has gaps.
     given = {name: row[name] for name in ROW_OPTIONS if row.get(name) is not None and row[name] == row[name]}
-    whole = {name: int(value) for name, value in given.items() if isinstance(value, float) and value.is_integer()}
+    whole: Any = {name: int(value) for name, value in given.items() if isinstance(value, float) and value.is_integer()}
     return Request(schema, row[prompt_column], **options | given | whole)
 
 
