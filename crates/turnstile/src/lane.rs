@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use turnstile_mask::TokenId;
-use turnstile_model::{KvCache, Query, Step};
+use turnstile_model::{Decoder, KvCache, Query, Step};
 
 use crate::prefixes::common_prefix;
 use crate::sequence::Sequence;
@@ -78,7 +78,7 @@ pub(crate) fn pass(engine: &Engine, mut lanes: Vec<&mut Lane>) {
 
 fn forward(engine: &Engine, lanes: &mut [&mut Lane]) -> Result<(), Error> {
     let (decoder, start) = (engine.decoder()?, Instant::now());
-    admit(engine, lanes)?;
+    admit(engine, &decoder, lanes)?;
     let mut parts = schedule(lanes);
 
     let (mut steps, mut queries, mut rows) = (Vec::new(), Vec::new(), 0);
@@ -100,8 +100,7 @@ fn forward(engine: &Engine, lanes: &mut [&mut Lane]) -> Result<(), Error> {
 }
 
 /// Gives each new lane a cache, with as much of its prompt as any other cache holds.
-fn admit(engine: &Engine, lanes: &mut [&mut Lane]) -> Result<(), Error> {
-    let decoder = engine.decoder()?;
+fn admit(engine: &Engine, decoder: &Decoder, lanes: &mut [&mut Lane]) -> Result<(), Error> {
     for index in 0..lanes.len() {
         let (earlier, Lane { cache: None, sequence, .. }) = (&lanes[..index], &*lanes[index]) else { continue };
         // The last token has to be read afresh, for its logits.

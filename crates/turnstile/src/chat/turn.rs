@@ -69,7 +69,8 @@ impl Turn {
         })?;
 
         let mut sequence = Sequence::new(grammar.as_ref(), tokenizer, opening, Sampler::new(chat.sampling));
-        (sequence.calling, sequence.timing.compile) = (plan.map(Calling::new), compile);
+        sequence.calling = plan.map(|plan| Calling::new(plan, tokenizer.vocab()));
+        sequence.timing.compile = compile;
         sequence.choose(&[])?;
         Ok(Self { engine: engine.clone(), chat, lane: Lane::new(sequence), warnings })
     }

@@ -5,7 +5,7 @@
 
 use std::time::Instant;
 
-use turnstile_mask::{Grammar, Matcher, TokenId};
+use turnstile_mask::{Grammar, Matcher, TokenId, Vocab};
 use turnstile_vocab::internal::allow;
 
 use super::{Sequence, free_mask};
@@ -47,6 +47,8 @@ pub(crate) struct NextCall {
 pub(crate) struct Calling {
     plan: CallPlan,
     fork: Option<Fork>,
+    /// What free text allows. A fork can stay open beside text for a whole reply.
+    free: Vec<u32>,
     /// Once the calls have begun, the number of tokens of text before them.
     text_tokens: Option<usize>,
     /// Each finished document, with its steered values.
@@ -70,8 +72,9 @@ impl CallPlan {
 }
 
 impl Calling {
-    pub(crate) fn new(plan: CallPlan) -> Self {
-        Self { fork: Some(Fork::new(&plan.first, &plan.opening)), plan, text_tokens: None, documents: Vec::new() }
+    pub(crate) fn new(plan: CallPlan, vocab: &Vocab) -> Self {
+        let fork = Some(Fork::new(&plan.first, &plan.opening));
+        Self { fork, free: free_mask(vocab), plan, text_tokens: None, documents: Vec::new() }
     }
 
     pub(crate) fn has_begun(&self) -> bool {
@@ -229,12 +232,12 @@ impl Sequence {
         match answer {
             // After a call, whatever does not lead to another ends the turn.
             _ if has_begun => {
-                mask = free_mask(vocab);
+                mask.copy_from_slice(&calling.free);
                 calling.plan.next.iter().flat_map(|next| next.end).for_each(|end| allow(&mut mask, end));
             }
             _ if calling.plan.is_required => {}
             Some(answer) => answer.fill_mask(&mut mask)?,
-            None => mask = free_mask(vocab),
+            None => mask.copy_from_slice(&calling.free),
         }
         match fork.lead.get(fork.taken) {
             Some(&next) => allow(&mut mask, next),
