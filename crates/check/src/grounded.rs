@@ -7,16 +7,13 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use jsonschema::{Draft, Keyword, ValidationError, ValidationOptions};
-use serde_json::{Map, Value};
+use serde_json::Value;
 use turnstile_input::Context;
 use turnstile_input::internal::{self as input, ONE_OF, QUOTE_OF, Reach};
 
 use crate::dialect::declared_draft;
 use crate::error::SchemaError;
 use crate::wording::{counted, quoted};
-
-/// How many subschemas are looked at for the type of a grounded value. It also ends a cycle of references.
-const MAX_PARTS: usize = 256;
 
 /// What a schema's grounded keywords name, ready to be searched.
 #[derive(Default)]
@@ -40,20 +37,15 @@ impl Grounds {
                 Err(format!(
                     "up to draft 7 a $ref hides the keywords beside it, {keyword} too; move the $ref into an allOf"
                 ))
-            } else if !schema.contains_key("type") && !may_be_string(schema, root, &mut { MAX_PARTS }) {
-                Err(format!(
-                    "{keyword} applies to strings, and this value can be none; for an array move the keyword into items"
-                ))
             } else {
-                grounds.add(keyword, schema, context)
+                input::context_name(keyword, schema, root).and_then(|name| grounds.add(keyword, name, context))
             };
             added.map_err(|message| SchemaError { pointer, message })?;
         }
         Ok(Arc::new(grounds))
     }
 
-    fn add(&mut self, keyword: &str, schema: &Map<String, Value>, context: &Context) -> Result<(), String> {
-        let name = input::context_name(keyword, &schema[keyword], schema.get("type"))?;
+    fn add(&mut self, keyword: &str, name: &str, context: &Context) -> Result<(), String> {
         if keyword == QUOTE_OF && !self.texts.contains_key(name) {
             self.texts.insert(name.to_owned(), folded(&evened(input::text(context, name)?)));
         } else if keyword == ONE_OF && !self.lists.contains_key(name) {
@@ -98,22 +90,6 @@ impl List {
         let from = &self.entries[self.entries.partition_point(|entry| entry.0 < hash)..];
         from.iter().take_while(|entry| entry.0 == hash).any(|(_, place)| self.text[place.clone()] == *string)
     }
-}
-
-/// False only if the types behind a schema's branches and pointers plainly leave no string.
-fn may_be_string(schema: &Map<String, Value>, root: &Value, budget: &mut usize) -> bool {
-    let Some(left) = budget.checked_sub(1) else { return true };
-    *budget = left;
-    let mut allows = |part: &Value| part.as_object().is_none_or(|part| may_be_string(part, root, budget));
-    schema.iter().all(|(keyword, value)| match (keyword.as_str(), value) {
-        ("type", Value::Array(types)) => types.contains(&"string".into()),
-        ("type", name) => name == "string",
-        ("enum", Value::Array(values)) => values.iter().any(Value::is_string),
-        ("anyOf" | "oneOf", Value::Array(branches)) => branches.iter().any(&mut allows),
-        ("allOf", Value::Array(parts)) => parts.iter().all(&mut allows),
-        ("$ref", Value::String(to)) => to.strip_prefix('#').and_then(|to| root.pointer(to)).is_none_or(&mut allows),
-        _ => true,
-    })
 }
 
 /// One space for each run of white space, and none at the ends.

@@ -8,12 +8,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::walk::{Reach, each_schema};
-
-/// The keyword of a string that is a passage of a text.
-pub const QUOTE_OF: &str = "x-quote-of";
-/// The keyword of a string that is an entry of a list.
-pub const ONE_OF: &str = "x-one-of";
+use crate::grounded::{ONE_OF, QUOTE_OF};
 
 const MAX_TEXT_BYTES: usize = 16 << 20;
 /// The most entries in a list.
@@ -100,28 +95,6 @@ impl fmt::Debug for Context {
     }
 }
 
-/// A grounded keyword in a schema.
-pub struct Use<'a> {
-    /// The pointer of the keyword.
-    pub pointer: String,
-    /// Whether it is `x-quote-of`.
-    pub is_quote: bool,
-    /// The context that it names.
-    pub name: &'a str,
-}
-
-/// The grounded keywords that name a context, in the order of the text.
-pub fn grounded_uses(schema: &Value) -> Vec<Use<'_>> {
-    let mut uses = Vec::new();
-    each_schema(schema, Reach::Anywhere, |pointer, schema| {
-        uses.extend([QUOTE_OF, ONE_OF].into_iter().filter_map(|keyword| {
-            let name = context_name(keyword, schema.get(keyword)?, schema.get("type")).ok()?;
-            Some(Use { pointer: format!("{pointer}/{keyword}"), is_quote: keyword == QUOTE_OF, name })
-        }));
-    });
-    uses
-}
-
 /// The text that `x-quote-of` names.
 pub fn text<'a>(context: &'a Context, name: &str) -> Result<&'a Arc<str>, String> {
     let fault = match context.get(QUOTE_OF, name)? {
@@ -162,26 +135,6 @@ fn is_json_array(text: &str) -> bool {
     text.trim_start().strip_prefix('[').is_some_and(|rest| {
         rest.trim_start().starts_with(['"', '\'', '{']) || serde_json::from_str::<Value>(text).is_ok()
     })
-}
-
-/// The name that a grounded keyword gives. `types` is the `type` beside it.
-pub fn context_name<'a>(keyword: &str, value: &'a Value, types: Option<&Value>) -> Result<&'a str, String> {
-    let has_string =
-        |types: &Value| types == "string" || types.as_array().is_some_and(|all| all.contains(&"string".into()));
-    match (value.as_str(), types) {
-        (None, _) => Err(format!("{keyword} takes the name of a context, as a string")),
-        (_, Some(types)) if !has_string(types) => Err(format!(
-            "{keyword} applies to strings, and the type here is {types}; make it a string, or for an array move the \
-             keyword into items"
-        )),
-        (Some(name), _) => Ok(name),
-    }
-}
-
-/// The fewest characters in a quote, with a run of white space counted as one and none counted at its ends. It is 3,
-/// unless the `minLength` beside the keyword is less.
-pub fn quote_floor(min_length: Option<&Value>) -> usize {
-    min_length.and_then(Value::as_f64).map_or(3, |least| least.min(3.0) as usize)
 }
 
 #[cfg(test)]

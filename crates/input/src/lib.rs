@@ -5,6 +5,7 @@
 //! This crate is a part of `turnstile` and `turnstile-mask`. Only what those two export is a stable interface.
 
 mod context;
+mod grounded;
 mod walk;
 mod wrapper;
 
@@ -13,10 +14,8 @@ pub use context::Context;
 /// For Turnstile's other crates, which are released in step. It is not part of the stable interface.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::context::{
-        Content, MAX_ENTRIES, ONE_OF, QUOTE_OF, Use, context_name, entries, grounded_uses, quote_floor, text,
-        with_contents,
-    };
+    pub use crate::context::{Content, MAX_ENTRIES, entries, text, with_contents};
+    pub use crate::grounded::{ONE_OF, QUOTE_OF, Use, context_name, grounded_uses, quote_floor};
     pub use crate::walk::{DATA, NAMED, Reach, child_pointer, each_schema, subschemas_mut};
     pub use crate::wrapper::unwrapped;
 }

@@ -136,6 +136,8 @@ fn a_grounded_keyword_that_cannot_be_enforced_is_refused_by_name() {
         (json!({"x-quote-of": "codes"}), "/x-quote-of", "is a list"),
         (json!({"x-one-of": ["a"]}), "/x-one-of", "name of a context"),
         (json!({"type": "integer", "x-one-of": "codes"}), "/x-one-of", "applies to strings"),
+        (json!({"anyOf": [{"type": "array"}, {"type": "null"}], "x-one-of": "codes"}), "/x-one-of", "never one"),
+        (json!({"$defs": {"n": {"enum": [1]}}, "$ref": "#/$defs/n", "x-one-of": "codes"}), "/x-one-of", "never one"),
     ] {
         let (refusal, error) =
             (compile(&schema, &context).unwrap_err(), DoorCheck::grounded(&schema, &context).unwrap_err());

@@ -180,17 +180,18 @@ impl<'a> Reader<'a, '_> {
     }
 
     fn schema(&mut self, schema: &'a Value, context: Context) -> Result<TermId> {
-        let keywords = match schema {
+        let members = match schema {
             Value::Bool(true) => return Ok(TermId::TRUE),
             Value::Bool(false) => return Ok(TermId::FALSE),
-            Value::Object(members) => Keywords::of(members, context.draft),
+            Value::Object(members) => members,
             other => return Err(expected("a schema (an object or a boolean)", other)),
         };
+        let keywords = Keywords::of(members, context.draft);
         // This order is the order of keys: own properties, then references, then branches.
         let mut parts = Parts::new();
         self.type_keyword(&keywords, context, &mut parts)?;
         self.number_keywords(&keywords, context, &mut parts)?;
-        self.string_keywords(&keywords, &mut parts)?;
+        self.string_keywords(members, &keywords, &mut parts)?;
         self.array_keywords(&keywords, context, &mut parts)?;
         self.object_keywords(&keywords, context, &mut parts)?;
         self.value_keywords(&keywords, &mut parts)?;

@@ -59,6 +59,11 @@ impl<'a> References<'a> {
         (references, location)
     }
 
+    /// The whole of the user's schema.
+    pub(super) fn document(&self) -> &'a Value {
+        self.resources[0].root
+    }
+
     fn add_document(&mut self, root: &'a Value) -> Location<'a> {
         let draft = Draft::declared(root).unwrap_or(Draft::Unnamed);
         let id = draft.identifier(root, self.legacy_base).0.unwrap_or("");

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 use turnstile_input::internal::{self as input, ONE_OF, QUOTE_OF};
 
 use super::keywords::{self, Keywords};
@@ -25,7 +25,12 @@ pub(super) enum PatternKey<'a> {
 }
 
 impl<'a> Reader<'a, '_> {
-    pub(super) fn string_keywords(&mut self, keywords: &Keywords<'a>, parts: &mut Parts) -> Result<()> {
+    pub(super) fn string_keywords(
+        &mut self,
+        schema: &'a Map<String, Value>,
+        keywords: &Keywords<'a>,
+        parts: &mut Parts,
+    ) -> Result<()> {
         self.window(keywords.min_length, keywords.max_length, |min, max| Term::Length { min, max }, parts)?;
         if let Some(source) = keywords.pattern {
             let text = keywords::text(source)?;
@@ -41,7 +46,7 @@ impl<'a> Reader<'a, '_> {
         }
         for (keyword, source) in [(QUOTE_OF, keywords.quote_of), (ONE_OF, keywords.listed_in)] {
             let Some(source) = source else { continue };
-            let name = input::context_name(keyword, source, keywords.types)
+            let name = input::context_name(keyword, schema, self.references.document())
                 .map_err(|message| Fault::invalid(message).at(Place::of(source)))?;
             let term = if keyword == ONE_OF { self.list(name) } else { self.quote(name, keywords.min_length) };
             parts.push(self.add_tolerantly(term, PatternKey::Opaque(keyword, name), source)?);
