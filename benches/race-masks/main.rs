@@ -60,7 +60,7 @@ fn main() -> Result<()> {
     let key_order = if arguments.any_key_order { KeyOrder::Any } else { KeyOrder::Declared };
 
     let mut contestants =
-        vec![enter("turnstile", || turnstile::Turnstile::new(&o200k, Style { key_order, ..Style::PERMISSIVE }))?];
+        vec![enter("turnstile", || turnstile::Turnstile::new(&o200k, Style::PERMISSIVE.with_key_order(key_order)))?];
     #[cfg(feature = "llguidance")]
     if !arguments.alone {
         contestants.push(enter("llguidance", || llguidance::Llguidance::new(&o200k))?);

@@ -7,8 +7,10 @@ pub(crate) const MAX_WHITESPACE: u8 = 128;
 
 /// Narrows how a value is written. A style never makes a satisfiable schema unsatisfiable.
 ///
-/// The default is the one for generation: `{"first": 1, "second": [2, 3]}`.
+/// The default is the one for generation: `{"first": 1, "second": [2, 3]}`. Others are made from it, as in
+/// `Style::default().with_key_order(KeyOrder::Any)`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub struct Style {
     /// The order of an object's keys.
     pub key_order: KeyOrder,
@@ -22,6 +24,24 @@ impl Style {
     /// The widest style, in which every valid value has a spelling.
     pub const PERMISSIVE: Self =
         Self { key_order: KeyOrder::Any, whitespace: Whitespace::Flexible, undeclared_keys: UndeclaredKeys::Allow };
+
+    /// This style, with another order of keys.
+    #[must_use]
+    pub const fn with_key_order(self, key_order: KeyOrder) -> Self {
+        Self { key_order, ..self }
+    }
+
+    /// This style, with other white space.
+    #[must_use]
+    pub const fn with_whitespace(self, whitespace: Whitespace) -> Self {
+        Self { whitespace, ..self }
+    }
+
+    /// This style, with another rule for undeclared keys.
+    #[must_use]
+    pub const fn with_undeclared_keys(self, undeclared_keys: UndeclaredKeys) -> Self {
+        Self { undeclared_keys, ..self }
+    }
 
     pub(crate) fn keys(self) -> KeyStyle {
         KeyStyle { ordered: self.key_order == KeyOrder::Declared, omit: self.undeclared_keys == UndeclaredKeys::Omit }

@@ -26,7 +26,7 @@ impl Mode {
     /// model that may not start a new line after `{` tends to make up a meaningless key.
     pub fn default_style(self) -> Style {
         match self {
-            Self::Json => Style { whitespace: Whitespace::Flexible, ..Style::default() },
+            Self::Json => Style::default().with_whitespace(Whitespace::Flexible),
             _ => Style::default(),
         }
     }

@@ -91,7 +91,7 @@ fn every_document_of_a_types_schema_is_read_as_that_type_with_nothing_dropped() 
     }
     LazyLock::force(&ENGINE);
     let (schema, tokenizer) = (Schema::of::<Mixed>().unwrap(), Tokenizer::load(MODEL).unwrap());
-    let style = Style { whitespace: Whitespace::Spaced, ..Style::PERMISSIVE };
+    let style = Style::PERMISSIVE.with_whitespace(Whitespace::Spaced);
     let replay = Replay::new(&schema.json().to_string(), &tokenizer, style).unwrap();
     for seed in 0..100 {
         let text = replay.sample(400, seed).unwrap();

@@ -180,13 +180,13 @@ fn keys_come_in_the_order_of_properties_then_references_then_branches() {
     let in_order = r#"{"own": 0, "why": 0, "answer": 0, "branch": 0, "last": 0}"#;
     let swapped = r#"{"own": 0, "answer": 0, "why": 0, "branch": 0, "last": 0}"#;
     check(schema.clone(), Style::default(), &[in_order], &[swapped]);
-    check(schema, Style { key_order: KeyOrder::Any, ..Style::default() }, &[in_order, swapped], &[]);
+    check(schema, Style::default().with_key_order(KeyOrder::Any), &[in_order, swapped], &[]);
 }
 
 #[test]
 fn each_white_space_style_has_its_own_spellings() {
     let (compact, spaced, indented) = (r#"{"a":[1,2]}"#, r#"{"a": [1, 2]}"#, " {\r\n\t\"a\" : [ 1 , 2 ]\n}\n");
-    let style = |whitespace| Style { whitespace, ..Style::PERMISSIVE };
+    let style = |whitespace| Style::PERMISSIVE.with_whitespace(whitespace);
     check(json!({}), style(Whitespace::Compact), &[compact], &[spaced, indented, " 1"]);
     check(json!({}), style(Whitespace::Spaced), &[spaced], &[compact, indented, "[1,  2]", "[ ]", "-0"]);
     check(json!({"enum": [2, -4]}), style(Whitespace::Spaced), &["2", "-4"], &["2.0"]);
@@ -200,12 +200,7 @@ fn undeclared_keys_are_omitted_only_where_the_schema_is_silent_and_can_do_withou
     let (declared, extra) = (r#"{"a": 1}"#, r#"{"a": 1, "x": 1}"#);
     let omitting = Style::default();
     check(json!({"properties": {"a": {}}}), omitting, &[declared], &[extra]);
-    check(
-        json!({"properties": {"a": {}}}),
-        Style { undeclared_keys: UndeclaredKeys::Allow, ..omitting },
-        &[extra],
-        &[],
-    );
+    check(json!({"properties": {"a": {}}}), omitting.with_undeclared_keys(UndeclaredKeys::Allow), &[extra], &[]);
     check(json!({"properties": {"a": {}}, "additionalProperties": true}), omitting, &[extra], &[]);
     check(json!({"properties": {"a": {}}, "patternProperties": {"^x": {}}}), omitting, &[extra], &[r#"{"y": 1}"#]);
     check(json!({"type": "object"}), omitting, &[extra], &[]);

@@ -67,7 +67,7 @@ fn masks_equal_the_reference_on_a_real_vocabulary() {
         let style = if number % 2 == 0 {
             Style::PERMISSIVE
         } else {
-            Style { whitespace: Style::default().whitespace, ..Style::PERMISSIVE }
+            Style::PERMISSIVE.with_whitespace(Style::default().whitespace)
         };
         let mut matcher = grammar(&schema, &O200K, style).matcher();
         for token in O200K.spell(document.as_bytes()).unwrap().into_iter().chain([O200K.end_ids()[0]]) {

@@ -30,10 +30,11 @@ pub static O200K: LazyLock<Vocab> = LazyLock::new(|| {
 pub fn styles() -> impl Iterator<Item = Style> {
     [KeyOrder::Declared, KeyOrder::Any].into_iter().flat_map(|key_order| {
         [Whitespace::Compact, Whitespace::Spaced, Whitespace::Flexible].into_iter().flat_map(move |whitespace| {
-            [UndeclaredKeys::Omit, UndeclaredKeys::Allow].map(|undeclared_keys| Style {
-                key_order,
-                whitespace,
-                undeclared_keys,
+            [UndeclaredKeys::Omit, UndeclaredKeys::Allow].map(|undeclared_keys| {
+                Style::default()
+                    .with_key_order(key_order)
+                    .with_whitespace(whitespace)
+                    .with_undeclared_keys(undeclared_keys)
             })
         })
     })

@@ -111,7 +111,8 @@ impl Form {
         let context = chat.tools.first().map(|tool| tool.schema.0.context.clone()).unwrap_or_default();
         let schema = turnstile_mask::Schema::grounded(self.schema(chat), &context, &Limits::default())
             .map_err(|refusal| Refusal::whole(refusal.kind(), format!("the tools together: {}", refusal.message())))?;
-        let grammar = |whitespace| Grammar::new(&schema, tokenizer.vocab(), Style { whitespace, ..Style::default() });
+        let grammar =
+            |whitespace| Grammar::new(&schema, tokenizer.vocab(), Style::default().with_whitespace(whitespace));
         let encode = |text: &str| tokenizer.prompt_writer([text]).encode(text).map_err(ModelError::Prompt);
 
         // With its own white space a model writes the tokens that it was trained on, and an indented call is still seen as
