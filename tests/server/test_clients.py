@@ -1,6 +1,7 @@
 """The real openai, openai-agents and ollama packages, with nothing changed but the URL."""
 
 import asyncio
+import re
 from typing import Any, Literal
 
 import agents
@@ -172,8 +173,16 @@ def test_ollama_tools(server: Server, streamed: bool) -> None:
 def test_the_clients_find_the_model(server: Server, client: openai.OpenAI) -> None:
     assert [model.id for model in client.models.list()] == [client.models.retrieve(MODEL).id] == [MODEL]
     other = ollama.Client(host=server.url)
-    assert [model.model for model in other.list().models] == [MODEL]
-    assert other.show(MODEL).capabilities == ["completion", "tools"]
+    [listed], [running], shown = other.list().models, other.ps().models, other.show(MODEL)
+    assert listed.model == running.model == MODEL
+    assert re.fullmatch("[0-9a-f]{64}", listed.digest or "")
+    # Q8_0 takes 34 bytes for 32 weights, and the 35,136 weights of the norms are in no matrix.
+    assert (listed.size, running.size_vram) == ((134_515_008 - 35_136) // 32 * 34, 0)
+    assert shown.details and listed.details == shown.details
+    assert (shown.details.parameter_size, shown.details.quantization_level) == ("134.52M", "Q8_0")
+    assert shown.modelinfo and shown.modelinfo["general.parameter_count"] == 134_515_008
+    assert shown.modelinfo[shown.modelinfo["general.architecture"] + ".context_length"] == 8192
+    assert shown.capabilities == ["completion", "tools"]
     assert other.generate(MODEL).done_reason == "load"
     assert server.http.get("/api/version").json()["version"]
 

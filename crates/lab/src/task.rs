@@ -139,7 +139,7 @@ impl Task {
         } else if let Some(field) = marking.unmet(cases.iter().map(|case| &case.expected)) {
             return Err(in_manifest(format!("no case has an expected value for the scored field {field}")));
         }
-        let hash = format!("sha256:{}", String::from_iter(hash.finalize().iter().map(|byte| format!("{byte:02x}"))));
+        let hash = format!("sha256:{}", hex::encode(hash.finalize()));
         Ok(Self { manifest, schema, marking, cases, hash })
     }
 

@@ -14,7 +14,7 @@ use crate::kernels::{Pages, pool};
 use crate::layer::Layer;
 use crate::linear::Matrix;
 use crate::ops::{Norm, Ops};
-use crate::weights::Weights;
+use crate::weights::{Inventory, Weights};
 use crate::{Config, KvCache, ModelError, Placement, Query, Source};
 
 /// One sequence's part in a forward pass.
@@ -39,7 +39,7 @@ pub struct Decoder {
     ops: Ops,
     /// Whether keys and values keep 32 bits, as all else does.
     is_exact: bool,
-    formats: String,
+    inventory: Inventory,
     embedding: Arc<Matrix>,
     layers: Vec<Layer>,
     final_norm: Norm,
@@ -68,8 +68,13 @@ impl Decoder {
             head: Head::new(&weights.ops, config, head).map_err(ModelError::compute)?,
             ops: weights.ops.clone(),
             is_exact: weights.formats.is_exact(),
-            formats: weights.finish()?,
+            inventory: weights.finish()?,
         })
+    }
+
+    /// What its weights come to.
+    pub fn inventory(&self) -> &Inventory {
+        &self.inventory
     }
 
     /// An empty cache, for a new sequence.
@@ -150,6 +155,6 @@ impl fmt::Display for Decoder {
             candle_core::Device::Cuda(_) => "cuda",
             candle_core::Device::Metal(_) => "metal",
         };
-        write!(f, "{} on {device} ({})", self.formats, self.ops.kernels.map_or("stock ops", |isa| isa.name()))
+        write!(f, "{} on {device} ({})", self.inventory.formats, self.ops.kernels.map_or("stock ops", |isa| isa.name()))
     }
 }

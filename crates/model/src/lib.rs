@@ -47,3 +47,4 @@ pub use head::Query;
 pub use hub::{Download, DownloadObserver};
 pub use placement::{Device, Dtype, Placement};
 pub use source::Source;
+pub use weights::Inventory;

@@ -26,7 +26,7 @@ impl Source {
         files
             .into_iter()
             .try_for_each(|path| absorb(&mut hash, &path).map_err(|cause| ModelError::Read { path, cause }))?;
-        Ok(format!("sha256:{}", String::from_iter(hash.finalize().iter().map(|byte| format!("{byte:02x}")))))
+        Ok(format!("sha256:{}", hex::encode(hash.finalize())))
     }
 }
 

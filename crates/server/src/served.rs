@@ -29,7 +29,7 @@ impl Served {
     pub(crate) fn start(engine: &Engine, settings: Settings) -> io::Result<Self> {
         let metrics = Arc::new(Metrics::new().map_err(io::Error::other)?);
         let queue = Queue::start(engine, &settings, &metrics)?;
-        let (facts, logged) = (Facts::prepare(engine), Mutex::default());
+        let (facts, logged) = (Facts::prepare(engine).map_err(io::Error::other)?, Mutex::default());
         Ok(Self { engine: engine.clone(), facts, settings, started: Utc::now(), metrics, queue, logged })
     }
 

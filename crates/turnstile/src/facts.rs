@@ -1,12 +1,17 @@
 //! What a server tells its clients about its model.
 
+use turnstile_model::Inventory;
 use turnstile_vocab::internal::Trie;
 
-use crate::Engine;
+use crate::{Engine, Error};
 
 /// A loaded model, described.
 #[derive(Clone, Debug)]
 pub struct Facts {
+    /// Such as `llama`.
+    pub architecture: String,
+    /// Their number, formats and size.
+    pub weights: Inventory,
     /// The most tokens in a prompt and its reply.
     pub context: usize,
     /// No prompt with more bytes than this can fit the context.
@@ -19,14 +24,16 @@ pub struct Facts {
 
 impl Facts {
     /// Also builds the tables that masks need, which the first request would otherwise wait for.
-    pub fn prepare(engine: &Engine) -> Self {
+    pub fn prepare(engine: &Engine) -> Result<Self, Error> {
         let (context, tokenizer) = (engine.0.config.context(), &engine.0.tokenizer);
         turnstile_mask::prepare(tokenizer.vocab());
-        Self {
+        Ok(Self {
+            architecture: engine.0.config.architecture(),
+            weights: engine.decoder()?.inventory().clone(),
             context,
             context_bytes: context.saturating_mul(tokenizer.vocab().trie().height(Trie::ROOT) as usize),
             template: engine.0.template.source().to_owned(),
             thinks: tokenizer.thinking_ids().is_some(),
-        }
+        })
     }
 }

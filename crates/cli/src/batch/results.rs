@@ -121,5 +121,5 @@ fn outcome(is_valid: bool, is_limited: bool) -> Outcome {
 }
 
 fn hash(text: &str) -> String {
-    Sha256::digest(text)[..8].iter().map(|byte| format!("{byte:02x}")).collect()
+    hex::encode(&Sha256::digest(text)[..8])
 }

@@ -24,6 +24,7 @@ pub(crate) enum Activation {
 /// All that sets one supported decoder apart from another.
 #[derive(Clone, Debug)]
 pub struct Config {
+    family: Family,
     pub(crate) vocab_size: usize,
     context: usize,
     pub(crate) hidden_size: usize,
@@ -65,6 +66,11 @@ impl Config {
         Self::read(&Value::Object(read_json::<Map<String, Value>>(&path)?)).map_err(|fault| explain(&path, fault))
     }
 
+    /// The name of its architecture, such as `llama` or `qwen3`.
+    pub fn architecture(&self) -> String {
+        format!("{:?}", self.family).to_lowercase()
+    }
+
     /// The number of logits.
     pub fn vocab_size(&self) -> usize {
         self.vocab_size
@@ -91,6 +97,7 @@ impl Config {
             _ => fields.size("sliding_window")?,
         };
         Ok(Self {
+            family,
             vocab_size: size("vocab_size")?,
             context: size("max_position_embeddings")?,
             hidden_size,

@@ -14,6 +14,21 @@ use crate::placement::{Formats, is_quantised};
 use crate::{Config, ModelError, Placement, Source};
 pub(crate) use stored::Stored;
 
+/// What a model's weights come to, once loaded.
+#[derive(Clone, Debug, Default)]
+pub struct Inventory {
+    /// The formats of the matrices: `q8_0`, or `q4_k+q6_k`.
+    pub formats: String,
+    /// The number of weights.
+    pub parameters: usize,
+    /// The size of the matrices in those formats.
+    pub bytes: usize,
+    /// Whether they came from GGUF, and not from safetensors.
+    pub is_gguf: bool,
+    /// Whether they are on a GPU.
+    pub is_on_gpu: bool,
+}
+
 /// Tensors go by the names that they have in the transformers library.
 pub(crate) struct Weights<'a> {
     source: &'a Source,
@@ -23,6 +38,7 @@ pub(crate) struct Weights<'a> {
     /// Those that nobody has taken yet.
     remaining: BTreeMap<String, Stored>,
     formats_loaded: BTreeSet<String>,
+    taken: Inventory,
 }
 
 impl<'a> Weights<'a> {
@@ -32,7 +48,9 @@ impl<'a> Weights<'a> {
             None => safetensors::tensors(source)?,
         };
         let (ops, formats) = placement.resolve(remaining.values().any(|tensor| is_quantised(tensor.format)));
-        Ok(Self { source, config, ops, formats, remaining, formats_loaded: BTreeSet::new() })
+        let taken =
+            Inventory { is_gguf: source.gguf().is_some(), is_on_gpu: !ops.device.is_cpu(), ..Inventory::default() };
+        Ok(Self { source, config, ops, formats, remaining, formats_loaded: BTreeSet::new(), taken })
     }
 
     pub(crate) fn has(&self, layer: &str) -> bool {
@@ -74,22 +92,25 @@ impl<'a> Weights<'a> {
         })
     }
 
-    /// Gives the formats of the matrices. A tensor that is left over belongs to maths that the decoder would skip.
-    pub(crate) fn finish(self) -> Result<String, ModelError> {
+    /// A tensor that is left over belongs to maths that the decoder would skip.
+    pub(crate) fn finish(self) -> Result<Inventory, ModelError> {
         // Some checkpoints also store a tied head, or the rotary frequencies that the config already gives.
         let is_redundant = |name: &str| name == "lm_head.weight" || name.ends_with("rotary_emb.inv_freq");
         match self.remaining.iter().find(|(name, _)| !is_redundant(name)) {
             Some((_, Stored { name, .. })) => {
                 Err(self.source.unsupported(format!("its weights hold {name}, which the decoder has no use for")))
             }
-            None => Ok(Vec::from_iter(self.formats_loaded).join("+")),
+            None => Ok(Inventory { formats: Vec::from_iter(self.formats_loaded).join("+"), ..self.taken }),
         }
     }
 
     fn take(&mut self, layer: &str, kind: &str, shape: &[usize]) -> Result<Stored, ModelError> {
         let name = format!("{layer}.{kind}");
         let reason = match self.remaining.remove(&name) {
-            Some(stored) if stored.shape == shape => return Ok(stored),
+            Some(stored) if stored.shape == shape => {
+                self.taken.parameters += shape.iter().product::<usize>();
+                return Ok(stored);
+            }
             Some(Stored { name, shape: found, .. }) => {
                 format!("{name} has shape {found:?}, but its config implies {shape:?}")
             }
@@ -101,6 +122,8 @@ impl<'a> Weights<'a> {
     fn convert(&mut self, parts: &[Stored]) -> Result<Matrix, ModelError> {
         let format = self.formats.of(parts[0].format);
         self.formats_loaded.insert(format!("{format:?}").to_lowercase().replace('k', "_k"));
+        let blocks = |part: &Stored| part.rows() * part.columns().div_ceil(format.block_size());
+        self.taken.bytes += parts.iter().map(blocks).sum::<usize>() * format.type_size();
         convert::matrix(&self.ops, parts, format)
     }
 
