@@ -42,26 +42,30 @@ def read(folder: Path) -> list[Any]:
 
 
 def workers() -> set[int]:
-    """The processes of this test's cluster that are answering rows."""
+    """The processes of this test's cluster that are in the middle of some rows."""
     table = subprocess.check_output(["ps", "-e", "-ww", "-o", "pid=,ppid=,args="], text=True)
     processes = [
         (int(pid), int(parent), title) for pid, parent, title in (row.split(None, 2) for row in table.splitlines())
     ]
     children = {pid for pid, parent, _ in processes if parent == os.getpid()}
-    return {pid for pid, parent, title in processes if parent in children and "TurnstileWorker" in title}
+    return {pid for pid, parent, title in processes if parent in children and "TurnstileWorker)).submit" in title}
 
 
 def test_every_row_comes_out_once_and_valid_though_a_worker_is_killed(tmp_path: Path) -> None:
     rows = [{"id": number, "prompt": f"The number is {number}."} for number in range(200)]
     (tmp_path / "in.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
-    out, seen, killed = tmp_path / "out", set(), None
+    out, seen, stopped, killed = tmp_path / "out", set(), None, False
     with ThreadPoolExecutor() as pool:
         job = pool.submit(run, tmp_path / "in.jsonl", out, SCHEMA, model=MODEL, workers=2)
         while not job.done():
             seen |= workers()
-            if not killed and out.exists() and any(out.iterdir()):
-                os.kill(killed := min(workers()), signal.SIGKILL)
-            time.sleep(0.3)
+            # One worker is held with its rows until the other's are on disk, however fast the machine is.
+            if seen and not stopped:
+                os.kill(stopped := min(seen), signal.SIGSTOP)
+            elif stopped and not killed and out.exists() and any(out.iterdir()):
+                os.kill(stopped, signal.SIGKILL)
+                killed = True
+            time.sleep(0.1)
         assert job.result() == {"rows": 200, "failed": 0, "closed_early": 0}
     assert killed and len(seen) == 3
     results = sorted(read(out), key=lambda row: row["id"])

@@ -58,11 +58,13 @@ def run(
     else:
         rows = ray.data.read_parquet(sources, filesystem=_system(paths[0])[0])
     answered = answer(rows)
-    # The workers may hold every CPU, and results should be written as they come.
+    # The workers may hold every CPU, and results should be written as they come. Ray starts a process for each task that
+    # needs no CPU and finds none idle, so their number is capped.
+    writers: dict[str, Any] = {"ray_remote_args": {"num_cpus": 0}, "concurrency": 1 + settings.get("workers", 1) // 4}
     if (output_format or formats.pop()) == "jsonl":
-        answered.write_datasink(_JsonLines(paths[1], result, is_jsonl), ray_remote_args={"num_cpus": 0})
+        answered.write_datasink(_JsonLines(paths[1], result, is_jsonl), **writers)
     else:
-        answered.write_parquet(paths[1], ray_remote_args={"num_cpus": 0})
+        answered.write_parquet(paths[1], **writers)
     return _count(paths[1], result)
 
 
