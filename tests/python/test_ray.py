@@ -25,14 +25,13 @@ MODEL = "smollm2-135m"
 
 @pytest.fixture(scope="module", autouse=True)
 def cluster() -> Iterator[None]:
-    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     ray.init(
         address="local",
         num_cpus=2,
         include_dashboard=False,
-        _node_ip_address="127.0.0.1",
         object_store_memory=200 << 20,
     )
+    assert [node["NodeManagerAddress"] for node in ray.nodes()] == ["127.0.0.1"]
     yield
     ray.shutdown()
 
@@ -94,6 +93,8 @@ def test_rows_keep_their_own_fields_and_a_bad_one_fails_alone(tmp_path: Path) ->
     assert "the limit is 1" in results[2]["error"] and "prompt" in results[3]["error"]
     with pytest.raises(SchemaError, match="/pattern"):
         run(tmp_path / "in.jsonl", tmp_path / "other", {"pattern": "(a)\\1"}, model=MODEL)
+    with pytest.raises(ValueError, match="no line has 'question'"):
+        run(tmp_path / "in.jsonl", tmp_path / "other", SCHEMA, model=MODEL, prompt_column="question")
     with pytest.raises(FileExistsError):
         run(tmp_path / "in.jsonl", tmp_path / "out", SCHEMA, model=MODEL)
     with pytest.raises(ValueError, match="3 workers need 3 CPUs"):
@@ -104,10 +105,11 @@ def test_parquet_keeps_its_columns_and_hidden_copies_are_passed_over(tmp_path: P
     table = pa.table(
         {"day": [date(2020, 1, 1)], "question": ["The number is 7."], "seed": [1.0], "context": ["Prose."]}
     )
-    for folder in ["in/year=2020", "in/.ipynb_checkpoints"]:
+    for folder in ["in/year=2020", "in/year=2021", "in/.ipynb_checkpoints"]:
         (tmp_path / folder).mkdir(parents=True)
         parquet.write_table(table, tmp_path / folder / "rows.parquet")
-    run(tmp_path / "in", tmp_path / "out", SCHEMA, model=MODEL, prompt_column="question")
+    run(tmp_path / "in", tmp_path / "out", SCHEMA, model=MODEL, prompt_column="question", seed=2)
     written = parquet.read_table(tmp_path / "out")
-    assert written.drop_columns(["result", "year"]).equals(table)
+    assert written.drop_columns(["result", "year"]).equals(pa.concat_tables([table, table]))
+    assert written["result"][0]["warnings"].as_py()[0] == "the row's field 'seed' replaces the job's option"
     validate(json.loads(written["result"][0]["text"].as_py()), SCHEMA)

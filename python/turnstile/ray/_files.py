@@ -58,8 +58,8 @@ def run(
     else:
         rows = ray.data.read_parquet(sources, filesystem=_system(paths[0])[0])
     answered = answer(rows)
-    # The workers may hold every CPU, and results should be written as they come. Ray starts a process for each task that
-    # needs no CPU and finds none idle, so their number is capped.
+    # The workers may hold every CPU, and results should be written as they come. Ray starts a process for each task
+    # that needs no CPU and finds none idle, so their number is capped.
     writers: dict[str, Any] = {"ray_remote_args": {"num_cpus": 0}, "concurrency": 1 + settings.get("workers", 1) // 4}
     if (output_format or formats.pop()) == "jsonl":
         answered.write_datasink(_JsonLines(paths[1], result, is_jsonl), **writers)
@@ -89,6 +89,7 @@ def _lines(files: Any, prompt: str, result: str) -> Iterator[Any]:
         except UnicodeDecodeError as error:
             raise ValueError(f"{file['path']} is not UTF-8; save it as that ({error.reason})") from None
         lines = {number: line.strip() for number, line in enumerate(io.StringIO(text, None), 1) if line.strip()}
+        has_prompt = False
         for number, line in lines.items():
             try:
                 row = json.loads(line)
@@ -98,6 +99,9 @@ def _lines(files: Any, prompt: str, result: str) -> Iterator[Any]:
                 lines[number] = json.dumps({prompt: row})
             elif not isinstance(row, dict) or result in row:
                 raise ValueError(f"{file['path']}: line {number} must be a string, or an object without {result!r}")
+            has_prompt |= isinstance(row, str) or prompt in row
+        if lines and not has_prompt:
+            raise ValueError(f"{file['path']}: no line has {prompt!r}; name the prompts' field in prompt_column")
         yield pa.table({LINE: pa.array(lines.values(), pa.string())})
 
 

@@ -99,19 +99,18 @@ def stage(
                 )
             rows = table[json_column].to_pylist() if json_column else table.to_pylist()
             results: dict[int, Generation[Any] | Exception] = {}
-            requests = {}
+            requests, warnings = {}, {}
             for index, row in enumerate(rows):
                 try:
-                    requests[index] = _request(
+                    requests[index], warnings[index] = _request(
                         json.loads(row) if json_column else row, prompt_column, schema, shared, options
                     )
                 except (TurnstileError, ValueError, TypeError, OverflowError) as error:
                     results[index] = error
             indices = list(requests)
             results |= {indices[place]: result for place, result in self.engine._run(requests.values(), batch_size)}
-            return table.append_column(
-                result_column, pa.array([_result(results[row]) for row in range(len(rows))], RESULT)
-            )
+            column = [_result(results[row], warnings.get(row, [])) for row in range(len(rows))]
+            return table.append_column(result_column, pa.array(column, RESULT))
 
     def apply(dataset: Any) -> Any:
         # The input is read first, so that the workers may then have every CPU of the cluster.
@@ -131,7 +130,10 @@ def stage(
     return apply
 
 
-def _request(row: Any, prompt_column: str, schema: Any, shared: Context, options: dict[str, Any]) -> Request[Any]:
+def _request(
+    row: Any, prompt_column: str, schema: Any, shared: Context, options: dict[str, Any]
+) -> tuple[Request[Any], list[str]]:
+    """Also gives warnings, since a table may have a `temperature` or a `system` that means something else."""
     if not isinstance(row.get(prompt_column), str):
         raise ValueError(f"the row has no text under {prompt_column!r}")
     own, context = row.get("schema"), row.get("context")
@@ -146,11 +148,14 @@ def _request(row: Any, prompt_column: str, schema: Any, shared: Context, options
     # pandas makes floats of a column of integers that has gaps.
     given = {name: row[name] for name in ROW_OPTIONS if row.get(name) is not None and row[name] == row[name]}
     whole: Any = {name: int(value) for name, value in given.items() if isinstance(value, float) and value.is_integer()}
-    return Request(schema, row[prompt_column], **options | given | whole)
+    replaced = [name for name in given if options.get(name) not in (None, given[name])]
+    warnings = [f"the row's field {name!r} replaces the job's option" for name in replaced]
+    return Request(schema, row[prompt_column], **options | given | whole), warnings
 
 
-def _result(result: Generation[Any] | Exception) -> dict[str, Any]:
+def _result(result: Generation[Any] | Exception, warnings: list[str]) -> dict[str, Any]:
     generation = getattr(result, "generation", None) if isinstance(result, Exception) else result
     fields = {field.name: getattr(generation, field.name, None) for field in RESULT}
+    fields["warnings"] = [*warnings, *(fields["warnings"] or ())]
     reason = " ".join([str(result), *getattr(result, "__notes__", ())]) if isinstance(result, Exception) else None
     return fields | ({"valid": False, "error": reason} if isinstance(result, Exception) else {})
