@@ -6,7 +6,7 @@ from functools import cache
 from typing import Any, Generic, Literal, Self, TypeVar, Unpack, overload
 
 from . import _core
-from ._errors import BatchError, ModelError, warn
+from ._errors import BatchError, ModelError, TurnstileError, warn
 from ._records import Generation
 from ._request import Options, Pending, Request
 from ._schema import Schema
@@ -34,7 +34,10 @@ class Stream(Generic[T]):
             piece, self._outcome = self._core.step()
             if piece and not self._pending.raised:
                 return piece
-        self._generation = self._generation or _announced(self._pending.finish(self._outcome))
+        try:
+            self._generation = self._generation or _announced(self._pending.finish(self._outcome))
+        except TurnstileError as error:
+            raise _explained(error) from error.__cause__
         raise StopIteration
 
     def result(self) -> Generation[T]:
@@ -85,7 +88,7 @@ class Engine:
         """
         [(_, result)] = self._run([Request(schema, prompt, **options)], 1)
         if isinstance(result, Exception):
-            raise result
+            raise _explained(result)
         return _announced(result)
 
     @overload
@@ -105,9 +108,14 @@ class Engine:
 
         If any fails, the others still run, and a BatchError holds every result.
         """
-        results = [result for _, result in sorted(self._run(list(requests), batch_size), key=lambda pair: pair[0])]
+        requests = list(requests)
+        if not all(isinstance(request, Request) for request in requests):
+            raise TypeError("a batch takes requests, as in [turnstile.Request(schema, prompt) for prompt in prompts]")
+        results = [result for _, result in sorted(self._run(requests, batch_size), key=lambda pair: pair[0])]
         generations = [_announced(result) for result in results if isinstance(result, Generation)]
-        if failed := [(index, result) for index, result in enumerate(results) if isinstance(result, Exception)]:
+        if failed := [
+            (index, _explained(result)) for index, result in enumerate(results) if isinstance(result, Exception)
+        ]:
             index, first = failed[0]
             raise BatchError(
                 f"{len(failed)} of {len(results)} requests failed; request {index}: {first}", results
@@ -150,6 +158,12 @@ def _ensure_not_forked() -> None:
     """The threads that run the model are the process's, and a child would wait for them for ever."""
     if _first_process() != os.getpid():
         raise ModelError('an engine was loaded before this process was forked; use multiprocessing\'s method "spawn"')
+
+
+def _explained(error: Exception) -> Exception:
+    """A warning, such as of a misspelt keyword, often tells why a generation failed."""
+    warn(getattr(getattr(error, "generation", None), "warnings", ()))
+    return error
 
 
 def _announced(generation: Generation[T]) -> Generation[T]:

@@ -56,6 +56,8 @@ class Request(Generic[T_co]):
     def __init__(self: "Request[Any]", schema: object, prompt: str, **options: Unpack[Options]) -> None: ...
     def __init__(self, schema: Any, prompt: str, **options: Any) -> None:
         self._schema: Schema[T_co] = compiled(schema, options.pop("context", None))
+        if callable(options.get("rules")):
+            raise TypeError("rules is a list of functions, as in rules=[check]")
         self._rules = list(options.pop("rules", ()))
         # An object of a type has no place to say that it was closed early.
         self._on_limit = options.setdefault("on_limit", "cut" if self._schema._adapter else "close")

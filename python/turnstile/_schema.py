@@ -32,6 +32,8 @@ class Schema(Generic[T_co]):
     @overload
     def __init__(self: "Schema[Any]", definition: object, *, context: Context | None = None) -> None: ...
     def __init__(self, definition: Any, *, context: Context | None = None) -> None:
+        if not isinstance(context, Mapping | None):
+            raise TypeError('context maps names to texts or lists, as in {"mail": "..."}')
         self._context = dict(context or {})
         self._type: Any = None
         self._adapter: TypeAdapter[T_co] | None = None
@@ -115,9 +117,11 @@ def validate(schema: Any, text: str, *, extract: bool = False) -> Any:
 
     With `extract`, the document may stand inside prose or a Markdown fence.
     """
+    if not isinstance(text, str):
+        raise TypeError(f"validate takes a document's JSON text as a str, and not a {type(text).__name__}")
     schema = compiled(schema)
     warn(schema.warnings)
-    return schema._check(str.removeprefix(text, "\ufeff"), extract)
+    return schema._check(text.removeprefix("\ufeff"), extract)
 
 
 def score(

@@ -104,6 +104,8 @@ class SchemaLogitsProcessor(LogitsProcessor):
         sequences, start = getattr(sequences, "sequences", sequences).cpu(), self._prompts.shape[1]
         if not self._guides or not torch.equal(sequences[0, :start], self._prompts[0]):
             raise ValueError("these sequences are not from this processor's last run")
+        if len(sequences) % len(self._schemas):
+            raise ValueError(f"there are {len(self._schemas)} schemas for {len(sequences)} sequences")
         values = []
         for row, tokens in enumerate(sequences[:, start:].tolist()):
             prompt = row * len(self._schemas) // len(sequences)

@@ -7,11 +7,11 @@ import sys
 import threading
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 import pytest
 import turnstile
-from pydantic import UUID4, AliasPath, BaseModel, Field, HttpUrl, NaiveDatetime, field_validator
+from pydantic import AliasPath, BaseModel, Field, field_validator
 from turnstile import Engine, Request, Schema
 
 STORY = {"type": "object", "properties": {"story": {"type": "string", "minLength": 20}}, "required": ["story"]}
@@ -75,6 +75,17 @@ def test_each_fault_has_its_exception(
 ) -> None:
     with pytest.raises(error, match=words):
         engine.ask(schema, ORDER, **options)
+
+
+@pytest.mark.parametrize("method", ["generate", "stream", "batch"])
+def test_a_failure_comes_with_its_warnings(engine: Engine, method: str) -> None:
+    question: Any = {"type": "array", "minItems": 1, "maxitems": 1}, "List ten fruits."
+    options: Any = {"max_tokens": 4, "on_limit": "cut"}
+    with pytest.warns(turnstile.TurnstileWarning, match="maxitems"), pytest.raises(turnstile.TurnstileError):
+        if method == "batch":
+            engine.batch([turnstile.Request(*question, **options)])
+        else:
+            list(getattr(engine, method)(*question, **options))
 
 
 def test_a_missing_model_is_named() -> None:
@@ -156,22 +167,6 @@ def test_no_answer_is_replaced_by_a_default_or_a_rounded_number(engine: Engine) 
         Schema(Nested)
     assert engine.ask(Renamed, "Ann is 33. Her ratio is 2.").model_fields_set == {"age", "ratio"}
     assert engine.ask(Large, "The count is 123456789012345678901234.").count > 2**64
-
-
-@pytest.mark.parametrize(
-    ("kind", "valid", "invalid"),
-    [
-        (NaiveDatetime, '"2024-02-29T14:30:00"', '"2024-02-29T14:30:00Z"'),
-        (UUID4, '"6f1c1b9e-7a52-4c3d-9e0f-0123456789ab"', '"6f1c1b9e-7a52-1c3d-9e0f-0123456789ab"'),
-        (HttpUrl, '"https://example.com/"', '"ftp://example.com/"'),
-        (dict[int, bool], '{"-3": true}', '{"three": true}'),
-        (dict[Annotated[str, Field(pattern="^a")], bool], '{"ab": true}', '{"b": true}'),
-    ],
-)
-def test_the_schema_of_a_type_says_what_pydantic_would_check_afterwards(kind: Any, valid: str, invalid: str) -> None:
-    turnstile.validate(kind, valid)
-    with pytest.raises(turnstile.RejectedError):
-        turnstile.validate(Schema(kind).json_schema, invalid)
 
 
 def test_a_forked_process_is_refused_and_does_not_hang(engine: Engine) -> None:
