@@ -8,7 +8,7 @@ use jsonschema::error::ValidationErrorKind as Kind;
 use jsonschema::{ReferencingError, ValidationError, Validator};
 use serde_json::Value;
 use turnstile_input::Context;
-use turnstile_input::internal::unwrapped;
+use turnstile_input::internal::{rounded_constant, unwrapped};
 
 use crate::dialect::{self, LegacyId};
 use crate::error::{SchemaError, Violation};
@@ -102,10 +102,11 @@ impl DoorCheck {
     }
 }
 
-/// Reads a schema's text as strictly as a document, so that a repeated key is not lost on the way.
+/// Reads a schema's text as strictly as a document, so that no repeated key or digit of a constant is lost on the way.
 pub fn parse_schema(text: &str) -> Result<Value, SchemaError> {
     let text = text.strip_prefix('\u{feff}').unwrap_or(text);
-    document::parse(text).map_err(|fault| SchemaError { pointer: fault.path, message: fault.message })
+    let json = document::parse(text).map_err(|fault| SchemaError { pointer: fault.path, message: fault.message })?;
+    rounded_constant(text).map_or(Ok(json), |(pointer, message)| Err(SchemaError { pointer, message }))
 }
 
 fn build(schema: &Value, grounds: &Arc<Grounds>) -> Result<Validator, SchemaError> {

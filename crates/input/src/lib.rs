@@ -6,6 +6,7 @@
 
 mod context;
 mod grounded;
+mod numbers;
 mod walk;
 mod wrapper;
 
@@ -16,6 +17,7 @@ pub use context::Context;
 pub mod internal {
     pub use crate::context::{Content, MAX_ENTRIES, entries, text, with_contents};
     pub use crate::grounded::{ONE_OF, QUOTE_OF, Use, context_name, grounded_uses, quote_floor};
+    pub use crate::numbers::rounded_constant;
     pub use crate::walk::{DATA, NAMED, Reach, child_pointer, each_schema, subschemas_mut};
     pub use crate::wrapper::unwrapped;
 }

@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use serde_json::Value;
-use turnstile_input::internal::unwrapped;
+use turnstile_input::internal::{rounded_constant, unwrapped};
 
 use crate::read::Known;
 use crate::rules::Rules;
@@ -104,10 +104,12 @@ pub fn parse(text: &str, limits: &Limits) -> Result<Value, Refusal> {
     if text.len() > limits.schema_bytes {
         return Err(too_large(limits));
     }
-    serde_json::from_str(text.strip_prefix('\u{feff}').unwrap_or(text)).map_err(|error| match error.to_string() {
+    let text = text.strip_prefix('\u{feff}').unwrap_or(text);
+    let json = serde_json::from_str(text).map_err(|error| match error.to_string() {
         message if message.starts_with("recursion limit") => too_deep(limits),
         message => Refusal::whole(RefusalKind::Invalid, format!("the schema is not JSON: {message}")),
-    })
+    })?;
+    rounded_constant(text).map_or(Ok(json), |(at, message)| Err(Refusal::at(RefusalKind::Unsupported, at, message)))
 }
 
 /// A schema without its wrapper, if it is within the limits on size and nesting.

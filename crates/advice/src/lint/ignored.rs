@@ -1,5 +1,7 @@
 //! Words that look like constraints, and that every validator passes over.
 
+use std::sync::LazyLock;
+
 use serde_json::Value;
 use turnstile_input::internal::{Reach, child_pointer, each_schema, unwrapped};
 
@@ -12,6 +14,9 @@ const KEYWORDS: &str = "$defs $ref additionalItems additionalProperties allOf an
     items maxContains maxItems maxLength maxProperties maximum minContains minItems minLength minProperties minimum \
     multipleOf not oneOf pattern patternProperties prefixItems properties propertyNames required then type \
     unevaluatedItems unevaluatedProperties uniqueItems x-one-of x-quote-of";
+
+static BARE_KEYWORDS: LazyLock<Vec<(String, &str)>> =
+    LazyLock::new(|| KEYWORDS.split(' ').map(|keyword| (bare(keyword), keyword)).collect());
 
 /// What other schema languages call a keyword, in the form that [`bare`] gives.
 const ALIASES: [(&str, &str); 17] = [
@@ -48,8 +53,8 @@ const YOUNGER: [(&str, &str); 3] = [
     ),
 ];
 
-/// The findings on what looks like a constraint and is none: misspelt keywords, OpenAPI's `nullable`, and keywords that
-/// the schema's draft passes over. Unlike [`lint`](crate::lint), it compiles nothing.
+/// The findings on what looks like a constraint and is none: misspelt keywords, OpenAPI's `nullable`, keywords that
+/// the schema's draft passes over, and digits of a bound that are lost. Unlike [`lint`](crate::lint), it compiles nothing.
 #[doc(hidden)]
 pub fn ignored_keywords(schema: &Value) -> Vec<Finding> {
     let Ok(root) = unwrapped(schema) else { return Vec::new() };
@@ -58,7 +63,9 @@ pub fn ignored_keywords(schema: &Value) -> Vec<Finding> {
     each_schema(&root, Reach::Keywords, |pointer, schema| {
         for (word, value) in schema {
             let fault = match is_among(word, KEYWORDS) {
-                true => idle_keyword(word, schema, from_draft).or_else(|| misspelt_format(word, value)),
+                true => idle_keyword(word, schema, from_draft)
+                    .or_else(|| misspelt_format(word, value))
+                    .or_else(|| rounded_bound(word, schema)),
                 false => other_word(word, schema, view),
             };
             findings.extend(fault.map(|(rule, reason, fix)| {
@@ -107,6 +114,17 @@ fn misspelt_format(word: &str, value: &Value) -> Option<Fault> {
     ))
 }
 
+/// The limits of `f32` and `f64` are common bounds of numbers, and are too far out to matter.
+fn rounded_bound(word: &str, schema: &Object) -> Option<Fault> {
+    let bound = schema[word].as_f64().filter(|bound| schema[word].is_f64() && bound.abs() >= -(i64::MIN as f64))?;
+    let matters = is_among(word, "minimum maximum exclusiveMinimum exclusiveMaximum multipleOf")
+        && (bound.abs() < 1e30 || has_type(schema, &["integer"]));
+    matters.then(|| {
+        let reason = format!("{word} is beyond 64 bits, so it is read as {bound:e}, and any further digits are lost");
+        ("rounded-bound", reason, "keep it within 64 bits, or use a string with a pattern".to_owned())
+    })
+}
+
 fn other_word(word: &str, schema: &Object, view: View<'_>) -> Option<Fault> {
     let (value, reason) = (&schema[word], format!("{word:?} is no keyword of JSON Schema, so it has no effect"));
     if matches!(word, "nullable" | "x-nullable") {
@@ -135,8 +153,11 @@ fn meant(word: &str) -> Option<&'static str> {
     if let Some((_, keyword)) = ALIASES.into_iter().find(|(alias, _)| *alias == word) {
         return Some(keyword);
     }
-    let candidates = KEYWORDS.split(' ').filter(|keyword| !is_extension || keyword.starts_with("x-"));
-    let (distance, keyword) = candidates.map(|keyword| (strsim::osa_distance(&word, &bare(keyword)), keyword)).min()?;
+    // No slip of more than two letters is taken for one.
+    let candidates = BARE_KEYWORDS.iter().filter(|(bare, keyword)| {
+        bare.len().abs_diff(word.chars().count()) <= 2 && (!is_extension || keyword.starts_with("x-"))
+    });
+    let (distance, keyword) = candidates.map(|(bare, keyword)| (strsim::osa_distance(&word, bare), *keyword)).min()?;
     let allowed = match keyword.len() {
         // Among short words, one other letter makes another word: "note", "tyre", "them".
         ..=3 => 0,

@@ -42,6 +42,8 @@ fn each_rule_fires_at_its_place_and_is_quiet_once_that_is_fixed() {
         ("no-effect", "/const", json!({"$schema": "http://json-schema.org/draft-04/schema#", "const": 1}), json!({"$schema": DRAFT_7, "const": 1})),
         ("no-effect", "/items/maxItems", json!({"$schema": DRAFT_7, "items": {"$ref": "#", "maxItems": 1}}), json!({"items": {"$ref": "#", "maxItems": 1}})),
         ("misspelt-keyword", "/format", json!({"format": "datetime"}), json!({"format": "int32"})),
+        ("rounded-bound", "/maximum", json!({"maximum": 1e20}), json!({"maximum": u64::MAX, "minimum": f64::MIN})),
+        ("rounded-bound", "/minimum", json!({"type": "integer", "minimum": -1e38}), json!({"type": "integer", "minimum": i64::MIN})),
         ("undeclared-field", "/required", required(json!({"A": text})), required(json!({"a": text}))),
         ("dead-branch", "/anyOf/1", json!({"type": "string", "anyOf": [{"minLength": 1}, {"type": "integer"}]}), json!({"anyOf": [text, {"type": "integer"}]})),
         ("dead-branch", "/oneOf/0", json!({"oneOf": [{"type": "integer"}, {"type": "number"}]}), json!({"oneOf": [{"minimum": 0}, {"maximum": 5}]})),

@@ -1,6 +1,7 @@
 //! Schemas that are refused, and very large ones that are not.
 
 use serde_json::{Map, Value, json};
+use turnstile_check::DoorCheck;
 use turnstile_mask::RefusalKind::{self, Invalid, Limit, Unsatisfiable, Unsupported};
 use turnstile_mask::{Schema, Style};
 
@@ -53,6 +54,25 @@ fn exponentially_many_alternatives_are_refused_where_they_become_too_many() {
     let either = |i| json!({"oneOf": [{"required": [format!("a{i}")]}, {"required": [format!("b{i}")]}]});
     let refusal = Schema::new(json!({"allOf": (0..30).map(either).collect::<Value>()})).unwrap_err();
     assert!(refusal.kind() == Limit && refusal.pointer().starts_with("/allOf/1"), "{refusal}");
+}
+
+#[test]
+fn an_integer_constant_is_exact_or_refused() {
+    for (schema, pointer) in [
+        (r#"{"const": 18446744073709551617}"#, "/const"),
+        (r#"{"const": {"default": [-9223372036854775809]}}"#, "/const/default/0"),
+        (r#"{"properties": {"default": {"enum": [1, 100000000000000000001]}}}"#, "/properties/default/enum/1"),
+    ] {
+        let refusal = Schema::parse(schema).unwrap_err();
+        assert_eq!((refusal.kind(), refusal.pointer()), (Unsupported, pointer));
+        assert_eq!(DoorCheck::parse(schema).unwrap_err().pointer(), pointer);
+    }
+    for number in ["18446744073709551615", "18446744073709551616", "-9223372036854775808", "100000000000000000000"] {
+        let others =
+            r#""default": {"const": 100000000000000000001}, "$defs": {"const": {"maximum": 100000000000000000001}}"#;
+        let schema = Schema::parse(&format!(r#"{{"enum": [{number}, "100000000000000000001"], {others}}}"#)).unwrap();
+        assert!(admits(&grammar(schema.json(), &BYTES, Style::default()), number), "{number}");
+    }
 }
 
 #[test]

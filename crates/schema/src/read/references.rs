@@ -129,8 +129,8 @@ impl<'a> References<'a> {
         }
         let built_in = SPECIFICATIONS.resolver(uri).lookup("#").map_err(|_| {
             Fault::unsupported(format!(
-                "the reference to {address:?} is neither in the schema nor a file beside it, and remote references are \
-                 never fetched; copy its target into $defs"
+                "the reference to {address:?} leads out of the schema. Only a schema that is read from a file may \
+                 refer to files, and remote references are never fetched; copy its target into $defs"
             ))
         })?;
         Ok(self.add_document(built_in.contents()).resource)
