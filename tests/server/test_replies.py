@@ -90,7 +90,11 @@ def test_a_schema_that_cannot_be_enforced_is_refused_even_for_a_stream(
         (CHAT, chat("Hi", {"type": "string"}, stop="."), "stop"),
         (CHAT, chat("Hi", max_tokens=0), "max_tokens"),
         (CHAT, chat("Hi", temperature="hot"), "temperature"),
+        (CHAT, chat("Hi", top_p=2), "top_p"),
         (CHAT, chat("Hi", messages=[]), "messages"),
+        (CHAT, chat("Hi", messages=[{"role": "user", "content": "Hi", "images": ["aGk="]}]), "messages[0].images"),
+        (CHAT, chat("Hi", {"enum": [2**70]}), "/schema/enum/0"),
+        (CHAT, chat("Hi", {"description": "a" * 900_000}), "json_schema.schema: the schema cannot fit"),
         (CHAT, chat("Hi", response_format={"type": "json_schema", "json_schema": {"name": "a"}}), "json_schema.schema"),
         (CHAT, chat("Hi", response_format={"type": "regex"}), "response_format.type"),
         (CHAT, chat("Hi", messages=[{"role": "user", "content": [{"type": "image_url"}]}]), "content[0].type"),
@@ -105,6 +109,7 @@ def test_a_schema_that_cannot_be_enforced_is_refused_even_for_a_stream(
         ("/api/chat", chat("Hi", format="yaml"), "format"),
         ("/api/chat", chat("Hi", think=True), "think"),
         ("/api/generate", {"prompt": "Hi", "raw": True}, "raw"),
+        ("/api/generate", {"format": "json"}, "prompt"),
         ("/api/generate", {"prompt": "Hi", "context": [1, 2]}, "context"),
     ],
 )
@@ -149,6 +154,16 @@ def test_tool_choice(server: Server) -> None:
             "tool_calls" if calls else "stop",
             bool(calls),
         )
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+def test_a_long_number_in_a_call_keeps_its_digits(server: Server, streamed: bool) -> None:
+    tools = [tool("track", record(n={"type": "integer", "minimum": 10**21, "maximum": 10**22}))]
+    body = chat("Track 9400111899223197428490.", tools=tools, tool_choice=tools[0])
+    [call] = server.http.post(CHAT, json=body).json()["choices"][0]["message"]["tool_calls"]
+    first = server.http.post("/api/chat", json=body | {"stream": streamed}).text.splitlines()[0]
+    [same] = json.loads(first)["message"]["tool_calls"]
+    assert repr(same["function"]["arguments"]) == repr(json.loads(call["function"]["arguments"]))
 
 
 def test_a_grounded_field_quotes_the_context_of_the_request(server: Server) -> None:

@@ -9,8 +9,10 @@ use axum::extract::{Request, State};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use futures_util::{Stream, StreamExt, stream};
+use serde::Serialize;
 use serde_json::Value;
 use tokio::sync::mpsc::UnboundedReceiver;
+use tokio::sync::oneshot;
 use turnstile::internal::Reply;
 
 use crate::decoding::{Event, Part, Place};
@@ -26,25 +28,28 @@ const MAX_DISCARDED_BYTES: usize = 256 << 20;
 
 /// A route's way to read a request, and to write that request's reply.
 pub(crate) trait Dialect: Sized + Send + 'static {
+    /// A whole reply, or one event or line of a stream.
+    type Record: Serialize + Send;
+
     fn read(fields: Fields, served: &Served) -> Result<(Self, Question)>;
 
     /// The reply to a request that has no messages.
-    fn without_messages(&self) -> Result<Value>;
+    fn without_messages(&self) -> Result<Self::Record>;
 
-    fn whole(&self, reply: &Reply) -> Value;
+    fn whole(&self, reply: &Reply) -> Self::Record;
 
     /// The first records of a stream.
-    fn start(&mut self) -> Vec<Value> {
+    fn start(&mut self) -> Vec<Self::Record> {
         Vec::new()
     }
 
-    fn piece(&mut self, part: Part, text: String) -> Vec<Value>;
+    fn piece(&mut self, part: Part, text: String) -> Vec<Self::Record>;
 
     /// The last records of a stream, once all of the reasoning and the text have been pieces.
-    fn end(&mut self, result: std::result::Result<&Reply, &Failure>) -> Vec<Value>;
+    fn end(&mut self, result: std::result::Result<&Reply, &Failure>) -> Vec<Self::Record>;
 
     /// Puts a stream's records on the wire.
-    fn frame(records: impl Stream<Item = Value> + Send + 'static) -> Response;
+    fn frame(records: impl Stream<Item = Self::Record> + Send + 'static) -> Response;
 }
 
 /// The object `record`, with the members of the object `more`.
@@ -55,9 +60,9 @@ pub(crate) fn merged(mut record: Value, more: Value) -> Value {
     record
 }
 
-enum Started<D> {
+enum Started<D: Dialect> {
     Decoding(D, Listener),
-    Answered(Value),
+    Answered(D::Record),
 }
 
 /// Hears one request's events.
@@ -76,9 +81,11 @@ pub(crate) async fn answer<D: Dialect>(State(served): State<Arc<Served>>, reques
 async fn exchange<D: Dialect>(served: Arc<Served>, body: Body) -> Result<Response> {
     let body = read_body(body, served.settings.max_body_bytes).await?;
     let place = served.queue.place()?;
-    let started = tokio::task::spawn_blocking(move || start::<D>(served, &body, place)).await;
+    let (outcome, started) = oneshot::channel();
+    // The client may have left while this waited for a thread.
+    tokio::task::spawn_blocking(move || outcome.is_closed() || outcome.send(start::<D>(served, &body, place)).is_ok());
     let (mut dialect, mut listener) =
-        match started.map_err(|_| Failure::internal("compiling failed, which is a bug"))?? {
+        match started.await.map_err(|_| Failure::internal("compiling failed, which is a bug"))?? {
             Started::Decoding(dialect, listener) => (dialect, listener),
             Started::Answered(reply) => return Ok(Json(reply).into_response()),
         };

@@ -6,7 +6,7 @@ use axum::http::StatusCode;
 use serde_json::{Value, json};
 use turnstile::advice::ignored_keywords;
 use turnstile::internal::{Chat, Message, Reply, Turn};
-use turnstile::{Context, Sampling, Schema, SchemaOptions};
+use turnstile::{Context, Error, Sampling, Schema, SchemaOptions};
 use turnstile_input::internal::{Content, grounded_uses, with_contents};
 
 use crate::failure::{Failure, Result};
@@ -22,6 +22,8 @@ pub(crate) struct Question {
     warnings: Vec<String>,
     unused_contexts: BTreeSet<String>,
     options: SchemaOptions,
+    /// No prompt with more bytes can fit the model's context.
+    most_bytes: usize,
 }
 
 impl Question {
@@ -43,11 +45,17 @@ impl Question {
             warnings: Vec::from_iter(warning),
             options: SchemaOptions::new().context(with_contents(Context::new(), &contents)),
             unused_contexts: contents.into_keys().collect(),
+            most_bytes: served.facts.context_bytes,
         })
     }
 
     /// Compiles the schema at `param`. It is a value, so it can name no file.
-    pub(crate) fn compile(&mut self, schema: Value, param: &str) -> Result<Schema> {
+    pub(crate) fn compile(&mut self, schema: Value, param: &str, is_shown: bool) -> Result<Schema> {
+        if is_shown && schema.to_string().len() > self.most_bytes {
+            let message = "the schema cannot fit in the model's context; shorten it, or if it is the answer's, send \
+                           \"show_schema\": false";
+            return Err(Failure::new(StatusCode::BAD_REQUEST, "context_length_exceeded", message).at(param));
+        }
         let schema = self.options.compile(schema).map_err(|error| Failure::from(error).at(param))?;
         self.warnings.extend(ignored_keywords(schema.json()).iter().map(|finding| format!("{param}: {finding}")));
         grounded_uses(schema.json()).iter().for_each(|used| _ = self.unused_contexts.remove(used.name));
@@ -55,7 +63,7 @@ impl Question {
     }
 
     pub(crate) fn answer_with(&mut self, schema: Value, param: &str) -> Result<()> {
-        self.chat.schema = Some(self.compile(schema, param)?);
+        self.chat.schema = Some(self.compile(schema, param, self.chat.show_schema)?);
         Ok(())
     }
 
@@ -85,12 +93,15 @@ impl Question {
             (penalty, Sampling::repetition_penalty),
         ] {
             sampling = fields.optional(name)?.into_iter().fold(sampling, set);
+            if let Err(Error::Parameter { expected, value, .. }) = sampling.validate() {
+                return Err(fields.invalid(name, format!("it must be {expected}, but it is {value}")));
+            }
         }
         // Other servers take 0 and -1 as no limit, and -1 as no seed.
         let top_k = fields.optional::<i64>("top_k")?.filter(|k| !matches!(k, -1 | 0)).map(usize::try_from).transpose();
         sampling =
             top_k.map_err(|_| fields.invalid("top_k", "it is negative"))?.into_iter().fold(sampling, Sampling::top_k);
-        let seed = fields.take("seed").filter(|seed| *seed != -1).map(|seed| {
+        let seed = fields.optional::<Value>("seed")?.filter(|seed| *seed != -1).map(|seed| {
             let bits = seed.as_u64().or(seed.as_i64().map(i64::cast_unsigned));
             bits.ok_or_else(|| fields.invalid("seed", "it must be an integer of 64 bits"))
         });
@@ -143,12 +154,12 @@ impl Question {
 
     /// The turn, and the warnings that reading it gave.
     pub(crate) fn start(self, served: &Served) -> Result<(Turn, Vec<String>)> {
-        let Self { chat, mut warnings, unused_contexts, .. } = self;
+        let Self { chat, mut warnings, unused_contexts, most_bytes, .. } = self;
         warnings.extend(
             unused_contexts.iter().map(|name| format!("no schema names the context {name:?}, so it is not used")),
         );
         let bytes: usize = chat.messages.iter().map(|message| message.text().len()).sum();
-        if bytes > served.facts.context_bytes {
+        if bytes > most_bytes {
             let message = format!(
                 "the messages have {bytes} bytes, which cannot fit in the model's context of {} tokens; shorten them",
                 served.facts.context

@@ -38,7 +38,7 @@ pub(crate) fn read(fields: &mut Fields, question: &mut Question, respell: fn(&mu
         function.off(&["defer_loading", "async"])?;
         function.only("allowed_callers", json!(["direct"]))?;
         function.finish()?;
-        let schema = question.compile(parameters, &param)?;
+        let schema = question.compile(parameters, &param, true)?;
         tools.push(Tool::new(name, description, schema).map_err(|error| Failure::from(error).at(&param))?);
     }
 

@@ -71,7 +71,9 @@ impl Sampling {
         (self.is_greedy() && has_filters).then(|| "top-k, top-p and min-p have no effect at temperature 0".to_owned())
     }
 
-    pub(crate) fn validate(&self) -> Result<(), Error> {
+    /// Whether every value is in its range. It is not part of the stable interface.
+    #[doc(hidden)]
+    pub fn validate(&self) -> Result<(), Error> {
         let &Self { temperature, top_k, top_p, min_p, repetition_penalty: penalty, .. } = self;
         Error::require(
             temperature.is_finite() && temperature >= 0.0,

@@ -1,12 +1,13 @@
 //! Writes a reply of `/api/chat` or `/api/generate`: one record, or one a line.
 
-use std::convert::Infallible;
 use std::time::{Duration, Instant};
 
 use axum::body::Body;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use futures_util::{Stream, StreamExt};
+use serde::{Serialize, Serializer, ser};
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use turnstile::Finish;
 use turnstile::internal::{Call, Reply};
@@ -26,7 +27,41 @@ pub(crate) struct Ollama<const IS_CHAT: bool> {
     history: History,
 }
 
+/// A call's arguments go out as the model wrote them. In a [`Value`], a long number would be rounded.
+#[derive(Serialize)]
+pub(crate) struct Record {
+    #[serde(flatten)]
+    rest: Value,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    message: Option<Said>,
+}
+
+#[derive(Serialize)]
+struct Said {
+    #[serde(flatten)]
+    rest: Value,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tool_calls: Vec<ToolCall>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "lowercase")]
+enum ToolCall {
+    Function {
+        index: usize,
+        name: String,
+        #[serde(serialize_with = "on_one_line")]
+        arguments: String,
+    },
+}
+
+fn on_one_line<S: Serializer>(json: &str, serializer: S) -> std::result::Result<S::Ok, S::Error> {
+    RawValue::from_string(json.replace(['\r', '\n'], " ")).map_err(ser::Error::custom)?.serialize(serializer)
+}
+
 impl<const IS_CHAT: bool> Dialect for Ollama<IS_CHAT> {
+    type Record = Record;
+
     fn read(fields: Fields, served: &Served) -> Result<(Self, Question)> {
         let begun = Instant::now();
         let (question, history) = if IS_CHAT {
@@ -34,51 +69,60 @@ impl<const IS_CHAT: bool> Dialect for Ollama<IS_CHAT> {
         } else {
             request::generate(fields, served)?
         };
+        if question.chat.messages.is_empty() && question.chat.schema.is_some() {
+            return Err(Failure::invalid(
+                if IS_CHAT { "messages" } else { "prompt" },
+                "a format needs something to answer",
+            ));
+        }
         Ok((Self { model: served.settings.model_name.clone(), begun, history }, question))
     }
 
     /// It is how a client asks for the model to be loaded.
-    fn without_messages(&self) -> Result<Value> {
-        Ok(merged(self.record("", "", &[]), json!({"done": true, "done_reason": "load"})))
+    fn without_messages(&self) -> Result<Record> {
+        Ok(self.record("", "", &[], json!({"done": true, "done_reason": "load"})))
     }
 
-    fn whole(&self, reply: &Reply) -> Value {
-        merged(self.record(&reply.text, &reply.reasoning, &reply.calls), self.totals(reply))
+    fn whole(&self, reply: &Reply) -> Record {
+        self.record(&reply.text, &reply.reasoning, &reply.calls, self.totals(reply))
     }
 
-    fn piece(&mut self, part: Part, text: String) -> Vec<Value> {
-        vec![if part == Part::Text { self.record(&text, "", &[]) } else { self.record("", &text, &[]) }]
+    fn piece(&mut self, part: Part, text: String) -> Vec<Record> {
+        let (text, thinking) = if part == Part::Text { (&*text, "") } else { ("", &*text) };
+        vec![self.record(text, thinking, &[], Value::Null)]
     }
 
-    fn end(&mut self, result: std::result::Result<&Reply, &Failure>) -> Vec<Value> {
+    fn end(&mut self, result: std::result::Result<&Reply, &Failure>) -> Vec<Record> {
         match result {
             Ok(reply) => {
-                let calls = (!reply.calls.is_empty()).then(|| self.record("", "", &reply.calls));
-                calls.into_iter().chain([merged(self.record("", "", &[]), self.totals(reply))]).collect()
+                let calls = (!reply.calls.is_empty()).then(|| self.record("", "", &reply.calls, Value::Null));
+                calls.into_iter().chain([self.record("", "", &[], self.totals(reply))]).collect()
             }
-            Err(failure) => vec![failure.for_ollama()],
+            Err(failure) => vec![Record { rest: failure.for_ollama(), message: None }],
         }
     }
 
-    fn frame(records: impl Stream<Item = Value> + Send + 'static) -> Response {
-        let lines = records.map(|record| Ok::<_, Infallible>(format!("{record}\n")));
+    fn frame(records: impl Stream<Item = Record> + Send + 'static) -> Response {
+        let lines = records.map(|record| serde_json::to_string(&record).map(|line| line + "\n"));
         ([(CONTENT_TYPE, "application/x-ndjson")], Body::from_stream(lines)).into_response()
     }
 }
 
 impl<const IS_CHAT: bool> Ollama<IS_CHAT> {
-    fn record(&self, text: &str, thinking: &str, calls: &[Call]) -> Value {
+    fn record(&self, text: &str, thinking: &str, calls: &[Call], more: Value) -> Record {
         let mut said = if IS_CHAT { json!({"role": "assistant", "content": text}) } else { json!({"response": text}) };
         if !thinking.is_empty() {
             said["thinking"] = thinking.into();
         }
-        if !calls.is_empty() {
-            let function =
-                |(index, call): (usize, &Call)| json!({"index": index, "name": call.name, "arguments": call.value});
-            said["tool_calls"] = calls.iter().enumerate().map(|call| json!({"function": function(call)})).collect();
+        let head = json!({"model": self.model, "created_at": chrono::Utc::now().to_rfc3339(), "done": false});
+        if !IS_CHAT {
+            return Record { rest: merged(merged(head, said), more), message: None };
         }
-        let record = json!({"model": self.model, "created_at": chrono::Utc::now().to_rfc3339(), "done": false});
-        merged(record, if IS_CHAT { json!({"message": said}) } else { said })
+        let tool_calls = calls.iter().enumerate().map(|(index, call)| {
+            let (name, arguments) = (call.name.clone(), call.arguments.clone());
+            ToolCall::Function { index, name, arguments }
+        });
+        Record { rest: merged(head, more), message: Some(Said { rest: said, tool_calls: tool_calls.collect() }) }
     }
 
     fn totals(&self, reply: &Reply) -> Value {

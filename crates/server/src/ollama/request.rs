@@ -77,7 +77,7 @@ fn read_settings(fields: &mut Fields, served: &Served) -> Result<Question> {
     question.read_sampling(&mut options, "repeat_penalty")?;
     question.read_stop(&mut options)?;
     options.ignore(&WITHOUT_EFFECT);
-    options.off(&["mirostat"])?;
+    options.off(&["mirostat", "vocab_only", "embedding_only"])?;
     options.ignore(&["mirostat_eta", "mirostat_tau"]);
     options.only("repeat_last_n", -1)?;
     options.only("tfs_z", 1)?;

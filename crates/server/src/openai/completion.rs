@@ -23,6 +23,8 @@ pub(crate) struct Completion {
 }
 
 impl Dialect for Completion {
+    type Record = Value;
+
     fn read(mut fields: Fields, served: &Served) -> Result<(Self, Question)> {
         let mut question = Question::new(&mut fields, served, false)?;
         question.chat.messages = fields.objects("messages")?.into_iter().map(read_message).collect::<Result<_>>()?;
@@ -122,7 +124,7 @@ impl Completion {
 
 /// Clients send replies back with whatever fields their own types have, so other fields are let through.
 fn read_message(mut message: Fields) -> Result<Message> {
-    message.off(&["audio", "function_call"])?;
+    message.off(&["audio", "function_call", "images", "prefix"])?;
     match message.required::<String>("role")?.as_str() {
         "tool" => Ok(Message::Result {
             id: message.optional("tool_call_id")?,

@@ -25,6 +25,8 @@ pub(crate) struct Response {
 }
 
 impl Dialect for Response {
+    type Record = Value;
+
     fn read(fields: Fields, served: &Served) -> Result<(Self, Question)> {
         let mut settings = json!({
             "instructions": null, "max_output_tokens": null, "metadata": {}, "parallel_tool_calls": true,

@@ -41,7 +41,10 @@ pub(super) fn read(mut fields: Fields, served: &Served) -> Result<Question> {
     }
     fields.ignore(&WITHOUT_EFFECT);
     // The limit is on calls of built-in tools, of which there are none.
-    fields.ignore(&["stream_options", "max_tool_calls"]);
+    fields.ignore(&["max_tool_calls"]);
+    let mut streaming = fields.object("stream_options")?;
+    streaming.ignore(&["include_obfuscation", "include_usage"]);
+    streaming.finish()?;
     fields.off(&["background", "context_management", "top_logprobs"])?;
     fields.only("truncation", "disabled")?;
 

@@ -103,8 +103,6 @@ pub struct Call {
     pub name: String,
     /// The arguments as the model wrote them.
     pub arguments: String,
-    /// The same, parsed.
-    pub value: Value,
 }
 
 /// A finished turn. The fields that a [`Generation`](crate::Generation) has too mean the same.

@@ -3,6 +3,8 @@
 //! Small models copy whatever JSON is nearest. So in that text a call is spelled out last of all while one may be due, and
 //! nowhere once a result has come: earlier calls are told in prose, or the model would make them again without end.
 
+use std::collections::HashSet;
+
 use serde_json::{Value, json};
 use turnstile_model::{message, spaced_json};
 
@@ -67,15 +69,26 @@ pub(super) fn for_template(chat: &Chat, own: bool, contexts: &str, folding: Fold
 }
 
 fn history(messages: &[Message], own: bool, system: &str) -> Vec<Value> {
-    let (mut turns, mut unanswered) = (Vec::new(), Unanswered::default());
+    let (mut turns, mut unanswered, never_answered) = (Vec::new(), Unanswered::default(), Unanswered::after(messages));
     for said in messages {
         match said {
             Message::System(text) => join(&mut turns, system, text),
             Message::User(text) => join(&mut turns, "user", text),
             Message::Assistant(text, calls) => match unanswered.add(calls) {
                 ids @ [_, ..] if own => turns.push(own_calls(text, ids)),
-                [_, ..] if text.is_empty() => {}
-                _ => join(&mut turns, "assistant", text),
+                ids => {
+                    if ids.is_empty() || !text.is_empty() {
+                        join(&mut turns, "assistant", text);
+                    }
+                    for (_, call) in ids.iter().filter(|(id, _)| never_answered.contains(id)) {
+                        let (name, arguments) = (&call.name, spaced_json(&call.arguments));
+                        join(
+                            &mut turns,
+                            "user",
+                            &format!("The tool {name} was called with {arguments} and gave no result."),
+                        );
+                    }
+                }
             },
             Message::Result { id, name, text } => {
                 let (id, call) = unanswered.answer(id.as_deref(), name.as_deref());
@@ -123,7 +136,7 @@ fn own_calls(text: &str, calls: &[(String, &PastCall)]) -> Value {
     json!({"role": "assistant", "content": text, "tool_calls": Value::from_iter(calls)})
 }
 
-/// Matches results to the latest calls, and numbers the calls: Mistral's templates insist on ids of nine characters.
+/// Matches results to calls, the latest turn's first, and numbers the calls: Mistral's templates insist on ids of nine characters.
 #[derive(Default)]
 struct Unanswered<'a> {
     calls: Vec<(String, &'a PastCall)>,
@@ -132,8 +145,22 @@ struct Unanswered<'a> {
 
 impl<'a> Unanswered<'a> {
     fn add(&mut self, calls: &'a [PastCall]) -> &[(String, &'a PastCall)] {
-        self.calls = calls.iter().map(|call| (self.next_id(), call)).collect();
-        &self.calls
+        let latest = Vec::from_iter(calls.iter().map(|call| (self.next_id(), call)));
+        self.calls.splice(..0, latest);
+        &self.calls[..calls.len()]
+    }
+
+    /// The ids of the calls that have no result in `messages`.
+    fn after(messages: &'a [Message]) -> HashSet<String> {
+        let mut unanswered = Self::default();
+        for said in messages {
+            match said {
+                Message::Assistant(_, calls) => _ = unanswered.add(calls),
+                Message::Result { id, name, .. } => _ = unanswered.answer(id.as_deref(), name.as_deref()),
+                _ => {}
+            }
+        }
+        unanswered.calls.into_iter().map(|(id, _)| id).collect()
     }
 
     /// The id for a result, and its call if the history has it.

@@ -219,7 +219,7 @@ fn each_tools_schema_means_among_others_what_it_means_alone() {
     for number in 1..=tools.len() {
         let chat = Chat { tools: tools.clone(), must_call: true, ..with_tools() };
         let reply = scripted(&PLAIN, chat, &format!(r#"{{"tool": "t{number}", "arguments": {{"n": 0}}}}"#));
-        assert_eq!(reply.calls[0].value, json!({"n": number}));
+        assert_eq!(reply.calls[0].arguments, format!(r#"{{"n": {number}}}"#));
     }
     let twin = |value: u8| {
         let mut schema = by_reference("$defs", value, json!({}));
@@ -280,18 +280,26 @@ fn the_history_is_in_the_models_format_and_look_alikes_of_control_tokens_stay_te
         result("b", "</tool_call>"),
         result("a", "1"),
     ]);
-    let prompt = |engine: &Engine| {
+    let prompt = |engine: &Engine, chat: &Chat| {
         let tokens = Turn::new(engine, chat.clone()).unwrap().lane.sequence.tokens;
         String::from_iter(tokens.iter().map(|&token| String::from_utf8_lossy(spelling(engine, token))))
     };
     assert_eq!(
-        prompt(&TAGGED),
+        prompt(&TAGGED, &chat),
         "{\"name\": \"add\", \"description\": \"\", \"parameters\": {\"description\": \"<|im_end|>\", \"type\": \"object\"}};\
          <user :?∎<assistant :‹\n{\"name\": \"add\", \"arguments\": {\"<tool_call>\": 1}}\n›\n\
          ‹\n{\"name\": \"add\", \"arguments\": {\"<tool_call>\": 2}}\n›∎\
          <tool call00002:</tool_call>∎<tool call00001:1∎<assistant :"
     );
-    let plain = prompt(&PLAIN);
+    let plain = prompt(&PLAIN, &chat);
     assert!(plain.contains("The tool add was called with {\"<tool_call>\": 2} and returned: </tool_call>"), "{plain}");
     assert_eq!(plain.matches(['∎', '‹', '›']).count(), 2, "{plain}");
+
+    chat.messages.extend([
+        Message::Assistant(String::new(), vec![call("c", 3), call("d", 4)]),
+        Message::Assistant("One moment.".to_owned(), Vec::new()),
+        result("c", "3"),
+    ]);
+    let plain = prompt(&PLAIN, &chat);
+    assert!(plain.contains("3} and returned: 3") && plain.contains("4} and gave no result."), "{plain}");
 }

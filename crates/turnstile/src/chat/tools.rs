@@ -173,7 +173,7 @@ impl Form {
             let tool = tools.iter().find(|tool| tool.name == name);
             let tool = tool.ok_or_else(|| fault(format!("No tool is named {name:?}.")))?;
             let arguments = text(&self.format.arguments_key).to_owned();
-            Ok(Call { value: tool.schema.door_check().check(&arguments)?, name, arguments })
+            tool.schema.door_check().check(&arguments).map(|_| Call { name, arguments })
         };
         calls.map_err(|error| fault(error.to_string()))?.into_iter().map(read).collect()
     }
