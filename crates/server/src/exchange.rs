@@ -12,7 +12,6 @@ use futures_util::{Stream, StreamExt, stream};
 use serde::Serialize;
 use serde_json::Value;
 use tokio::sync::mpsc::UnboundedReceiver;
-use tokio::sync::oneshot;
 use turnstile::internal::Reply;
 
 use crate::decoding::{Event, Part, Place};
@@ -81,11 +80,9 @@ pub(crate) async fn answer<D: Dialect>(State(served): State<Arc<Served>>, reques
 async fn exchange<D: Dialect>(served: Arc<Served>, body: Body) -> Result<Response> {
     let body = read_body(body, served.settings.max_body_bytes).await?;
     let place = served.queue.place()?;
-    let (outcome, started) = oneshot::channel();
-    // The client may have left while this waited for a thread.
-    tokio::task::spawn_blocking(move || outcome.is_closed() || outcome.send(start::<D>(served, &body, place)).is_ok());
+    let shared = Arc::clone(&served);
     let (mut dialect, mut listener) =
-        match started.await.map_err(|_| Failure::internal("compiling failed, which is a bug"))?? {
+        match served.compilers.run(body.len(), move || start::<D>(shared, &body, place)).await? {
             Started::Decoding(dialect, listener) => (dialect, listener),
             Started::Answered(reply) => return Ok(Json(reply).into_response()),
         };

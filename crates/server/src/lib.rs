@@ -4,6 +4,7 @@
 //! Each route reads its own dialect into one kind of question. Worker threads compile that, one thread decodes all the
 //! questions together, and the route writes the reply back in its dialect.
 
+mod compilers;
 mod decoding;
 mod exchange;
 mod failure;
@@ -30,8 +31,6 @@ use served::Served;
 
 /// Compiling recurses over a schema, so its threads get at least the stack that a program's main thread has.
 const STACK_BYTES: usize = 16 << 20;
-/// How many requests are compiled at once.
-const COMPILING_THREADS: usize = 4;
 /// At shutdown, how long clients have to read their replies once the last is written.
 const LINGER: Duration = Duration::from_secs(5);
 
@@ -69,8 +68,7 @@ pub fn serve(listener: TcpListener, engine: &Engine, settings: Settings) -> io::
     listener.set_nonblocking(true)?;
 
     let mut builder = tokio::runtime::Builder::new_current_thread();
-    let runtime =
-        builder.enable_all().max_blocking_threads(COMPILING_THREADS).thread_stack_size(STACK_BYTES).build()?;
+    let runtime = builder.enable_all().thread_stack_size(STACK_BYTES).build()?;
     let outcome = runtime.block_on(async {
         let mut signalled = signals()?;
         // Without this, each small piece of a stream can wait for the acknowledgement of the one before.

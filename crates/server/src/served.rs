@@ -9,6 +9,7 @@ use turnstile::Engine;
 use turnstile::internal::Facts;
 
 use crate::Settings;
+use crate::compilers::Compilers;
 use crate::decoding::Queue;
 use crate::metrics::Metrics;
 
@@ -21,6 +22,7 @@ pub(crate) struct Served {
     pub settings: Settings,
     pub started: DateTime<Utc>,
     pub metrics: Arc<Metrics>,
+    pub compilers: Compilers,
     pub queue: Queue,
     logged: Mutex<HashSet<String>>,
 }
@@ -28,9 +30,10 @@ pub(crate) struct Served {
 impl Served {
     pub(crate) fn start(engine: &Engine, settings: Settings) -> io::Result<Self> {
         let metrics = Arc::new(Metrics::new().map_err(io::Error::other)?);
+        let compilers = Compilers::start().map_err(io::Error::other)?;
         let queue = Queue::start(engine, &settings, &metrics)?;
         let (facts, logged) = (Facts::prepare(engine).map_err(io::Error::other)?, Mutex::default());
-        Ok(Self { engine: engine.clone(), facts, settings, started: Utc::now(), metrics, queue, logged })
+        Ok(Self { engine: engine.clone(), facts, settings, started: Utc::now(), metrics, compilers, queue, logged })
     }
 
     /// Logs each warning the first time, since few clients show the ones in a reply.
