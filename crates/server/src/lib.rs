@@ -67,8 +67,7 @@ pub fn serve(listener: TcpListener, engine: &Engine, settings: Settings) -> io::
     let router = routes::router(&served, address.ip().to_canonical().is_loopback());
     listener.set_nonblocking(true)?;
 
-    let mut builder = tokio::runtime::Builder::new_current_thread();
-    let runtime = builder.enable_all().thread_stack_size(STACK_BYTES).build()?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let outcome = runtime.block_on(async {
         let mut signalled = signals()?;
         // Without this, each small piece of a stream can wait for the acknowledgement of the one before.

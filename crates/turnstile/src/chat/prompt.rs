@@ -136,7 +136,8 @@ fn own_calls(text: &str, calls: &[(String, &PastCall)]) -> Value {
     json!({"role": "assistant", "content": text, "tool_calls": Value::from_iter(calls)})
 }
 
-/// Matches results to calls, the latest turn's first, and numbers the calls: Mistral's templates insist on ids of nine characters.
+/// Matches results to calls, the latest turn's first, and numbers the calls: Mistral's templates insist on ids of nine
+/// characters.
 #[derive(Default)]
 struct Unanswered<'a> {
     calls: Vec<(String, &'a PastCall)>,
