@@ -33,6 +33,17 @@ enum Held {
     List(Arc<[String]>),
 }
 
+impl Held {
+    /// Contents that are shared are not read.
+    fn is_same(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Text(a), Self::Text(b)) => Arc::ptr_eq(a, b) || a == b,
+            (Self::List(a), Self::List(b)) => Arc::ptr_eq(a, b) || a == b,
+            _ => false,
+        }
+    }
+}
+
 /// A text or a list, as a file or a request gives it.
 #[derive(Clone, Deserialize, Serialize)]
 #[serde(untagged, expecting = "a context is a string, or an array of strings")]
@@ -49,6 +60,23 @@ pub fn with_contents<'a>(context: Context, contents: impl IntoIterator<Item = (&
         Content::Text(text) => context.text(name, text.as_str()),
         Content::List(entries) => context.list(name, entries),
     })
+}
+
+/// The part of `context` that `names` name, sharing its contents. A name that it lacks is skipped.
+pub fn subset<'a>(context: &Context, names: impl IntoIterator<Item = &'a str>) -> Context {
+    let present = names.into_iter().filter_map(|name| context.0.get_key_value(name));
+    Context(present.map(|(name, held)| (name.clone(), held.clone())).collect())
+}
+
+/// All that is in `a` or `b`, sharing their contents. The error is a name to which they give different contents.
+pub fn merged(a: &Context, b: &Context) -> Result<Context, String> {
+    let mut both = a.clone();
+    for (name, held) in &b.0 {
+        if !both.0.entry(name.clone()).or_insert_with(|| held.clone()).is_same(held) {
+            return Err(name.clone());
+        }
+    }
+    Ok(both)
 }
 
 impl Context {
@@ -140,6 +168,17 @@ fn is_json_array(text: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_subset_skips_absent_names_and_a_union_refuses_a_name_with_two_meanings() {
+        let context = Context::new().text("email", "Hello").list("codes", ["a"]);
+        let codes = subset(&context, ["codes", "absent"]);
+        assert_eq!(Vec::from_iter(codes.names()), ["codes"]);
+
+        let both = merged(&codes, &Context::new().list("codes", ["a"]).text("note", "Hi")).unwrap();
+        assert_eq!(Vec::from_iter(both.names()), ["codes", "note"]);
+        assert_eq!(merged(&context, &Context::new().list("codes", ["b"])).unwrap_err(), "codes");
+    }
 
     #[test]
     fn a_text_is_a_list_of_its_lines_or_of_the_strings_in_its_array() {

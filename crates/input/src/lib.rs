@@ -15,7 +15,7 @@ pub use context::Context;
 /// For Turnstile's other crates, which are released in step. It is not part of the stable interface.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::context::{Content, MAX_ENTRIES, entries, text, with_contents};
+    pub use crate::context::{Content, MAX_ENTRIES, entries, merged, subset, text, with_contents};
     pub use crate::grounded::{ONE_OF, QUOTE_OF, Use, context_name, grounded_uses, quote_floor};
     pub use crate::numbers::rounded_constant;
     pub use crate::walk::{DATA, NAMED, Reach, child_pointer, each_schema, subschemas_mut};
