@@ -49,7 +49,7 @@ impl Dialect for Response {
         let reasoning =
             (!reply.reasoning.is_empty()).then(|| self.item(Part::Reasoning, Some(&reply.reasoning), "completed"));
         let message = has_message(reply).then(|| self.item(Part::Text, Some(&reply.text), status));
-        let calls = reply.calls.iter().enumerate().map(|(index, call)| self.call(index, call, status));
+        let calls = reply.calls.iter().enumerate().map(|(index, call)| self.call(index, call));
         let written = usage.completion_tokens + usage.reasoning_tokens;
         let outcome = json!({
             "output": Value::from_iter(reasoning.into_iter().chain(message).chain(calls)),
@@ -92,7 +92,7 @@ impl Dialect for Response {
         let mut events = if has_message(reply) { self.open(Part::Text) } else { Vec::new() };
         events.extend(self.close(status));
         for (index, call) in reply.calls.iter().enumerate() {
-            let item = self.call(index, call, status);
+            let item = self.call(index, call);
             let place = json!({"item_id": item["id"], "output_index": self.items_done});
             let empty = merged(item.clone(), json!({"arguments": "", "status": "in_progress"}));
             let (delta, done) =
@@ -140,9 +140,9 @@ impl Response {
         }
     }
 
-    fn call(&self, index: usize, call: &Call, status: &str) -> Value {
+    fn call(&self, index: usize, call: &Call) -> Value {
         json!({
-            "id": format!("fc_{}{index}", self.label.key), "type": "function_call", "status": status,
+            "id": format!("fc_{}{index}", self.label.key), "type": "function_call", "status": "completed",
             "call_id": self.label.call_id(index), "name": call.name, "arguments": call.arguments,
         })
     }

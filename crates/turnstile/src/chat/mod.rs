@@ -116,7 +116,7 @@ pub struct Reply {
     pub reasoning: String,
     /// Why decoding ended.
     pub finish: Finish,
-    /// JSON pointers into the answer, or into the list of calls, as `/0/arguments/city`.
+    /// JSON pointers into the answer. A call is never closed early.
     pub steered: Vec<String>,
     /// The seed that repeats this reply.
     pub seed: Option<u64>,

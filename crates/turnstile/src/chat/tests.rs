@@ -161,11 +161,26 @@ fn a_reply_is_what_the_model_chooses_in_its_own_format() {
 }
 
 #[test]
-fn a_call_that_is_closed_early_is_valid_and_says_where() {
-    let script = format!("Wait.‹\n{{\"name\": \"look\", \"arguments\": {{\"q\": \"{}", "word ".repeat(50));
-    let reply = scripted(&TAGGED, Chat { max_tokens: 30, ..with_tools() }, &script);
-    assert!(told(&reply).starts_with("Wait.|look{\"q\": \"word word"), "{reply:?}");
-    assert_eq!((reply.finish, &*reply.steered[0]), (Finish::Length, "/0/arguments/q"));
+fn at_any_limit_a_reply_has_only_the_calls_that_the_model_finished() {
+    let (add, look) =
+        (r#"{"name": "add", "arguments": {"n": -3}}"#, r#"{"name": "look", "arguments": {"q": "a é b"}}"#);
+    let whole = [r#"{"n": -3}"#, r#"{"q": "a é b"}"#];
+    for (engine, script) in [
+        (&TAGGED, format!("‹\n{add}\n›\n‹\n{look}\n›")),
+        (&LISTED, format!("§ [{add}, {look}]")),
+        (&PLAIN, format!("{add}\n{look}").replace("name", "tool")),
+    ] {
+        let full = scripted(engine, with_tools(), &script).usage.completion_tokens;
+        let mut counts = [0; 3];
+        for max_tokens in 1..full {
+            let reply = scripted(engine, Chat { max_tokens, ..with_tools() }, &script);
+            assert!(reply.calls.iter().map(|call| &*call.arguments).eq(whole.into_iter().take(reply.calls.len())));
+            assert!(reply.steered.is_empty() && reply.warnings.len() == 1, "{reply:?}");
+            assert!(reply.finish == Finish::Length || reply.warnings[0].ends_with("no tool was offered"), "{reply:?}");
+            counts[reply.calls.len()] += 1;
+        }
+        assert!(counts[0] > 5 && counts[1] > 5, "{counts:?}");
+    }
 
     let refused = Turn::new(&TAGGED, Chat { max_tokens: 5, must_call: true, ..with_tools() });
     assert!(matches!(refused, Err(Error::Refused(refusal)) if refusal.kind() == RefusalKind::Budget));
@@ -187,9 +202,10 @@ fn any_model_gives_valid_calls_or_a_valid_answer_within_the_limit() {
             _ => 0.0,
         });
         // `finish` has put each document to its door check.
-        assert!(!must_call || (!reply.calls.is_empty() && reply.text.is_empty()), "{reply:?}");
-        assert!(!is_typed || reply.calls.is_empty() != reply.text.is_empty(), "{reply:?}");
-        kinds[usize::from(reply.calls.is_empty()) + 2 * usize::from(reply.finish == Finish::Length)] += 1;
+        let has_calls = !reply.calls.is_empty() || reply.warnings.iter().any(|text| text.contains("its tool calls"));
+        assert!(!must_call || (has_calls && reply.text.is_empty()), "{reply:?}");
+        assert!(!is_typed || has_calls == reply.text.is_empty(), "{reply:?}");
+        kinds[usize::from(!has_calls) + 2 * usize::from(reply.finish == Finish::Length)] += 1;
     }
     assert!(kinds[..3].iter().all(|&count| count > 3), "{kinds:?}");
 }

@@ -159,33 +159,29 @@ impl Form {
         }
     }
 
-    /// The calls in `document`, each put to its own tool's door check.
+    /// The completed calls in `document`, each put to its own tool's door check. One that the limit cut is left out.
     pub(super) fn read(&self, document: &str, tools: &[Tool]) -> Result<Vec<Call>, Vec<Violation>> {
         let fault = |message: String| vec![Violation::new("", "json", message)];
-        let calls = if self.is_list() {
-            serde_json::from_str(document)
-        } else {
-            serde_json::from_str(document).map(|call| vec![call])
-        };
-        let read = |call: BTreeMap<String, &RawValue>| {
+        let (mut calls, mut rest) = (Vec::new(), document);
+        loop {
+            rest = rest.trim_start_matches(|c: char| c.is_ascii_whitespace() || "[,]".contains(c));
+            let mut values = serde_json::Deserializer::from_str(rest).into_iter::<BTreeMap<String, &RawValue>>();
+            let call = match values.next() {
+                Some(Ok(call)) => call,
+                // A number that is cut short is a syntax error at the very end.
+                Some(Err(error)) if !error.is_eof() && !rest.ends_with(['-', '+', '.', 'e', 'E']) => {
+                    return Err(fault(error.to_string()));
+                }
+                _ => return Ok(calls),
+            };
+            rest = &rest[values.byte_offset()..];
             let text = |key: &str| call.get(key).map_or("", |member| member.get());
             let name: String = serde_json::from_str(text(self.name_key)).map_err(|error| fault(error.to_string()))?;
             let tool = tools.iter().find(|tool| tool.name == name);
             let tool = tool.ok_or_else(|| fault(format!("No tool is named {name:?}.")))?;
             let arguments = text(&self.format.arguments_key).to_owned();
-            tool.schema.door_check().check(&arguments).map(|_| Call { name, arguments })
-        };
-        calls.map_err(|error| fault(error.to_string()))?.into_iter().map(read).collect()
-    }
-
-    /// A pointer into the reply's document number `index`, as one into a list of `name` and `arguments` objects.
-    pub(super) fn pointer(&self, index: usize, pointer: &str) -> String {
-        let pointer = if self.is_list() { pointer.to_owned() } else { format!("/{index}{pointer}") };
-        let steps = pointer.split('/').enumerate().map(|(depth, step)| match depth {
-            2 if step == self.name_key => "name",
-            2 => "arguments",
-            _ => step,
-        });
-        Vec::from_iter(steps).join("/")
+            tool.schema.door_check().check(&arguments)?;
+            calls.push(Call { name, arguments });
+        }
     }
 }

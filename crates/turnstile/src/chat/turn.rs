@@ -120,10 +120,16 @@ impl Turn {
         self.lane.failure.take().map_or(Ok(()), Err)?;
         let (sequence, form) = (&self.lane.sequence, form(&self.engine));
         let calling = sequence.calling.as_ref().filter(|calling| calling.has_begun());
-        let (mut calls, mut steered) = (Vec::new(), sequence.steered.clone());
-        for (index, (document, pointers)) in calling.iter().flat_map(|calling| &calling.documents).enumerate() {
+        let mut calls = Vec::new();
+        for document in calling.iter().flat_map(|calling| &calling.documents) {
             calls.extend(form.read(document, &self.chat.tools).map_err(Error::Turned)?);
-            steered.extend(pointers.iter().map(|pointer| form.pointer(index, pointer)));
+        }
+        if calling.is_some() && sequence.finish == Some(Finish::Length) {
+            self.warnings.add(format!(
+                "the token limit was reached before the model had finished its tool calls, so the reply has only the {} \
+                 that it completed; raise the limit",
+                calls.len()
+            ));
         }
         let text = match &self.chat.schema {
             None => self.free_text().0,
@@ -139,7 +145,7 @@ impl Turn {
             calls,
             reasoning: self.lasting_reasoning(),
             finish: sequence.finish.ok_or(Error::Cancelled)?,
-            steered,
+            steered: sequence.steered.clone(),
             seed: sequence.sampler.seed(),
             warnings: self.warnings.to_vec(),
             usage: sequence.usage,

@@ -1,7 +1,7 @@
 //! Writing tool calls: the fork between a call and an answer, and the way from one call to the next.
 //!
 //! At a fork the mask allows both ways, and both are followed until a token fits only one. A call is then a document like
-//! any other, with forced text and closing at the limit.
+//! any other, with forced text. But it is an action, so the limit cuts it and never closes it.
 
 use std::time::Instant;
 
@@ -12,7 +12,7 @@ use super::{Sequence, free_mask};
 use crate::forced::whole_characters;
 use crate::generation::timed;
 use crate::thinking::Stage;
-use crate::{Error, Finish};
+use crate::{Error, Finish, OnLimit};
 
 /// Chat models like to put this before JSON, whatever they are told.
 const FENCE: &[u8] = b"```json";
@@ -51,8 +51,8 @@ pub(crate) struct Calling {
     free: Vec<u32>,
     /// Once the calls have begun, the number of tokens of text before them.
     text_tokens: Option<usize>,
-    /// Each finished document, with its steered values.
-    pub documents: Vec<(String, Vec<String>)>,
+    /// The last may have been cut by the limit.
+    pub documents: Vec<String>,
 }
 
 /// A place where a call may start.
@@ -142,7 +142,7 @@ impl Sequence {
             self.go_on(matcher.as_mut())?;
         }
         if let Some(call) = matcher.take_if(|_| calling.has_begun() && self.finish.is_some()) {
-            calling.documents.push((whole_characters(call.text()).to_owned(), std::mem::take(&mut self.steered)));
+            calling.documents.push(whole_characters(call.text()).to_owned());
             self.offer_another_call(calling, &call);
         }
         if self.stage() != Stage::Open {
@@ -205,8 +205,8 @@ impl Sequence {
         let Some(Fork { lead, taken, call, .. }) = calling.fork.take() else { return };
         let rest = lead.get(taken..).unwrap_or_default();
         calling.text_tokens.get_or_insert(self.usage.completion_tokens - taken);
-        self.before = self.usage.completion_tokens + rest.len() - call.token_count();
-        if self.before + calling.plan.shortest > self.room.answer {
+        self.room.on_limit = OnLimit::Cut;
+        if self.usage.completion_tokens + rest.len() > self.room.answer {
             (self.finish, *matcher) = (Some(Finish::Length), None);
         } else {
             self.force(rest);

@@ -99,8 +99,8 @@ impl Sequence {
 
     pub(super) fn close_if_cut_short(&mut self, matcher: &mut Matcher) -> Result<(), Error> {
         if self.finish == Some(Finish::Length) && self.room.on_limit == OnLimit::Close {
-            self.steered = matcher.close_within(self.room.answer - self.before)?;
-            let kept = self.before + matcher.token_count();
+            self.steered = matcher.close_within(self.room.answer)?;
+            let kept = matcher.token_count();
             self.usage.discarded_tokens = self.usage.completion_tokens.saturating_sub(kept);
             self.usage.completion_tokens = kept;
             self.tracer.iter_mut().try_for_each(|tracer| tracer.follow_closing(matcher))?;

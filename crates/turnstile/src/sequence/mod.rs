@@ -35,8 +35,6 @@ pub(crate) struct Sequence {
     thinking: Option<Thinking>,
     /// The place of the answer's first token, once it has one.
     answer_start: usize,
-    /// How many of the answer's tokens come before the matcher's document.
-    before: usize,
     /// The prompt and all that was written after it. The model reads them once there is a choice to make.
     pub tokens: Vec<TokenId>,
     /// Tokens that probably come next. The model reads them in the same pass, and each that it then chooses saves one.
@@ -68,7 +66,6 @@ impl Sequence {
             room: opening.room,
             thinking: opening.thinking,
             answer_start: 0,
-            before: 0,
             usage: Usage { prompt_tokens: opening.prompt.len(), ..Usage::default() },
             tokens: opening.prompt,
             guesses: Vec::new(),
