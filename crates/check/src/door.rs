@@ -8,7 +8,7 @@ use jsonschema::error::ValidationErrorKind as Kind;
 use jsonschema::{ReferencingError, ValidationError, Validator};
 use serde_json::Value;
 use turnstile_input::Context;
-use turnstile_input::internal::{rounded_constant, unwrapped};
+use turnstile_input::internal::{SchemaTextFault, read_schema, unwrapped};
 
 use crate::dialect::{self, LegacyId};
 use crate::error::{SchemaError, Violation};
@@ -102,11 +102,20 @@ impl DoorCheck {
     }
 }
 
-/// Reads a schema's text as strictly as a document, so that no repeated key or digit of a constant is lost on the way.
+/// Reads a schema's text, and words a fault as it would in a document.
 pub fn parse_schema(text: &str) -> Result<Value, SchemaError> {
-    let text = text.strip_prefix('\u{feff}').unwrap_or(text);
-    let json = document::parse(text).map_err(|fault| SchemaError { pointer: fault.path, message: fault.message })?;
-    rounded_constant(text).map_or(Ok(json), |(pointer, message)| Err(SchemaError { pointer, message }))
+    read_schema(text).map_err(|fault| match fault {
+        SchemaTextFault::Json(fault) => {
+            let violation = document::explain(text.strip_prefix('\u{feff}').unwrap_or(text), fault);
+            SchemaError { pointer: violation.path, message: violation.message }
+        }
+        SchemaTextFault::Rounded { pointer, message } => SchemaError { pointer, message },
+    })
+}
+
+/// The error that [`parse_schema`] gives for a repeated key.
+pub fn repeated_key(pointer: String, key: &str) -> SchemaError {
+    SchemaError { pointer, message: document::repetition_of(key) }
 }
 
 fn build(schema: &Value, grounds: &Arc<Grounds>) -> Result<Validator, SchemaError> {

@@ -39,5 +39,5 @@ pub use turnstile_input::Context;
 /// For Turnstile's other crates, which are released in step. It is not part of the stable interface.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::door::parse_schema;
+    pub use crate::door::{parse_schema, repeated_key};
 }

@@ -1,11 +1,13 @@
-//! What comes with a schema: the texts and lists that it names, and the wrapper that an API put around it.
+//! What comes with a schema: its text, the texts and lists that it names, and the wrapper that an API put around it.
 //!
-//! The compiler and the door check both start here. Nothing in this crate judges a document, so they stay independent.
+//! The compiler and the door check both start here. Nothing in this crate judges whether a document fits, so they stay
+//! independent.
 //!
 //! This crate is a part of `turnstile` and `turnstile-mask`. Only what those two export is a stable interface.
 
 mod context;
 mod grounded;
+mod json;
 mod numbers;
 mod walk;
 mod wrapper;
@@ -17,7 +19,7 @@ pub use context::Context;
 pub mod internal {
     pub use crate::context::{Content, MAX_ENTRIES, entries, merged, subset, text, with_contents};
     pub use crate::grounded::{ONE_OF, QUOTE_OF, Use, context_name, grounded_uses, quote_floor};
-    pub use crate::numbers::rounded_constant;
+    pub use crate::json::{JsonFault, SchemaTextFault, read_json, read_schema};
     pub use crate::walk::{DATA, NAMED, Reach, child_pointer, each_schema, subschemas_mut};
     pub use crate::wrapper::unwrapped;
 }

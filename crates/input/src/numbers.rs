@@ -18,7 +18,7 @@ enum Role {
 }
 
 /// The pointer of one such integer, and a message. `text` has been parsed already, so its nesting is bounded.
-pub fn rounded_constant(text: &str) -> Option<(String, String)> {
+pub(crate) fn rounded_constant(text: &str) -> Option<(String, String)> {
     find(text.trim(), Role::Schema, "")
 }
 

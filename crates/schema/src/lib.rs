@@ -34,6 +34,6 @@ pub use turnstile_input::Context;
 #[doc(hidden)]
 pub mod internal {
     pub use crate::compare::{Difference, Verdict, compare};
-    pub use crate::schema::{admit, parse};
+    pub use crate::schema::{admit, parse, parse_or};
     pub use crate::survey::{Report, survey};
 }

@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use serde_json::Value;
-use turnstile_input::internal::{rounded_constant, unwrapped};
+use turnstile_input::internal::{JsonFault, SchemaTextFault, read_schema, unwrapped};
 
 use crate::read::Known;
 use crate::rules::Rules;
@@ -35,7 +35,7 @@ struct Compiled {
 }
 
 impl Schema {
-    /// Compiles a schema's JSON text within the default [`Limits`].
+    /// Compiles a schema's JSON text within the default [`Limits`]. A repeated key is refused.
     pub fn parse(text: &str) -> Result<Self, Refusal> {
         Self::parse_within(text, &Limits::default())
     }
@@ -101,15 +101,34 @@ impl fmt::Debug for Schema {
 
 /// Reads a schema's text, within the limit on its size.
 pub fn parse(text: &str, limits: &Limits) -> Result<Value, Refusal> {
+    parse_or(text, limits, |pointer, key| {
+        Refusal::at(RefusalKind::Invalid, pointer, format!("the key {key:?} is repeated; write it once"))
+    })
+}
+
+/// As [`parse`], with the caller's own error for a repeated key. `repeated` is given its pointer and the key.
+pub fn parse_or<E: From<Refusal>>(
+    text: &str,
+    limits: &Limits,
+    repeated: impl FnOnce(String, &str) -> E,
+) -> Result<Value, E> {
     if text.len() > limits.schema_bytes {
-        return Err(too_large(limits));
+        return Err(too_large(limits).into());
     }
-    let text = text.strip_prefix('\u{feff}').unwrap_or(text);
-    let json = serde_json::from_str(text).map_err(|error| match error.to_string() {
+    read_schema(text).map_err(|fault| match fault {
+        SchemaTextFault::Json(JsonFault::RepeatedKey { pointer, key }) => repeated(pointer, &key),
+        SchemaTextFault::Json(JsonFault::Syntax { error, .. } | JsonFault::Trailing { error, .. }) => {
+            not_json(&error, limits).into()
+        }
+        SchemaTextFault::Rounded { pointer, message } => Refusal::at(RefusalKind::Unsupported, pointer, message).into(),
+    })
+}
+
+fn not_json(error: &serde_json::Error, limits: &Limits) -> Refusal {
+    match error.to_string() {
         message if message.starts_with("recursion limit") => too_deep(limits),
         message => Refusal::whole(RefusalKind::Invalid, format!("the schema is not JSON: {message}")),
-    })?;
-    rounded_constant(text).map_or(Ok(json), |(at, message)| Err(Refusal::at(RefusalKind::Unsupported, at, message)))
+    }
 }
 
 /// A schema without its wrapper, if it is within the limits on size and nesting.

@@ -6,7 +6,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 use turnstile_check::internal::parse_schema;
 use turnstile_input::internal::{DATA, NAMED, unwrapped};
 
@@ -17,16 +17,34 @@ use crate::{Error, Limits};
 /// under `$defs`. A file whose name ends in `.yaml` or `.yml` is read as YAML. JSON that refers to no file comes back as
 /// it is. Nothing is read from the network.
 ///
-/// Call it only for schemas that may read your files. [`Schema::from_file`](crate::Schema::from_file) does.
+/// Call it only for schemas that may read your files, as those of [`Schema::from_file`](crate::Schema::from_file) may.
 pub fn bundle(text: String, path: &Path) -> Result<String, Error> {
     let text = if is_yaml(path) { parse(&text, path)?.to_string() } else { text };
     // What is wrong with such a text is for whoever compiles it to say.
-    let is_worth_reading = text.len() <= Limits::default().schema_bytes && text.contains("$ref");
-    let root = is_worth_reading.then(|| Some(unwrapped(&parse_schema(&text).ok()?).ok()?.into_owned()));
-    let Some(root) = root.flatten() else { return Ok(text) };
-    let Ok(path) = path.canonicalize() else { return Ok(text) };
-    let mut files = vec![File::new(path, "", root, None, 0)];
-    let (mut bytes, mut next, mut rewritten) = (text.len(), 0, false);
+    let root = if may_refer_to_files(&text) { parse_schema(&text).ok() } else { None };
+    let Some(root) = root else { return Ok(text) };
+    Ok(embedded(&root, text.len(), path)?.map_or(text, |whole| whole.to_string()))
+}
+
+/// The schema in the file `path`, with the files that it refers to. `parse_json` reads it, unless it is YAML.
+pub(crate) fn load(path: &Path, parse_json: impl FnOnce(&str) -> Result<Value, Error>) -> Result<Value, Error> {
+    let text = read(path)?;
+    let root = if is_yaml(path) { parse(&text, path)? } else { parse_json(&text)? };
+    if !may_refer_to_files(&text) {
+        return Ok(root);
+    }
+    Ok(embedded(&root, text.len(), path)?.unwrap_or(root))
+}
+
+fn may_refer_to_files(text: &str) -> bool {
+    text.len() <= Limits::default().schema_bytes && text.contains("$ref")
+}
+
+/// `root`, which took `bytes` in the file `path`, with the files that it refers to. `None` if there are none.
+fn embedded(root: &Value, mut bytes: usize, path: &Path) -> Result<Option<Value>, Error> {
+    let (Ok(root), Ok(path)) = (unwrapped(root), path.canonicalize()) else { return Ok(None) };
+    let mut files = vec![File::new(path, "", root.into_owned(), None, 0)];
+    let (mut next, mut rewritten) = (0, false);
     while let Some(file) = files.get_mut(next) {
         let (mut schema, folder) = (std::mem::take(&mut file.resource.schema), file.path.with_file_name(""));
         let (mut references, mut identifiers) = (Vec::new(), Vec::new());
@@ -50,7 +68,7 @@ pub fn bundle(text: String, path: &Path) -> Result<String, Error> {
         files[next].resource.schema = schema;
         next += 1;
     }
-    Ok(if rewritten { join(files).to_string() } else { text })
+    Ok(rewritten.then(|| join(files)))
 }
 
 struct File {
@@ -96,7 +114,12 @@ fn file_at(address: &str, folder: &Path, identifiers: &[String]) -> Option<PathB
 
 fn collect<'a>(value: &'a mut Value, references: &mut Vec<&'a mut String>, identifiers: &mut Vec<String>) {
     let members = match value {
-        Value::Array(items) => return items.iter_mut().for_each(|item| collect(item, references, identifiers)),
+        Value::Array(items) => {
+            for item in items {
+                collect(item, references, identifiers);
+            }
+            return;
+        }
         Value::Object(members) => members,
         _ => return,
     };
@@ -106,15 +129,17 @@ fn collect<'a>(value: &'a mut Value, references: &mut Vec<&'a mut String>, ident
             ("$id" | "id", Value::String(id)) => identifiers.push(id.clone()),
             (keyword, _) if DATA.contains(&keyword) => {}
             (keyword, named) if NAMED.contains(&keyword) => {
-                let schemas = named.as_object_mut().into_iter().flat_map(Map::values_mut);
-                schemas.for_each(|schema| collect(schema, references, identifiers));
+                let Value::Object(named) = named else { continue };
+                for schema in named.values_mut() {
+                    collect(schema, references, identifiers);
+                }
             }
             (_, member) => collect(member, references, identifiers),
         }
     }
 }
 
-pub(crate) fn read(path: &Path) -> Result<String, Error> {
+fn read(path: &Path) -> Result<String, Error> {
     let bytes = fs::read(path).map_err(|error| unreadable(path, error))?;
     match encoding_rs::UTF_8.decode(&bytes) {
         (text, _, false) => Ok(text.into_owned()),

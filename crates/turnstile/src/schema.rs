@@ -6,10 +6,10 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use schemars::JsonSchema;
 use serde_json::Value;
-use turnstile_check::internal::parse_schema;
+use turnstile_check::internal::repeated_key;
 use turnstile_input::internal::grounded_uses;
 use turnstile_mask::{Grammar, Vocab};
-use turnstile_schema::internal::{admit, parse};
+use turnstile_schema::internal::{admit, parse_or};
 
 use crate::{Context, DoorCheck, Error, Limits, Refusal, RefusalKind, Style, advice, bundle, typed};
 
@@ -146,15 +146,12 @@ impl SchemaOptions {
 
     /// As [`Schema::parse`].
     pub fn parse(&self, text: &str) -> Result<Schema, Error> {
-        let json = parse(text, &self.limits)?;
-        // Only the door check's reader notices a repeated key.
-        parse_schema(text)?;
-        self.compile(json)
+        self.compile(self.json_of(text)?)
     }
 
     /// As [`Schema::from_file`].
     pub fn read(&self, path: impl AsRef<Path>) -> Result<Schema, Error> {
-        self.parse(&bundle::bundle(bundle::read(path.as_ref())?, path.as_ref())?)
+        self.compile(bundle::load(path.as_ref(), |text| self.json_of(text))?)
     }
 
     /// As [`Schema::new`].
@@ -166,6 +163,10 @@ impl SchemaOptions {
     pub fn of<T: JsonSchema>(&self) -> Result<Schema, Error> {
         let shown = typed::derived::<T>();
         self.build(typed::tightened(shown.clone()), Some(shown))
+    }
+
+    fn json_of(&self, text: &str) -> Result<Value, Error> {
+        parse_or(text, &self.limits, |pointer, key| repeated_key(pointer, key).into())
     }
 
     fn build(&self, json: Value, shown: Option<Value>) -> Result<Schema, Error> {
@@ -196,5 +197,24 @@ fn is_checkable(refusal: &Refusal) -> bool {
 impl fmt::Debug for Schema {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Schema").field(&format_args!("{}", self.json())).finish()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_repeated_key_is_an_invalid_schema_and_any_other_fault_of_the_text_is_a_refusal() {
+        let repeated = Schema::parse(r#"{"items": {"type": "string", "type": "null"}}"#);
+        assert!(matches!(repeated, Err(Error::InvalidSchema(error)) if error.pointer() == "/items/type"));
+        for (text, kind) in [
+            ("{", RefusalKind::Invalid),
+            ("{} {}", RefusalKind::Invalid),
+            (&"[".repeat(200), RefusalKind::Limit),
+            (r#"{"const": 123456789012345678901234567890}"#, RefusalKind::Unsupported),
+        ] {
+            assert!(matches!(Schema::parse(text), Err(Error::Refused(refusal)) if refusal.kind() == kind), "{text}");
+        }
     }
 }

@@ -101,3 +101,13 @@ fn large_counts_lists_and_chains_compile() {
         assert!(admits(&grammar, admitted) && !admits(&grammar, stopped), "{admitted} and {stopped}");
     }
 }
+
+#[test]
+fn a_repeated_key_is_refused_with_its_pointer() {
+    let text = r#"{"properties": {"a/b": {"type": "string", "\u0074ype": "null"}}}"#;
+    let cached = turnstile_mask::GrammarCache::new(1 << 20).get(text, &BYTES, Style::default());
+    for refusal in [Schema::parse(text).unwrap_err(), cached.unwrap_err()] {
+        assert_eq!((refusal.kind(), refusal.pointer()), (RefusalKind::Invalid, "/properties/a~1b/type"));
+        assert!(refusal.message().contains("repeated"), "{refusal}");
+    }
+}
