@@ -1,26 +1,24 @@
 //! Checks `x-quote-of` and `x-one-of` against the texts and lists that they name.
 
-use std::borrow::Cow;
 use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
-use std::ops::Range;
 use std::sync::Arc;
 
 use jsonschema::{Draft, Keyword, ValidationError, ValidationOptions};
 use serde_json::Value;
 use turnstile_input::Context;
-use turnstile_input::internal::{self as input, ONE_OF, QUOTE_OF, Reach};
+use turnstile_input::internal::{self as input, ONE_OF, Packed, QUOTE_OF, Reach};
 
 use crate::dialect::declared_draft;
 use crate::error::SchemaError;
 use crate::wording::{counted, quoted};
 
-/// What a schema's grounded keywords name, ready to be searched.
+/// What a schema's grounded keywords name, ready to be searched. Each text and list is prepared once for all the clones
+/// of its context.
 #[derive(Default)]
 pub(crate) struct Grounds {
-    /// Evened out, and in one case.
-    texts: HashMap<String, String>,
-    lists: HashMap<String, List>,
+    texts: HashMap<String, Arc<Folded>>,
+    lists: HashMap<String, Arc<List>>,
 }
 
 impl Grounds {
@@ -46,10 +44,10 @@ impl Grounds {
     }
 
     fn add(&mut self, keyword: &str, name: &str, context: &Context) -> Result<(), String> {
-        if keyword == QUOTE_OF && !self.texts.contains_key(name) {
-            self.texts.insert(name.to_owned(), folded(&evened(input::text(context, name)?)));
-        } else if keyword == ONE_OF && !self.lists.contains_key(name) {
-            self.lists.insert(name.to_owned(), List::new(&input::entries(context, name, input::MAX_ENTRIES)?));
+        if keyword == QUOTE_OF {
+            self.texts.insert(name.to_owned(), input::from_text(context, name, |text| Folded(folded(&evened(text))))?);
+        } else {
+            self.lists.insert(name.to_owned(), input::from_list(context, name, List::new)?);
         }
         Ok(())
     }
@@ -66,29 +64,29 @@ impl Grounds {
     }
 }
 
-/// A set of strings in two allocations. A million of their own take most of a second to make and to free.
+/// A text evened out, and in one case.
+struct Folded(String);
+
+/// The entries of a list, to be searched by hash.
 struct List {
-    text: String,
-    /// Each entry's hash and its place in the text, by hash.
-    entries: Vec<(u64, Range<usize>)>,
+    entries: Arc<Packed>,
+    /// Each entry's hash and its position, by hash.
+    index: Vec<(u64, usize)>,
     hasher: RandomState,
 }
 
 impl List {
-    fn new(strings: &[Cow<'_, str>]) -> Self {
-        let (mut text, hasher) = (String::new(), RandomState::new());
-        let mut entries = Vec::from_iter(strings.iter().map(|string| {
-            text.push_str(string);
-            (hasher.hash_one(&**string), text.len() - string.len()..text.len())
-        }));
-        entries.sort_unstable_by_key(|entry| entry.0);
-        Self { text, entries, hasher }
+    fn new(entries: &Arc<Packed>) -> Self {
+        let hasher = RandomState::new();
+        let mut index = Vec::from_iter(entries.iter().map(|entry| hasher.hash_one(entry)).zip(0..));
+        index.sort_unstable_by_key(|entry| entry.0);
+        Self { entries: Arc::clone(entries), index, hasher }
     }
 
     fn contains(&self, string: &str) -> bool {
         let hash = self.hasher.hash_one(string);
-        let from = &self.entries[self.entries.partition_point(|entry| entry.0 < hash)..];
-        from.iter().take_while(|entry| entry.0 == hash).any(|(_, place)| self.text[place.clone()] == *string)
+        let from = &self.index[self.index.partition_point(|entry| entry.0 < hash)..];
+        from.iter().take_while(|entry| entry.0 == hash).any(|&(_, position)| self.entries.get(position) == string)
     }
 }
 
@@ -118,7 +116,7 @@ impl Grounded {
             Some((floor, even)) if even.chars().count() < floor => {
                 format!("quote at least {} of the text {}", counted(floor as u64, "character"), quoted(name))
             }
-            Some((_, even)) if self.grounds.texts.get(name).is_some_and(|all| all.contains(&folded(&even))) => {
+            Some((_, even)) if self.grounds.texts.get(name).is_some_and(|all| all.0.contains(&folded(&even))) => {
                 return None;
             }
             Some(_) => format!("be copied word for word from the text {}", quoted(name)),

@@ -1,21 +1,26 @@
 //! The texts and lists that grounded fields name.
 
+use std::any::Any;
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::derived::Derived;
 use crate::grounded::{ONE_OF, QUOTE_OF};
+use crate::packed::Packed;
 
 const MAX_TEXT_BYTES: usize = 16 << 20;
-/// The most entries in a list.
-pub const MAX_ENTRIES: usize = 1_000_000;
+const MAX_ENTRIES: usize = 1_000_000;
 const MAX_LIST_BYTES: usize = 256 << 20;
 
-/// Named texts and lists, for the keywords `x-quote-of` and `x-one-of`. Clones share their contents.
+/// Named texts and lists, for the keywords `x-quote-of` and `x-one-of`.
+///
+/// Clones share their contents, and all that is compiled from them. To use one long list in many schemas, give each a
+/// clone of one context, with its own texts added.
 ///
 /// ```
 /// use turnstile_input::Context;
@@ -25,23 +30,20 @@ const MAX_LIST_BYTES: usize = 256 << 20;
 /// ```
 #[derive(Clone, Default)]
 #[must_use]
-pub struct Context(BTreeMap<String, Held>);
+pub struct Context(BTreeMap<String, Arc<Held>>);
 
-#[derive(Clone)]
-enum Held {
-    Text(Arc<str>),
-    List(Arc<[String]>),
+/// What clones of a context share under one name.
+struct Held {
+    given: Given,
+    /// The entries, if `x-one-of` has named it, or what is wrong with them.
+    entries: OnceLock<Result<Arc<Packed>, String>>,
+    derived: Derived,
 }
 
-impl Held {
-    /// Contents that are shared are not read.
-    fn is_same(&self, other: &Self) -> bool {
-        match (self, other) {
-            (Self::Text(a), Self::Text(b)) => Arc::ptr_eq(a, b) || a == b,
-            (Self::List(a), Self::List(b)) => Arc::ptr_eq(a, b) || a == b,
-            _ => false,
-        }
-    }
+#[derive(PartialEq)]
+enum Given {
+    Text(Arc<str>),
+    List(Arc<Packed>),
 }
 
 /// A text or a list, as a file or a request gives it.
@@ -58,21 +60,22 @@ pub enum Content {
 pub fn with_contents<'a>(context: Context, contents: impl IntoIterator<Item = (&'a String, &'a Content)>) -> Context {
     contents.into_iter().fold(context, |context, (name, content)| match content {
         Content::Text(text) => context.text(name, text.as_str()),
-        Content::List(entries) => context.list(name, entries),
+        Content::List(entries) => context.with(name.clone(), Given::List(Arc::new(entries.iter().collect()))),
     })
 }
 
 /// The part of `context` that `names` name, sharing its contents. A name that it lacks is skipped.
 pub fn subset<'a>(context: &Context, names: impl IntoIterator<Item = &'a str>) -> Context {
     let present = names.into_iter().filter_map(|name| context.0.get_key_value(name));
-    Context(present.map(|(name, held)| (name.clone(), held.clone())).collect())
+    Context(present.map(|(name, held)| (name.clone(), Arc::clone(held))).collect())
 }
 
 /// All that is in `a` or `b`, sharing their contents. The error is a name to which they give different contents.
 pub fn merged(a: &Context, b: &Context) -> Result<Context, String> {
     let mut both = a.clone();
     for (name, held) in &b.0 {
-        if !both.0.entry(name.clone()).or_insert_with(|| held.clone()).is_same(held) {
+        let kept = both.0.entry(name.clone()).or_insert_with(|| Arc::clone(held));
+        if !Arc::ptr_eq(kept, held) && kept.given != held.given {
             return Err(name.clone());
         }
     }
@@ -89,15 +92,13 @@ impl Context {
     ///
     /// `x-one-of` can name it too. Its entries are then the strings of a JSON array, if that is what it holds, and
     /// otherwise its lines, less blank ones and white space at their ends.
-    pub fn text(mut self, name: impl Into<String>, text: impl Into<Arc<str>>) -> Self {
-        self.0.insert(name.into(), Held::Text(text.into()));
-        self
+    pub fn text(self, name: impl Into<String>, text: impl Into<Arc<str>>) -> Self {
+        self.with(name.into(), Given::Text(text.into()))
     }
 
     /// Adds a list of up to a million entries for `x-one-of`, in place of anything else of that name.
-    pub fn list(mut self, name: impl Into<String>, entries: impl IntoIterator<Item: Into<String>>) -> Self {
-        self.0.insert(name.into(), Held::List(entries.into_iter().map(Into::into).collect()));
-        self
+    pub fn list(self, name: impl Into<String>, entries: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.with(name.into(), Given::List(Arc::new(entries.into_iter().map(Into::<String>::into).collect())))
     }
 
     /// The names, in alphabetical order.
@@ -105,8 +106,13 @@ impl Context {
         self.0.keys().map(String::as_str)
     }
 
+    fn with(mut self, name: String, given: Given) -> Self {
+        self.0.insert(name, Arc::new(Held { given, entries: OnceLock::new(), derived: Derived::default() }));
+        self
+    }
+
     fn get(&self, keyword: &str, name: &str) -> Result<&Held, String> {
-        self.0.get(name).ok_or_else(|| {
+        self.0.get(name).map(Arc::as_ref).ok_or_else(|| {
             let given = Vec::from_iter(self.names().map(|name| format!("{name:?}"))).join(", ");
             let given = if given.is_empty() { "none is given".to_owned() } else { format!("there is only {given}") };
             format!(
@@ -125,34 +131,70 @@ impl fmt::Debug for Context {
 
 /// The text that `x-quote-of` names.
 pub fn text<'a>(context: &'a Context, name: &str) -> Result<&'a Arc<str>, String> {
-    let fault = match context.get(QUOTE_OF, name)? {
-        Held::List(_) => "is a list, and only a text can be quoted",
-        Held::Text(text) if text.len() > MAX_TEXT_BYTES => "is larger than the limit of 16 MiB for a quoted text",
-        Held::Text(text) if text.trim().is_empty() => "is empty, so there is nothing to quote",
-        Held::Text(text) => return Ok(text),
+    let fault = match &context.get(QUOTE_OF, name)?.given {
+        Given::List(_) => "is a list, and only a text can be quoted",
+        Given::Text(text) if text.len() > MAX_TEXT_BYTES => "is larger than the limit of 16 MiB for a quoted text",
+        Given::Text(text) if text.trim().is_empty() => "is empty, so there is nothing to quote",
+        Given::Text(text) => return Ok(text),
     };
     Err(format!("{QUOTE_OF}: the context {name:?} {fault}"))
 }
 
 /// The entries that `x-one-of` names, unless there are more than `most`. Some may be equal.
 pub fn entries<'a>(context: &'a Context, name: &str, most: usize) -> Result<Vec<Cow<'a, str>>, String> {
-    let fault = |what: &str| format!("{ONE_OF}: the context {name:?} {what}");
-    let entries: Vec<Cow<'a, str>> = match context.get(ONE_OF, name)? {
-        Held::List(entries) => entries.iter().take(most + 1).map(Cow::from).collect(),
-        Held::Text(text) if is_json_array(text) => serde_json::from_str(text)
-            .map_err(|error| fault(&format!("starts as a JSON array, but is not one of strings: {error}")))?,
-        Held::Text(text) if text.trim_start().starts_with('{') && serde_json::from_str::<Value>(text).is_ok() => {
-            return Err(fault("is a JSON object; give an array of strings, or an entry a line"));
+    let entries = list(context, name)?;
+    if entries.len() > most {
+        return Err(format!("{ONE_OF}: the context {name:?} has more than {most} entries"));
+    }
+    Ok(entries.iter().map(Cow::from).collect())
+}
+
+/// What `build` makes of the text that `x-quote-of` names. The clones of a context build each type once between them.
+pub fn from_text<T: Any + Send + Sync>(
+    context: &Context,
+    name: &str,
+    build: impl FnOnce(&Arc<str>) -> T,
+) -> Result<Arc<T>, String> {
+    let text = text(context, name)?;
+    Ok(context.get(QUOTE_OF, name)?.derived.get(|| build(text)))
+}
+
+/// Like [`from_text`], for the entries that `x-one-of` names. There is at least one, and some may be equal.
+pub fn from_list<T: Any + Send + Sync>(
+    context: &Context,
+    name: &str,
+    build: impl FnOnce(&Arc<Packed>) -> T,
+) -> Result<Arc<T>, String> {
+    let entries = list(context, name)?;
+    Ok(context.get(ONE_OF, name)?.derived.get(|| build(entries)))
+}
+
+fn list<'a>(context: &'a Context, name: &str) -> Result<&'a Arc<Packed>, String> {
+    let held = context.get(ONE_OF, name)?;
+    let entries = held.entries.get_or_init(|| read_entries(&held.given));
+    entries.as_ref().map_err(|fault| format!("{ONE_OF}: the context {name:?} {fault}"))
+}
+
+fn read_entries(given: &Given) -> Result<Arc<Packed>, String> {
+    let entries = match given {
+        Given::List(entries) => Arc::clone(entries),
+        Given::Text(text) if is_json_array(text) => {
+            let strings: Vec<String> = serde_json::from_str(text)
+                .map_err(|error| format!("starts as a JSON array, but is not one of strings: {error}"))?;
+            Arc::new(strings.into_iter().collect())
         }
-        Held::Text(text) => {
+        Given::Text(text) if text.trim_start().starts_with('{') && serde_json::from_str::<Value>(text).is_ok() => {
+            return Err("is a JSON object; give an array of strings, or an entry a line".to_owned());
+        }
+        Given::Text(text) => {
             let lines = text.split(['\n', '\r']).map(str::trim).filter(|line| !line.is_empty());
-            lines.take(most + 1).map(Cow::from).collect()
+            Arc::new(lines.take(MAX_ENTRIES + 1).collect())
         }
     };
     if entries.is_empty() {
-        Err(fault("has no entries"))
-    } else if entries.len() > most || entries.iter().map(|entry| entry.len()).sum::<usize>() > MAX_LIST_BYTES {
-        Err(fault("is past the limit of 1,000,000 entries and 256 MiB"))
+        Err("has no entries".to_owned())
+    } else if entries.len() > MAX_ENTRIES || entries.bytes() > MAX_LIST_BYTES {
+        Err("is past the limit of 1,000,000 entries and 256 MiB".to_owned())
     } else {
         Ok(entries)
     }
@@ -168,6 +210,17 @@ fn is_json_array(text: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn clones_and_parts_of_a_context_build_from_a_list_once_until_it_is_replaced() {
+        let context = Context::new().text("codes", "a\nb");
+        let joined = merged(&subset(&context, ["codes"]), &Context::new().text("email", "Hello")).unwrap();
+        let mut builds = 0;
+        for context in [&context, &context.clone().text("email", "Hi"), &joined, &context.clone().text("codes", "c")] {
+            from_list(context, "codes", |_| builds += 1).unwrap();
+        }
+        assert_eq!(builds, 2);
+    }
 
     #[test]
     fn a_subset_skips_absent_names_and_a_union_refuses_a_name_with_two_meanings() {

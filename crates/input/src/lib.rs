@@ -6,9 +6,11 @@
 //! This crate is a part of `turnstile` and `turnstile-mask`. Only what those two export is a stable interface.
 
 mod context;
+mod derived;
 mod grounded;
 mod json;
 mod numbers;
+mod packed;
 mod walk;
 mod wrapper;
 
@@ -17,9 +19,11 @@ pub use context::Context;
 /// For Turnstile's other crates, which are released in step. It is not part of the stable interface.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::context::{Content, MAX_ENTRIES, entries, merged, subset, text, with_contents};
+    pub use crate::context::{Content, entries, from_list, from_text, merged, subset, text, with_contents};
+    pub use crate::derived::Derived;
     pub use crate::grounded::{ONE_OF, QUOTE_OF, Use, context_name, grounded_uses, quote_floor};
     pub use crate::json::{JsonFault, SchemaTextFault, read_json, read_schema};
+    pub use crate::packed::Packed;
     pub use crate::walk::{DATA, NAMED, Reach, child_pointer, each_schema, subschemas_mut};
     pub use crate::wrapper::unwrapped;
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use minijinja::{Environment, UndefinedBehavior};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 use turnstile::Context;
@@ -40,6 +40,8 @@ pub struct Task {
     pub(crate) schema: Option<Value>,
     pub(crate) marking: Marking,
     pub(crate) cases: Vec<Case>,
+    /// The manifest's texts and lists, which every case shares.
+    context: Context,
     /// Of what the files say, however they were saved.
     pub(crate) hash: String,
 }
@@ -96,13 +98,16 @@ impl Task {
                 settings["version"]
             )));
         }
-        let manifest = Manifest::deserialize(&settings).map_err(|error| in_manifest(error.to_string()))?;
+        let mut manifest = Manifest::deserialize(&settings).map_err(|error| in_manifest(error.to_string()))?;
         let marking = Marking { scored: manifest.scored.clone(), strings: manifest.strings };
         if let Some(field) = marking.scored.iter().find(|field| !field.starts_with('/')) {
             return Err(in_manifest(format!("a scored field is a JSON pointer; write \"/{field}\"")));
         }
         let schema =
             files.schema.as_deref().map(parse).transpose().map_err(|reason| Error::at("the schema", reason))?;
+
+        let contents = std::mem::take(&mut manifest.context);
+        let (context, shared_input) = (with_contents(Context::new(), &contents), variables(&contents).collect());
 
         let (source, mut environment) = (files.prompt.replace("\r\n", "\n"), Environment::new());
         let source = source.trim_matches('\n');
@@ -113,7 +118,7 @@ impl Task {
         for (place, text) in lines(TaskFiles::CASES, &files.cases) {
             let case = parse(text).and_then(|line: Value| {
                 hash.update(line.to_string());
-                Case::new(line, &template, &marking, &manifest)
+                Case::new(line, &template, &marking, &shared_input)
             });
             match case.map_err(|reason| Error::at(&place, reason))? {
                 case if !ids.insert(case.id.clone()) => {
@@ -140,7 +145,7 @@ impl Task {
             return Err(in_manifest(format!("no case has an expected value for the scored field {field}")));
         }
         let hash = format!("sha256:{}", hex::encode(hash.finalize()));
-        Ok(Self { manifest, schema, marking, cases, hash })
+        Ok(Self { manifest, schema, marking, cases, context, hash })
     }
 
     /// The token limit that the task asks for.
@@ -155,8 +160,17 @@ impl Task {
 
     /// The task's contexts, and in their place the case's own.
     pub(crate) fn context(&self, case: &Case) -> Context {
-        with_contents(Context::new(), self.manifest.context.iter().chain(&case.context))
+        with_contents(self.context.clone(), &case.context)
     }
+}
+
+/// What a template can name. Clones of a value share its storage.
+type Variables = BTreeMap<String, minijinja::Value>;
+
+fn variables<'a, T: Serialize + 'a>(
+    named: impl IntoIterator<Item = (&'a String, &'a T)>,
+) -> impl Iterator<Item = (String, minijinja::Value)> {
+    named.into_iter().map(|(name, value)| (name.clone(), minijinja::Value::from_serialize(value)))
 }
 
 impl Case {
@@ -164,14 +178,13 @@ impl Case {
         line: Value,
         template: &minijinja::Template<'_, '_>,
         marking: &Marking,
-        task: &Manifest,
+        shared_input: &Variables,
     ) -> Result<Self, String> {
-        let Line { id, mut input, expected, schema, context } =
+        let Line { id, input: own_input, expected, schema, context } =
             Line::deserialize(line).map_err(|error| error.to_string())?;
         marking.check(&expected)?;
-        for (name, content) in context.iter().chain(&task.context) {
-            input.entry(name).or_insert_with(|| serde_json::json!(content));
-        }
+        let mut input = shared_input.clone();
+        input.extend(variables(&context).chain(variables(&own_input)));
         let prompt = template.render(&input).map_err(|error| {
             let lacking =
                 template.undeclared_variables(false).into_iter().filter(|name| !input.contains_key(name)).min();
@@ -217,6 +230,19 @@ mod tests {
         ] {
             assert_ne!(changed.unwrap().hash, clean.hash);
         }
+    }
+
+    #[test]
+    fn cases_share_the_tasks_lists_and_a_prompt_prefers_the_input_then_the_cases_context() {
+        let manifest = MANIFEST.replace('}', r#", "context": {"a": "task", "b": "task", "codes": ["x", "y"]}}"#);
+        let case = r#"{"id": 1, "input": {"a": "input"}, "context": {"a": "case", "b": "case"}, "expected": null}"#;
+        let task = task(&manifest, "{{ a }} {{ b }} {{ codes | join }}", case).unwrap();
+        assert_eq!(task.cases[0].prompt, "input case xy");
+        let mut builds = 0;
+        for _ in 0..2 {
+            turnstile_input::internal::from_list(&task.context(&task.cases[0]), "codes", |_| builds += 1).unwrap();
+        }
+        assert_eq!(builds, 1);
     }
 
     #[test]

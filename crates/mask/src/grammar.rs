@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
-use turnstile_schema::rules::{Language, ObjectRule, Passages, RuleId, StringRule};
+use turnstile_schema::rules::{Language, ObjectRule, Passages, RuleId, StringRule, StringSet};
 use turnstile_schema::{Refusal, RefusalKind, Schema};
 use turnstile_vocab::Vocab;
 use turnstile_vocab::internal::ByteSet;
@@ -32,7 +32,7 @@ pub(crate) struct Prepared {
     /// Whether some unique array asks different things of different items.
     pub has_uneven_sets: bool,
     /// By string rule and by object rule. A document reaches few of a large schema's rules, so each is sorted on first use.
-    listed: Vec<OnceLock<Box<Spellings>>>,
+    listed: Vec<OnceLock<Arc<Spellings>>>,
     names: Vec<OnceLock<Box<Names>>>,
 }
 
@@ -137,13 +137,9 @@ impl Prepared {
     /// The listed strings of a string rule.
     #[inline]
     pub(crate) fn listed(&self, rule: RuleId) -> &Spellings {
-        self.listed[rule as usize].get_or_init(|| {
-            let values = if let StringRule::Listed(values) = &self.schema.rules().strings[rule as usize] {
-                &values[..]
-            } else {
-                &[]
-            };
-            Box::new(Spellings::new(values.iter().map(|value| &**value), &self.tables))
+        self.listed[rule as usize].get_or_init(|| match &self.schema.rules().strings[rule as usize] {
+            StringRule::Listed(values) => Spellings::of_set(values, &self.tables),
+            _ => Spellings::of_set(&StringSet::default(), &self.tables),
         })
     }
 

@@ -1,7 +1,9 @@
 //! Listed strings and declared keys, each in its one spelling, sorted so that a shared prefix is a range.
 
 use std::ops::Range;
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 
+use turnstile_schema::rules::StringSet;
 use turnstile_vocab::internal::ByteSet;
 
 use crate::tables::Tables;
@@ -29,7 +31,25 @@ struct Entry {
     index: u32,
 }
 
+/// The spellings of a set that schemas share, for each vocabulary that has needed them.
+#[derive(Default)]
+struct ByVocabulary(Mutex<Vec<(Weak<Tables>, Arc<Spellings>)>>);
+
 impl Spellings {
+    /// A context's list is spelled and sorted once for a vocabulary, however many grammars use it.
+    pub(crate) fn of_set(values: &StringSet, tables: &Arc<Tables>) -> Arc<Self> {
+        let build = || Arc::new(Self::new(values.iter(), tables));
+        let Some(shared) = values.derived::<ByVocabulary>() else { return build() };
+        let mut known = shared.0.lock().unwrap_or_else(PoisonError::into_inner);
+        known.retain(|(owner, _)| owner.strong_count() > 0);
+        if let Some((_, spellings)) = known.iter().find(|(owner, _)| owner.as_ptr() == Arc::as_ptr(tables)) {
+            return Arc::clone(spellings);
+        }
+        let spellings = build();
+        known.push((Arc::downgrade(tables), Arc::clone(&spellings)));
+        spellings
+    }
+
     pub(crate) fn new<'t>(texts: impl Iterator<Item = &'t str>, tables: &Tables) -> Self {
         let mut bytes = Vec::new();
         let entries = texts.zip(0..).map(|(text, index)| {
@@ -105,6 +125,9 @@ fn sort(entries: &mut [Entry], bytes: &[u8]) {
     let spelling = |entry: &Entry| &bytes[entry.start as usize..entry.end as usize];
     if entries.len() <= BLOCK as usize {
         return entries.sort_unstable_by_key(spelling);
+    }
+    if entries.is_sorted_by_key(spelling) {
+        return;
     }
     let first = spelling(&entries[0]);
     let shared = entries.iter().fold(first.len(), |shared, entry| {

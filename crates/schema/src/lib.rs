@@ -14,14 +14,17 @@
 mod compare;
 mod decimal;
 mod limits;
+mod list;
 mod lower;
 mod pattern;
 mod read;
+mod recent;
 mod refusal;
 #[doc(hidden)]
 pub mod rules;
 mod schema;
 mod shape;
+mod string_set;
 mod survey;
 mod term;
 

@@ -5,14 +5,17 @@
 
 use std::borrow::Cow;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use indexmap::IndexSet;
 use rustc_hash::FxBuildHasher;
 use smallvec::SmallVec;
 
 use crate::decimal::Decimal;
+use crate::list::List;
 use crate::pattern::Pattern;
 use crate::refusal::Place;
+use crate::string_set::StringSet;
 
 pub(crate) type Interner<T> = IndexSet<T, FxBuildHasher>;
 
@@ -98,8 +101,7 @@ pub(crate) enum Term {
         max: u64,
     },
     Pattern(PatternId),
-    /// Sorted.
-    Strings(Rc<[Name]>),
+    Strings(StringSet),
 
     ItemCount {
         min: u64,
@@ -187,6 +189,8 @@ pub(crate) struct Terms<'a> {
     /// Where each term was first written.
     places: Vec<Place>,
     names: Interner<Cow<'a, str>>,
+    /// Each with the number of names that were mentioned before it.
+    lists: Vec<(Arc<List>, usize)>,
     pub patterns: Vec<Pattern>,
     pub targets: Vec<TermId>,
 }
@@ -197,6 +201,7 @@ impl<'a> Terms<'a> {
             terms: [Term::All(Rc::new([])), Term::Types(0)].into_iter().collect(),
             places: vec![Place::default(); 2],
             names: Interner::default(),
+            lists: Vec::new(),
             patterns: Vec::new(),
             targets: Vec::new(),
         }
@@ -269,13 +274,24 @@ impl<'a> Terms<'a> {
         Name(self.names.insert_full(Cow::Borrowed(text)).0 as u32)
     }
 
-    /// The names of a list's entries, without repeats.
-    pub(crate) fn sorted_names(&mut self, texts: Vec<Cow<'a, str>>) -> Rc<[Name]> {
-        self.names.reserve(texts.len());
-        let mut names = Vec::from_iter(texts.into_iter().map(|text| Name(self.names.insert_full(text).0 as u32)));
-        names.sort_unstable();
-        names.dedup();
-        names.into()
+    /// Notes that the schema mentions a list's entries here, without naming each.
+    pub(crate) fn mention(&mut self, list: &Arc<List>) {
+        if !self.lists.iter().any(|(known, _)| Arc::ptr_eq(known, list)) {
+            self.lists.push((Arc::clone(list), self.names.len()));
+        }
+    }
+
+    /// The strings of a set, in the order in which the schema first mentions them.
+    pub(crate) fn in_order<'s>(&self, strings: &'s StringSet) -> Vec<&'s str> {
+        let mut ordered = Vec::from_iter(strings.iter());
+        ordered.sort_by_cached_key(|&text| {
+            let as_name = self.names.get_index_of(text).map(|index| (index, usize::MAX, 0));
+            let as_entry = (0..)
+                .zip(&self.lists)
+                .find_map(|(number, (list, names_before))| Some((*names_before, number, list.position(text)?)));
+            as_name.into_iter().chain(as_entry).min()
+        });
+        ordered
     }
 
     /// A name that the schema implies without writing it.

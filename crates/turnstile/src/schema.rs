@@ -37,7 +37,7 @@ pub(crate) struct Parts {
     /// The names of the contexts in use, each with whether it is quoted. Lists come first.
     pub grounds: Vec<(bool, String)>,
     warnings: Vec<String>,
-    /// The last grammar and what it was for. A long list takes time to spell.
+    /// The last grammar and what it was for. It remembers the masks that it has made.
     grammar: Mutex<Option<(usize, Style, Grammar)>>,
 }
 

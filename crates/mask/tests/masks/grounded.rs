@@ -153,6 +153,61 @@ fn a_grounded_keyword_that_cannot_be_enforced_is_refused_by_name() {
 }
 
 #[test]
+fn a_list_gives_the_masks_and_endings_of_its_enum_whatever_was_compiled_from_it_before() {
+    // Out of order, with repeats, escapes, and many that are equally short.
+    let entries = Vec::from_iter((0..300).map(|number| {
+        let number = number * 37 % 250;
+        format!("{}{number}", ["b-", "a ", "a", "a\"", "é"][number % 5])
+    }));
+    let schemas = |list: Value| {
+        let string = |more: Value| json!({"type": "string", "allOf": [list, more]});
+        [
+            string(json!({})),
+            string(json!({"maxLength": 3})),
+            string(json!({"maxLength": 4})),
+            string(json!({"pattern": "^a"})),
+            string(json!({"not": {"pattern": "^a"}})),
+            string(json!({"format": "hostname"})),
+            string(json!({"not": {"const": "a2"}})),
+            string(json!({"not": {"const": "a7"}})),
+            json!({"anyOf": [string(json!({})), {"const": "z"}]}),
+            json!({"anyOf": [string(json!({})), {"const": "0"}]}),
+            json!({"oneOf": [string(json!({"minLength": 4})), string(json!({"pattern": "1"}))]}),
+            json!({"type": "array", "items": string(json!({})), "minItems": 4, "uniqueItems": true}),
+            json!({"type": "object", "properties": {"a12": {}}, "propertyNames": list, "minProperties": 3}),
+        ]
+    };
+    let shared = Context::new().list("codes", &entries);
+    let pairs =
+        Vec::from_iter(schemas(json!({"x-one-of": "codes"})).into_iter().zip(schemas(json!({"enum": entries}))));
+    for seed in seeds(3) {
+        let mut random = Random::new(seed);
+        let vocab = awkward_vocab(&[json!(entries).to_string()], &mut random);
+        for (listed, enumerated) in &pairs {
+            let fresh = Context::new().list("codes", &entries);
+            let mut matchers = [(listed, &shared), (listed, &fresh), (enumerated, &fresh)].map(|(schema, context)| {
+                Grammar::new(&compile(schema, context).unwrap(), &vocab, Style::default()).unwrap().matcher()
+            });
+            for _ in 0..8 {
+                let [with_sharing, without, expected] = matchers.each_mut().map(|matcher| {
+                    let mut closed = matcher.clone();
+                    closed.close_within(usize::MAX).unwrap();
+                    (checked_mask(matcher, &vocab, &|| format!("seed {seed}: {listed}")), closed.text().to_vec())
+                });
+                assert!(with_sharing == expected && without == expected, "seed {seed}: {listed}: {:?}", matchers[0]);
+                if matchers[0].is_complete() {
+                    break;
+                }
+                let token = *expected.0.choose(&mut random.0).unwrap();
+                for matcher in &mut matchers {
+                    matcher.advance(token).unwrap();
+                }
+            }
+        }
+    }
+}
+
+#[test]
 fn every_walk_over_a_million_entries_gives_one_of_them() {
     // Each number is a multiple of 7, so most strings of the same form are not listed.
     let entry = |number: u64| format!("{}-{}", ["SKU", "注文", "a\"b"][number as usize % 3], number * 7);

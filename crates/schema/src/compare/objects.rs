@@ -146,9 +146,9 @@ impl Container for ObjectShape {
         for &name in &keys {
             let value = comparison.all(&comparison.algebra.terms.conditions(&self.atoms, name));
             if let [StringShape { only: Some(only), .. }] = &comparison.algebra.expand(value)?.strings[..]
-                && let [value] = only[..]
+                && let (1, Some(tag)) = (only.len(), only.iter().next())
             {
-                tags.push((name, value));
+                tags.push((name, comparison.algebra.terms.derived_name(tag.to_owned())));
             }
         }
         Ok(Likeness { keys, tags })

@@ -64,7 +64,7 @@ impl Comparison<'_> {
         let mut values = Vec::from_iter(words.map(|word| word.1.to_owned()));
         for shape in &shapes.strings {
             let Some(only) = &shape.only else { return Ok(None) };
-            values.extend(only.iter().map(|&name| Value::from(terms.text(name)).to_string()));
+            values.extend(terms.in_order(only).into_iter().map(|text| Value::from(text).to_string()));
         }
         for interval in shapes.numbers.iter().flat_map(|shape| &shape.intervals) {
             let Some(point) = NumberShape::point(interval) else { return Ok(None) };

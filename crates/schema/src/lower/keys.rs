@@ -62,7 +62,9 @@ impl Lowering<'_> {
         let mut classes = Vec::new();
         for class in self.classes(shape, &failed)? {
             if let Some(only) = &class.shape.only {
-                names.extend(only.iter());
+                for key in self.algebra.terms.in_order(only) {
+                    names.insert(self.algebra.terms.derived_name(key.to_owned()));
+                }
                 continue;
             } else if !self.quotes(&class.shape).is_empty() {
                 return Err(Fault::unsupported(
@@ -140,10 +142,11 @@ impl Lowering<'_> {
     /// Whether a name surely fits `condition`.
     pub(super) fn name_fits(&mut self, name: Name, condition: TermId) -> Result<bool> {
         let shapes = self.algebra.expand(condition)?;
-        let verdicts: Vec<_> = shapes.strings.iter().map(|shape| shape.holds(name, &self.algebra.terms)).collect();
-        if verdicts.contains(&None) {
+        let terms = &self.algebra.terms;
+        let answers: Vec<_> = shapes.strings.iter().map(|shape| shape.holds(terms.text(name), terms)).collect();
+        if answers.contains(&None) {
             self.narrowed = Some(FORMAT_SUBSET);
         }
-        Ok(verdicts.contains(&Some(true)))
+        Ok(answers.contains(&Some(true)))
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{FORMAT_SUBSET, Lowering};
 use crate::pattern::{self, Quote};
 use crate::refusal::{Fault, Result};
-use crate::rules::{Language, NEVER, Passages, StringRule};
+use crate::rules::{Language, NEVER, Passages, StringRule, StringSet};
 use crate::shape::{Algebra, StringShape};
 
 const LITERAL_PASSAGES: &str = "the literal passages of the text that x-quote-of names";
@@ -13,11 +13,10 @@ const LITERAL_PASSAGES: &str = "the literal passages of the text that x-quote-of
 impl Lowering<'_> {
     pub(super) fn add_string(&mut self, shape: &StringShape) -> Result<()> {
         let terms = &self.algebra.terms;
-        let inexact = shape.patterns.iter().any(|&(id, _)| !terms.patterns[id].is_exact());
+        let inexact = !shape.is_exact(terms);
         let quotes = self.quotes(shape);
         let rule = if let Some(only) = &shape.only {
-            let sure = only.iter().filter(|&&name| !inexact || shape.holds(name, terms) == Some(true));
-            StringRule::Listed(sure.map(|&name| terms.text(name).into()).collect())
+            StringRule::Listed(if inexact { shape.sure_among(only, terms) } else { only.clone() })
         } else if quotes.is_empty() {
             StringRule::Open(self.language(shape)?)
         } else {
@@ -50,24 +49,27 @@ impl Lowering<'_> {
 
         let (terms, mut rest) = (&self.algebra.terms, shape.clone());
         rest.patterns.retain(|&(id, _)| terms.patterns[id].quote.is_none());
-        rest.except.retain(|&name| quote.holds(terms.text(name)) == Some(true));
+        rest.except = StringSet::new(rest.except.iter().filter(|text| quote.holds(text) == Some(true)).collect());
         let others = Vec::from_iter(
             quotes.iter().filter(|(other, wanted)| !(*wanted && Arc::ptr_eq(&other.source, &quote.source))),
         );
         if rest.patterns.is_empty() && rest.except.is_empty() && others.is_empty() {
             return Ok(StringRule::Quoted(passages));
         }
-        let listed = passages.within(&self.language(&rest)?).ok_or_else(|| {
+        let listed = passages.within(&self.language(&rest)?, &quote.source).ok_or_else(|| {
             Fault::limit(
                 "x-quote-of together with a pattern, a format or an exclusion needs the passages that fit to be listed, \
                  and there are too many; anchor the pattern with ^ and $, or lower maxLength",
             )
         })?;
+        if others.is_empty() {
+            return Ok(StringRule::Listed(listed));
+        }
         for (other, _) in &others {
             self.algebra.spend(listed.len() * (1 + other.source.suffixes().0.len() / 256))?;
         }
-        let fits = |text: &String| others.iter().all(|(other, wanted)| other.holds(text) == Some(*wanted));
-        Ok(StringRule::Listed(listed.into_iter().filter(fits).map(Into::into).collect()))
+        let fits = |text: &&str| others.iter().all(|(other, wanted)| other.holds(text) == Some(*wanted));
+        Ok(StringRule::Listed(StringSet::new(listed.iter().filter(fits).collect())))
     }
 
     /// The strings that surely fit a shape with no list of values.
@@ -82,8 +84,7 @@ impl Lowering<'_> {
         if shape.except.len() > limits.automaton_states {
             return Err(pattern::too_many_states(limits.automaton_states));
         } else if !shape.except.is_empty() {
-            factors
-                .push((pattern::listed(shape.except.iter().map(|&name| terms.text(name)).collect(), limits)?, false));
+            factors.push((pattern::listed(shape.except.iter().collect(), limits)?, false));
         }
         let dfa = pattern::intersection(factors, limits)?;
         Language::new(dfa, shape.min, max, limits.automaton_states.saturating_mul(40))

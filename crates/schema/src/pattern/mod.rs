@@ -18,7 +18,7 @@ use std::sync::Arc;
 
 use self::cache::Key;
 pub use self::dfa::{Dfa, State};
-pub(crate) use self::quote::{Quote, Source};
+pub(crate) use self::quote::{Quote, Source, Window};
 use crate::Limits;
 use crate::refusal::{Fault, Result};
 use crate::term::UNBOUNDED;
@@ -33,6 +33,15 @@ pub(crate) struct Pattern {
     /// It accepts every string of the set.
     pub outer: Arc<Dfa>,
     pub quote: Option<Quote>,
+}
+
+/// Equal only for patterns that hold the same strings, whichever schemas they are in.
+#[derive(PartialEq)]
+pub(crate) struct PatternIdentity {
+    automata: [u64; 2],
+    inner_length: u64,
+    /// The text and the floor.
+    quote: Option<(u64, usize)>,
 }
 
 impl Pattern {
@@ -50,6 +59,11 @@ impl Pattern {
     /// One of the standard's formats.
     pub(crate) fn format(name: &str) -> Option<Self> {
         formats::format(name)
+    }
+
+    pub(crate) fn identity(&self) -> PatternIdentity {
+        let quote = self.quote.as_ref().map(|quote| (quote.source.id, quote.floor));
+        PatternIdentity { automata: [self.inner.id(), self.outer.id()], inner_length: self.inner_length, quote }
     }
 
     pub(crate) fn is_exact(&self) -> bool {

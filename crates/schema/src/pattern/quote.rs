@@ -3,13 +3,33 @@
 //! Only literal passages are generated. The door check also takes those that differ in case or white space, so a
 //! negation has to keep clear of them too.
 
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
-/// A text that is quoted. What is derived from it is worked out once, when it is first needed.
+use crate::recent::Recent;
+use crate::string_set::StringSet;
+
+/// A text that is quoted. It lives with its context, and what is derived from it is worked out when it is first needed.
 pub(crate) struct Source {
+    /// A number that no other text of this process has.
+    pub id: u64,
     text: Arc<str>,
     loose: OnceLock<String>,
     suffixes: OnceLock<(Arc<[char]>, Vec<u32>)>,
+    /// The sorted suffixes at which some passage within a window starts.
+    pub starts: Recent<Window, Arc<[u32]>>,
+    /// The passages within a window that are in a language, unless they are too many. The language is known by its
+    /// automaton, and its fewest and most characters.
+    pub listed: Recent<(Window, [u64; 3]), Option<StringSet>>,
+}
+
+/// The bounds on a passage's characters.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Window {
+    pub min: u64,
+    pub max: u64,
+    /// As [`Quote::floor`].
+    pub floor: usize,
 }
 
 #[derive(Clone)]
@@ -20,8 +40,17 @@ pub(crate) struct Quote {
 }
 
 impl Source {
-    pub(crate) fn new(text: Arc<str>) -> Self {
-        Self { text, loose: OnceLock::new(), suffixes: OnceLock::new() }
+    pub(crate) fn new(text: &Arc<str>) -> Self {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        let suffix_bytes = text.len() * size_of::<u32>();
+        Self {
+            id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
+            text: Arc::clone(text),
+            loose: OnceLock::new(),
+            suffixes: OnceLock::new(),
+            starts: Recent::new(suffix_bytes),
+            listed: Recent::new(suffix_bytes),
+        }
     }
 
     /// The characters, and their offsets in the order of the suffixes that start there.

@@ -8,9 +8,6 @@ mod references;
 mod scalars;
 mod strings;
 
-use std::rc::Rc;
-use std::sync::Arc;
-
 use rustc_hash::FxHashMap;
 use serde_json::Value;
 use smallvec::SmallVec;
@@ -20,9 +17,8 @@ use self::keywords::{Keywords, expected};
 use self::references::{Location, References, ResourceId};
 use self::strings::PatternKey;
 use crate::Limits;
-use crate::pattern::Source;
 use crate::refusal::{Fault, Place, Result};
-use crate::term::{Interner, Name, PatternId, Term, TermId, Terms};
+use crate::term::{Interner, PatternId, Term, TermId, Terms};
 
 /// What is kept beside the terms while schemas are read into them.
 pub(crate) struct Known<'a> {
@@ -30,8 +26,6 @@ pub(crate) struct Known<'a> {
     patterns: FxHashMap<PatternKey<'a>, PatternId>,
     /// The states of those patterns together.
     states: usize,
-    lists: FxHashMap<&'a str, Rc<[Name]>>,
-    sources: FxHashMap<&'a str, Arc<Source>>,
     pub survey: Option<Survey>,
 }
 
@@ -46,8 +40,7 @@ pub(crate) struct Survey {
 
 impl<'a> Known<'a> {
     pub(crate) fn new(context: &'a crate::Context, survey: Option<Survey>) -> Self {
-        let (patterns, states, lists, sources) = Default::default();
-        Self { context, patterns, states, lists, sources, survey }
+        Self { context, patterns: FxHashMap::default(), states: 0, survey }
     }
 }
 

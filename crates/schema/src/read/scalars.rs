@@ -7,6 +7,7 @@ use super::keywords::{self, Keywords, expected};
 use super::{Context, Parts, Reader};
 use crate::decimal::Decimal;
 use crate::refusal::{Place, Result};
+use crate::string_set::StringSet;
 use crate::term::{Members, Origin, Term, TermId, UNBOUNDED, types};
 
 impl<'a> Reader<'a, '_> {
@@ -60,7 +61,11 @@ impl<'a> Reader<'a, '_> {
                 Value::Bool(true) => allowed |= types::TRUE,
                 Value::Bool(false) => allowed |= types::FALSE,
                 Value::Number(number) => numbers.push(Decimal::from_json(number)),
-                Value::String(text) => strings.push(self.terms.name(text)),
+                Value::String(text) => {
+                    // Its name gives its place in the order of keys, and of messages.
+                    self.terms.name(text);
+                    strings.push(text.as_str());
+                }
                 Value::Array(items) => {
                     let prefix = items.iter().map(|item| self.constant(item)).collect();
                     let length = Term::ItemCount { min: items.len() as u64, max: items.len() as u64 };
@@ -87,9 +92,7 @@ impl<'a> Reader<'a, '_> {
         }
         if !strings.is_empty() {
             allowed |= types::STRING;
-            strings.sort_unstable();
-            strings.dedup();
-            scalars.push(Term::Strings(strings.into()));
+            scalars.push(Term::Strings(StringSet::new(strings)));
         }
         if allowed != 0 || branches.is_empty() {
             branches.push(self.conjoin([Term::Types(allowed)].into_iter().chain(scalars), source));

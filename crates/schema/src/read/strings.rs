@@ -1,14 +1,12 @@
 //! Reads the keywords of strings: lengths, patterns, formats and the grounded fields.
 
-use std::rc::Rc;
-use std::sync::Arc;
-
 use serde_json::{Map, Value};
 use turnstile_input::internal::{self as input, ONE_OF, QUOTE_OF};
 
 use super::keywords::{self, Keywords};
 use super::{Parts, Reader};
 use crate::RefusalKind;
+use crate::list::List;
 use crate::pattern::{Pattern, Quote, Source};
 use crate::refusal::{Fault, Place, Result};
 use crate::term::{PatternId, Term, TermId};
@@ -69,17 +67,14 @@ impl<'a> Reader<'a, '_> {
     }
 
     fn list(&mut self, name: &'a str) -> Result<Term> {
-        if !self.known.lists.contains_key(name) {
-            let entries = input::entries(self.known.context, name, input::MAX_ENTRIES).map_err(Fault::invalid)?;
-            self.known.lists.insert(name, self.terms.sorted_names(entries));
-        }
-        Ok(Term::Strings(Rc::clone(&self.known.lists[name])))
+        let list = input::from_list(self.known.context, name, |entries| List::new(entries)).map_err(Fault::invalid)?;
+        self.terms.mention(&list);
+        Ok(Term::Strings(list.entries.clone()))
     }
 
     fn quote(&mut self, name: &'a str, min_length: Option<&Value>) -> Result<Term> {
-        let text = input::text(self.known.context, name).map_err(Fault::invalid)?;
-        let source = self.known.sources.entry(name).or_insert_with(|| Arc::new(Source::new(text.clone())));
-        let quote = Quote { source: Arc::clone(source), floor: input::quote_floor(min_length) };
+        let source = input::from_text(self.known.context, name, Source::new).map_err(Fault::invalid)?;
+        let quote = Quote { source, floor: input::quote_floor(min_length) };
         self.pattern_id(PatternKey::Quote(name, quote.floor), || Ok(Pattern::opaque(Some(quote)))).map(Term::Pattern)
     }
 

@@ -23,6 +23,7 @@ pub use self::object::{Key, KeyClass, KeyStyle, ObjectRule, Progress, Property};
 pub use self::object_plan::Plan;
 pub use self::passages::Passages;
 pub use crate::pattern::{Dfa, State};
+pub use crate::string_set::StringSet;
 pub use crate::term::{UNBOUNDED, types};
 
 /// A position in [`Rules::nodes`].
@@ -73,7 +74,7 @@ impl Rules {
         }
         let outcomes = |outcomes: &Outcomes| size_of_val(&**outcomes);
         let string = |rule: &StringRule| match rule {
-            StringRule::Listed(values) => total(values, |value| value.len()),
+            StringRule::Listed(values) => values.heap_size(),
             StringRule::Open(language) => language.heap_size(),
             StringRule::Quoted(passages) => passages.heap_size(),
         };
@@ -104,7 +105,7 @@ pub struct Node {
 #[derive(Debug)]
 pub enum StringRule {
     /// These strings.
-    Listed(Vec<Box<str>>),
+    Listed(StringSet),
     /// The strings of a language.
     Open(Language),
     /// The passages of a text.
@@ -115,7 +116,7 @@ impl StringRule {
     /// The cost of its shortest string, quotes included.
     pub fn cost(&self) -> Cost {
         let length = match self {
-            Self::Listed(values) => values.iter().map(|value| value.len() as u64).min(),
+            Self::Listed(values) => values.fewest_bytes().map(|bytes| bytes as u64),
             Self::Open(language) => language.shortest(language.dfa.start(), 0),
             Self::Quoted(passages) => (!passages.all().is_empty()).then(|| passages.least()),
         };

@@ -8,7 +8,8 @@ use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
 use super::{Dfa, Language, Tally};
-use crate::pattern::Quote;
+use crate::pattern::{Quote, Source, Window};
+use crate::string_set::StringSet;
 
 /// The most strings that a search looks at, and the most characters that it gives in all.
 const MAX_SEARCH: usize = 4_000_000;
@@ -18,33 +19,19 @@ const MAX_SEARCH: usize = 4_000_000;
 pub struct Passages {
     text: Arc<[char]>,
     /// Offsets in the text, in the order of what follows them.
-    starts: Vec<u32>,
-    min: u64,
-    max: u64,
-    floor: usize,
+    starts: Arc<[u32]>,
+    window: Window,
 }
 
 impl Passages {
     pub(crate) fn new(quote: &Quote, min: u64, max: u64) -> Self {
-        let (text, sorted) = quote.source.suffixes();
-        // The first character from each offset on that is not white space. Past the end there is none.
-        let mut solid = vec![text.len(); text.len() + 2];
-        for (offset, character) in text.iter().enumerate().rev() {
-            solid[offset] = if character.is_whitespace() { solid[offset + 1] } else { offset };
-        }
-        let is_usable = |&start: &u32| {
-            let (start, first) = (start as usize, solid[start as usize]);
-            let second = solid[first + 1];
-            let end = match quote.floor {
-                0 => start,
-                1 => first + 1,
-                3.. if second == first + 1 => solid[second + 1] + 1,
-                _ => second + 1,
-            };
-            min.max((end - start) as u64) <= max.min((text.len() - start) as u64)
-        };
-        let starts = sorted.iter().copied().filter(is_usable).collect();
-        Self { text: Arc::clone(text), starts, min, max, floor: quote.floor }
+        let ((text, sorted), window) = (quote.source.suffixes(), Window { min, max, floor: quote.floor });
+        let starts = quote.source.starts.get(window, || {
+            let starts = usable_starts(text, sorted, window);
+            let bytes = size_of_val(&*starts);
+            (starts, bytes)
+        });
+        Self { text: Arc::clone(text), starts, window }
     }
 
     /// The range before the first character.
@@ -55,7 +42,7 @@ impl Passages {
 
     /// No passage has fewer characters than this.
     pub fn least(&self) -> u64 {
-        self.min.max(self.floor as u64)
+        self.window.min.max(self.window.floor as u64)
     }
 
     /// How many of a range's suffixes go on, after `length` characters, with nothing or with less than `code`.
@@ -71,7 +58,7 @@ impl Passages {
     pub fn step(&self, among: Range<u32>, length: u64, character: char) -> Option<Range<u32>> {
         let rest = among.start + self.before(&among, length, character.into())..among.end;
         let count = self.before(&rest, length, u32::from(character) + 1);
-        (count > 0 && length < self.max).then_some(rest.start..rest.start + count)
+        (count > 0 && length < self.window.max).then_some(rest.start..rest.start + count)
     }
 
     /// The characters among `codes` with which some passage goes on, in order.
@@ -86,13 +73,14 @@ impl Passages {
             among.start += self.before(&among, length, least);
             let next = self.text[self.starts[among.clone().next()? as usize] as usize + length as usize];
             least = u32::from(next) + 1;
-            (length < self.max && codes.contains(&next.into())).then_some(next)
+            (length < self.window.max && codes.contains(&next.into())).then_some(next)
         })
     }
 
     /// Whether the string may end after `length` characters.
     pub fn is_match(&self, among: Range<u32>, length: u64) -> bool {
-        length >= self.min && Quote::is_substantial(self.written(&among, length).iter().copied(), self.floor)
+        length >= self.window.min
+            && Quote::is_substantial(self.written(&among, length).iter().copied(), self.window.floor)
     }
 
     fn written(&self, among: &Range<u32>, length: u64) -> &[char] {
@@ -109,15 +97,23 @@ impl Passages {
         Tally { at_least, exact }
     }
 
-    /// The different passages that are in `language`, unless they are too many to list.
-    pub(crate) fn within(&self, language: &Language) -> Option<Vec<String>> {
-        let (mut found, mut characters) = (Vec::new(), 0);
-        let is_whole = self.search(Some(language), |passage| {
-            found.push(String::from_iter(passage));
-            characters += passage.len();
-            characters <= MAX_SEARCH
-        });
-        is_whole.then_some(found)
+    /// The different passages that are in `language`, unless they are too many to list. They are passages of `source`.
+    pub(crate) fn within(&self, language: &Language, source: &Source) -> Option<StringSet> {
+        source.listed.get((self.window, [language.dfa.id(), language.min, language.max]), || {
+            let (mut found, mut characters) = (Vec::new(), 0);
+            let is_whole = self.search(Some(language), |passage| {
+                found.push(String::from_iter(passage));
+                characters += passage.len();
+                characters <= MAX_SEARCH
+            });
+            if !is_whole {
+                return (None, 0);
+            }
+            found.sort_unstable();
+            let listed = StringSet::shared(&Vec::from_iter(found.iter().map(String::as_str)));
+            let bytes = listed.heap_size();
+            (Some(listed), bytes)
+        })
     }
 
     /// Hands over each different passage for as long as `wants_more`, and says whether that was all of them.
@@ -145,4 +141,25 @@ impl Passages {
     pub(super) fn heap_size(&self) -> usize {
         size_of_val(&*self.text) + size_of_val(&*self.starts)
     }
+}
+
+/// Those of the `sorted` suffixes at which some passage within the window starts.
+fn usable_starts(text: &[char], sorted: &[u32], Window { min, max, floor }: Window) -> Arc<[u32]> {
+    // The first character from each offset on that is not white space. Past the end there is none.
+    let mut solid = vec![text.len(); text.len() + 2];
+    for (offset, character) in text.iter().enumerate().rev() {
+        solid[offset] = if character.is_whitespace() { solid[offset + 1] } else { offset };
+    }
+    let is_usable = |&start: &u32| {
+        let (start, first) = (start as usize, solid[start as usize]);
+        let second = solid[first + 1];
+        let end = match floor {
+            0 => start,
+            1 => first + 1,
+            3.. if second == first + 1 => solid[second + 1] + 1,
+            _ => second + 1,
+        };
+        min.max((end - start) as u64) <= max.min((text.len() - start) as u64)
+    };
+    sorted.iter().copied().filter(is_usable).collect()
 }

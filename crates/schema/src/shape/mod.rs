@@ -26,6 +26,7 @@ pub(crate) use self::string::StringShape;
 use self::summary::Summary;
 use crate::Limits;
 use crate::refusal::{Fault, Result};
+use crate::string_set::StringSet;
 use crate::term::{Interner, TermId, Terms, types};
 
 /// Terms of one JSON type that all hold.
@@ -218,11 +219,10 @@ fn joined(left: &Atoms, right: &Atoms) -> Atoms {
     left.iter().chain(right.iter().filter(|atom| !left.contains(atom))).copied().collect()
 }
 
-/// The members of two sorted lists that are in both, where `None` stands for everything.
-fn common<T: Ord + Copy>(left: &Option<Rc<[T]>>, right: &Option<Rc<[T]>>) -> Option<Rc<[T]>> {
+/// The strings that are in both sets, where `None` stands for all strings.
+fn common_strings(left: &Option<StringSet>, right: &Option<StringSet>) -> Option<StringSet> {
     let (Some(a), Some(b)) = (left, right) else { return left.as_ref().or(right.as_ref()).cloned() };
-    let (short, long) = if a.len() <= b.len() { (a, b) } else { (b, a) };
-    Some(short.iter().copied().filter(|member| long.binary_search(member).is_ok()).collect())
+    Some(a.intersection(b))
 }
 
 /// The members as a sorted list without repeats.

@@ -5,16 +5,18 @@
 
 use std::rc::Rc;
 
-use super::{Algebra, common, sorted};
+use super::{Algebra, common_strings, sorted};
 use crate::decimal::Decimal;
-use crate::term::{Name, Term, TermId, types};
+use crate::string_set::StringSet;
+use crate::term::{Term, TermId, types};
 
 /// A superset of the values that fit a term.
 #[derive(Clone)]
 pub(super) struct Summary {
     pub types: u8,
+    /// `None` for all of them.
+    strings: Option<StringSet>,
     /// Sorted, and `None` for all of them.
-    strings: Option<Rc<[Name]>>,
     numbers: Option<Rc<[Decimal]>>,
     /// Whether all of these values fit.
     exact: bool,
@@ -25,7 +27,11 @@ impl Summary {
     const ALL: Self = Self { types: types::ALL, strings: None, numbers: None, exact: true };
 
     fn meet(&self, other: &Self) -> Self {
-        let (strings, numbers) = (common(&self.strings, &other.strings), common(&self.numbers, &other.numbers));
+        let strings = common_strings(&self.strings, &other.strings);
+        let numbers: Option<Rc<[Decimal]>> = match (&self.numbers, &other.numbers) {
+            (Some(a), Some(b)) => Some(in_both(a, b).collect()),
+            (a, b) => a.as_ref().or(b.as_ref()).cloned(),
+        };
         let mut types = self.types & other.types;
         if strings.as_ref().is_some_and(|list| list.is_empty()) {
             types &= !types::STRING;
@@ -37,43 +43,54 @@ impl Summary {
     }
 
     fn join(branches: &[Self], exact: bool) -> Self {
-        fn either<'s, T: Ord + Copy + 's>(lists: impl Iterator<Item = &'s Option<Rc<[T]>>>) -> Option<Rc<[T]>> {
-            let lists: Vec<_> = lists.map(|list| list.as_deref()).collect::<Option<_>>()?;
-            Some(sorted(lists.concat()).into())
-        }
         let having = |bit| branches.iter().filter(move |branch| branch.types & bit != 0);
+        let strings: Option<Vec<_>> = having(types::STRING).map(|branch| branch.strings.as_ref()).collect();
+        let numbers: Option<Vec<_>> = having(types::NUMBER).map(|branch| branch.numbers.as_deref()).collect();
         Self {
             types: branches.iter().fold(0, |types, branch| types | branch.types),
-            strings: either(having(types::STRING).map(|branch| &branch.strings)),
-            numbers: either(having(types::NUMBER).map(|branch| &branch.numbers)),
+            strings: strings.map(StringSet::union),
+            numbers: numbers.map(|lists| sorted(lists.concat()).into()),
             exact: exact && branches.iter().all(|branch| branch.exact),
         }
     }
 
     /// Whether some value may fit both.
     pub(super) fn overlaps(&self, other: &Self) -> bool {
-        fn share<T: Ord>(a: &Option<Rc<[T]>>, b: &Option<Rc<[T]>>) -> bool {
-            let (Some(a), Some(b)) = (a, b) else { return true };
-            let (short, long) = if a.len() <= b.len() { (a, b) } else { (b, a) };
-            short.iter().any(|member| long.binary_search(member).is_ok())
-        }
+        let share_a_string = || match (&self.strings, &other.strings) {
+            (Some(a), Some(b)) => a.overlaps(b),
+            _ => true,
+        };
+        let share_a_number = || match (&self.numbers, &other.numbers) {
+            (Some(a), Some(b)) => in_both(a, b).next().is_some(),
+            _ => true,
+        };
         let both = self.types & other.types;
         both & !(types::STRING | types::NUMBER) != 0
-            || (both & types::STRING != 0 && share(&self.strings, &other.strings))
-            || (both & types::NUMBER != 0 && share(&self.numbers, &other.numbers))
+            || (both & types::STRING != 0 && share_a_string())
+            || (both & types::NUMBER != 0 && share_a_number())
     }
 
     /// Whether every value that fits this surely fits `other`.
     fn implies(&self, other: &Self) -> bool {
-        fn within<T: Ord>(a: &Option<Rc<[T]>>, b: &Option<Rc<[T]>>) -> bool {
-            b.as_ref()
-                .is_none_or(|b| a.as_ref().is_some_and(|a| a.iter().all(|member| b.binary_search(member).is_ok())))
-        }
+        let strings_fit = || match (&self.strings, &other.strings) {
+            (Some(a), Some(b)) => a.is_subset(b),
+            (_, b) => b.is_none(),
+        };
+        let numbers_fit = || match (&self.numbers, &other.numbers) {
+            (Some(a), Some(b)) => a.iter().all(|number| b.binary_search(number).is_ok()),
+            (_, b) => b.is_none(),
+        };
         other.exact
             && self.types & !other.types == 0
-            && (self.types & types::STRING == 0 || within(&self.strings, &other.strings))
-            && (self.types & types::NUMBER == 0 || within(&self.numbers, &other.numbers))
+            && (self.types & types::STRING == 0 || strings_fit())
+            && (self.types & types::NUMBER == 0 || numbers_fit())
     }
+}
+
+/// The numbers that are in both sorted lists.
+fn in_both<'n>(a: &'n [Decimal], b: &'n [Decimal]) -> impl Iterator<Item = Decimal> + 'n {
+    let (short, long) = if a.len() <= b.len() { (a, b) } else { (b, a) };
+    short.iter().copied().filter(move |number| long.binary_search(number).is_ok())
 }
 
 impl Algebra<'_> {
