@@ -3,19 +3,20 @@
 import json
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Generic, TypeAlias, TypeVar, overload
+from typing import Any, Generic, TypeVar, overload
 
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 from pydantic_core import to_json
 
 from . import _core
+from ._context import Context as Context
+from ._context import contents
 from ._errors import RejectedError, SchemaError, warn
 from ._records import Violation
 from ._types import SchemaOfType
 
 T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)
-Context: TypeAlias = Mapping[str, str | Sequence[str]]
 
 
 class Schema(Generic[T_co]):
@@ -32,12 +33,10 @@ class Schema(Generic[T_co]):
     @overload
     def __init__(self: "Schema[Any]", definition: object, *, context: Context | None = None) -> None: ...
     def __init__(self, definition: Any, *, context: Context | None = None) -> None:
-        if not isinstance(context, Mapping | None):
-            raise TypeError('context maps names to texts or lists, as in {"mail": "..."}')
-        self._context = dict(context or {})
+        self._contents = contents(context)
         self._type: Any = None
         self._adapter: TypeAdapter[T_co] | None = None
-        contexts = json.dumps(self._context)
+        contexts = [content.core for content in self._contents.values()]
         if isinstance(definition, os.PathLike):
             self._core = _core.Schema.read(definition, contexts)
             return
@@ -80,14 +79,17 @@ class Schema(Generic[T_co]):
             raise _rejection([Violation(*violation) for violation in violations])
         return self._read(document)
 
+    def _definition(self) -> Any:
+        return self._type if self._adapter else self.json_schema
+
     def __getstate__(self) -> tuple[Any, Context]:
-        return (self._type if self._adapter else self.json_schema), self._context
+        return self._definition(), {name: content.value for name, content in self._contents.items()}
 
     def __setstate__(self, state: tuple[Any, Context]) -> None:
         Schema.__init__(self, state[0], context=state[1])
 
     def __repr__(self) -> str:
-        return f"Schema({self.__getstate__()[0]!r})"
+        return f"Schema({self._definition()!r})"
 
 
 def _pointer(steps: Iterable[object]) -> str:
@@ -98,14 +100,14 @@ def _rejection(violations: list[Violation]) -> RejectedError:
     return RejectedError("the document was rejected: " + " ".join(map(str, violations)), violations)
 
 
-def compiled(schema: Any, context: Context | None = None) -> Schema[Any]:
+def compiled(schema: Any, context: Mapping[str, Any] | None = None) -> Schema[Any]:
     """`context` is added to any that the schema has."""
     if not isinstance(schema, Schema):
         return Schema(schema, context=context)
     if not context:
         return schema
-    definition, own = schema.__getstate__()
-    return Schema(definition, context={**own, **context})
+    both: dict[str, Any] = {**schema._contents, **context}
+    return Schema(schema._definition(), context=both)
 
 
 @overload

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use pyo3::prelude::*;
 use turnstile::SchemaOptions;
+use turnstile_input::internal::merged;
 use turnstile_lab::{Marking, Sheet, Strings};
 
 use crate::arguments;
@@ -13,20 +14,34 @@ use crate::errors::{exception, value_error};
 #[pyclass(frozen, module = "turnstile._core")]
 pub(crate) struct Schema(pub turnstile::Schema);
 
-fn options(context: &str) -> PyResult<SchemaOptions> {
-    Ok(SchemaOptions::new().context(arguments::context(context)?).defer_refusal(true))
+/// Texts and lists. The schemas that are given one share all that is compiled from it.
+#[pyclass(frozen, name = "_Context", module = "turnstile._core")]
+struct Context(turnstile::Context);
+
+fn options(contexts: &[Py<Context>]) -> PyResult<SchemaOptions> {
+    let all = contexts.iter().try_fold(turnstile::Context::new(), |all, context| merged(&all, &context.get().0));
+    let all = all.map_err(|name| value_error(format!("the context {name:?} is given twice")))?;
+    Ok(SchemaOptions::new().context(all).defer_refusal(true))
 }
 
 #[pymethods]
 impl Schema {
     #[new]
-    fn new(py: Python<'_>, text: &str, context: &str) -> PyResult<Self> {
-        py.detach(|| options(context)?.parse(text).map(Self).map_err(exception))
+    fn new(py: Python<'_>, text: &str, contexts: Vec<Py<Context>>) -> PyResult<Self> {
+        let options = options(&contexts)?;
+        py.detach(|| options.parse(text).map(Self).map_err(exception))
     }
 
     #[staticmethod]
-    fn read(py: Python<'_>, path: PathBuf, context: &str) -> PyResult<Self> {
-        py.detach(|| options(context)?.read(path).map(Self).map_err(exception))
+    fn read(py: Python<'_>, path: PathBuf, contexts: Vec<Py<Context>>) -> PyResult<Self> {
+        let options = options(&contexts)?;
+        py.detach(|| options.read(path).map(Self).map_err(exception))
+    }
+
+    /// `json` is an object of texts and lists.
+    #[staticmethod]
+    fn context(py: Python<'_>, json: &str) -> PyResult<Context> {
+        py.detach(|| arguments::context(json).map(Context))
     }
 
     fn json(&self) -> String {
@@ -41,9 +56,9 @@ impl Schema {
     fn check(&self, py: Python<'_>, text: &str, extract: bool) -> (String, Vec<(String, String, String)>) {
         py.detach(|| {
             let door = self.0.door_check();
-            let (place, verdict) = if extract { door.extract(text) } else { (None, door.check(text)) };
+            let (place, checked) = if extract { door.extract(text) } else { (None, door.check(text)) };
             let violations =
-                verdict.err().into_iter().flatten().map(|fault| (fault.path, fault.keyword, fault.message));
+                checked.err().into_iter().flatten().map(|fault| (fault.path, fault.keyword, fault.message));
             (place.map_or(text, |place| &text[place]).to_owned(), violations.collect())
         })
     }

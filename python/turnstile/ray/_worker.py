@@ -9,12 +9,13 @@ from typing import Any, Literal, Unpack
 import pyarrow as pa
 import ray
 
+from .._context import Content, contents
 from .._core import DEFAULT_MODEL
 from .._engine import Engine
 from .._errors import TurnstileError
 from .._records import Generation
 from .._request import Options, Request
-from .._schema import Context, Schema, compiled
+from .._schema import Schema, compiled
 from ..masks import Grammar, Vocabulary
 
 # A worker that dies loses no more than this many rows' work.
@@ -75,14 +76,15 @@ def stage(
     """Checks the settings before any worker starts. With a `json_column`, a row's fields are in that one."""
     if min(workers, cpus_per_worker, batch_size) < 1:
         raise ValueError("workers, cpus_per_worker and batch_size must be at least 1")
+    given = contents(options.pop("context", None))
     try:
-        schema = schema if schema is None else compiled(schema, options.get("context"))
+        schema = schema if schema is None else compiled(schema, given)
     except TurnstileError as error:
         # Rows may bring the contexts.
         if "needs the context" not in str(error):
             raise
     Request(True, "", **options)
-    shared = {**(schema._context if isinstance(schema, Schema) else {}), **(options.pop("context", None) or {})}
+    shared = (schema._contents if isinstance(schema, Schema) else {}) | given
     if isinstance(schema, Schema) and options.get("mode", "turnstile") == "turnstile":
         Grammar(schema, Vocabulary([bytes([byte]) for byte in range(256)] + [b""], end_ids=[256]))
 
@@ -131,7 +133,7 @@ def stage(
 
 
 def _request(
-    row: Any, prompt_column: str, schema: Any, shared: Context, options: dict[str, Any]
+    row: Any, prompt_column: str, schema: Any, shared: dict[str, Content], options: dict[str, Any]
 ) -> tuple[Request[Any], list[str]]:
     """Also gives warnings, since a table may have a `temperature` or a `system` that means something else."""
     if not isinstance(row.get(prompt_column), str):
