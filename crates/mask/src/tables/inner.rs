@@ -1,4 +1,31 @@
-//! The tokens that an automaton lets through from one place in a string, whatever the container.
+//! The tokens that a pattern allows from one place inside a string.
+//!
+//! The answer depends on the automaton and its state, and not on the object or array around the string. So it is cached
+//! with the vocabulary, and serves every schema that has the pattern. It has two parts: bitsets for the many tokens that
+//! keep to a [`Stretch`], and a list of the few others, found by a walk over the token trie.
+//!
+//! # Example
+//!
+//! The pattern is `^[a-z]{3}-[0-9]$`, and the string is still empty.
+//!
+//! 1. Group the first bytes by the state that they lead to. There is one live group, `a-z`.
+//! 2. Find the stretch after it: two more letters, with `-` as the exit.
+//! 3. Take the bitset of the tokens that are all letters. It goes into `sets`, with a limit of 3 characters.
+//! 4. Walk the trie under the group with the automaton, skipping each subtree that holds no exit. A token that has left
+//!    the stretch and is still alive goes into `listed`.
+//! 5. Walk all of the trie under any other live first byte. Here that is the backslash, as in `\u0061`.
+//!
+//! | Token | Allowed | Decided by |
+//! |---|---|---|
+//! | `ab`, `abc` | Yes | The bitset |
+//! | `abcd` | No | The bitset's limit |
+//! | `abc-`, `abc-7` | Yes | The walk, which lists them |
+//! | `ab-`, `abc-x` | No | The walk |
+//! | `7` | No | Its first byte |
+//! | `abc-7",` | If a comma may follow | `endings`, and the container |
+//!
+//! A token that closes the string is in neither part. `endings` only records that the string matches after `abc-7`, and
+//! `fill/open_string.rs` asks the container about the rest.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -181,5 +208,26 @@ impl Builder<'_> {
         std::mem::take(listed).into_iter().for_each(|token| allow(&mut bits, token));
         sets.push((bits.into(), u64::MAX));
         size + size_of::<u32>() * self.vocab.mask_words()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use turnstile_vocab::internal::is_allowed;
+
+    use super::super::example::{grammar, start};
+
+    #[test]
+    fn the_tokens_of_the_example_are_decided_as_described() {
+        let grammar = grammar("^[a-z]{3}-[0-9]$");
+        let (inner, vocab) = (grammar.0.inner(start(&grammar)), &grammar.0.vocab);
+        let [(letters, 3)] = &inner.sets[..] else { panic!("there is not one set, of at most 3 characters") };
+        for (text, is_in_set) in [("ab", true), ("abc", true), ("abcd", true), ("ab-", false), ("7", false)] {
+            assert_eq!(is_allowed(letters, vocab.spell(text.as_bytes()).unwrap()[0]), is_in_set, "{text}");
+        }
+        let listed = Vec::from_iter(inner.listed.iter().map(|&token| str::from_utf8(vocab.bytes(token)).unwrap()));
+        assert_eq!(listed, ["abc-", "abc-7", "\\"]);
+        let matching = grammar.0.tables.closers.endings.iter().zip(&inner.endings).filter(|(_, matches)| **matches);
+        assert_eq!(Vec::from_iter(matching.map(|(ending, _)| &ending.text)), ["abc-7"]);
     }
 }

@@ -2,6 +2,8 @@
 
 mod cache;
 mod closers;
+#[cfg(test)]
+mod example;
 mod first_bytes;
 mod inner;
 mod outline;

@@ -1,8 +1,34 @@
-//! Finds how far an automaton runs on without a say: a set of characters, and a length up to which every string of them
-//! stays alive.
+//! Finds a *stretch*: a set of characters and a length, such that a pattern allows every string of those characters up
+//! to that length.
 //!
-//! `[a-z_]+` is one such stretch without end, and a UUID is five short ones. The tokens inside a stretch come from set
-//! algebra, so only those that leave it have to be walked.
+//! The plain way to fill a mask under a pattern is to run its automaton over each token of the vocabulary. Most tokens
+//! are runs of letters, and a pattern usually treats all letters alike for a while. For those tokens it is enough to ask
+//! "is it all letters, and short enough?", and bitsets that are built once per vocabulary answer that for all of them
+//! at once. This module finds the question to ask, and [`super::inner`] asks it.
+//!
+//! # Example
+//!
+//! The pattern is `^[a-z]{3}-[0-9]$`, and a token's first letter has been read. The search starts with every character
+//! in the set, and follows the automaton breadth first, a character at a time:
+//!
+//! | Set | Characters after the first | What the next character does | So |
+//! |---|---|---|---|
+//! | All | 0 | A letter goes on, and any other is refused | Drop the others, and start again |
+//! | `a-z` | 0 | Every letter goes on | Go deeper |
+//! | `a-z` | 1 | Every letter goes on | Go deeper |
+//! | `a-z` | 2 | Every letter is refused, and `-` goes on | Stop |
+//!
+//! The stretch has the `bytes` `a-z` and the `length` 2. It is `exact`, since any longer run of letters is refused. Its
+//! `exits` are `-` and the backslash, which may start an escape for anything. So of the tokens that start with a letter,
+//! only those that hold an exit still need the automaton.
+//!
+//! Under `^[a-z]+-[0-9]$` the letters lead back to a state that has been seen, so the stretch has no end.
+//!
+//! # The trade-off
+//!
+//! At some depth a part of the set may be refused while the rest goes on, as under `^[a-z]{3}[a-c]$`. Then either the set
+//! loses that part, or the stretch ends there and is not `exact`. Both are right, because tokens outside a stretch are
+//! run through the automaton. The search counts the vocabulary's tokens, and takes the way that leaves fewer of those.
 
 use smallvec::SmallVec;
 use turnstile_schema::rules::State;
@@ -99,5 +125,29 @@ impl Stretch {
             level = next;
         }
         Err(bytes)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::example::{grammar, start};
+    use super::super::first_bytes::first_bytes;
+    use super::*;
+
+    #[test]
+    fn the_stretches_of_the_example_are_as_described() {
+        for (pattern, length, exact, exits) in [
+            ("^[a-z]{3}-[0-9]$", 2, true, &b"-\\"[..]),
+            ("^[a-z]+-[0-9]$", u64::MAX, true, b"-\\"),
+            ("^[a-z]{3}[a-c]$", 2, false, b"\\"),
+        ] {
+            let grammar = grammar(pattern);
+            let spot = start(&grammar);
+            let (after_letter, (classes, _)) = (spot.dfa().step(spot.state, 'a'), first_bytes(spot.dfa()));
+            let stretch = Stretch::new(&spot, after_letter, &classes, &grammar.0.tables.strings);
+            assert_eq!(Vec::from_iter(stretch.bytes.iter()), Vec::from_iter(b'a'..=b'z'), "{pattern}");
+            assert_eq!((stretch.length, stretch.exact), (length, exact), "{pattern}");
+            assert_eq!(Vec::from_iter(stretch.exits.iter()), exits, "{pattern}");
+        }
     }
 }

@@ -1,6 +1,33 @@
 //! Makes sure that an array with `uniqueItems` can reach its minimum length, whichever items come first.
 //!
-//! That holds when every position has more values to choose from than there can be items before it.
+//! A mask forbids an item that is already in the array, but it does not plan ahead. If the values ran out before
+//! `minItems`, the mask would be empty in the middle of a document. So the values are counted when the schema is
+//! compiled: every position needs more of them than there can be items before it.
+//!
+//! # Example
+//!
+//! ```json
+//! {"type": "array", "uniqueItems": true, "minItems": 6, "items": {
+//!   "type": "object", "required": ["size"], "additionalProperties": false,
+//!   "properties": {"size": {"enum": ["S", "L"]}, "gift": {"type": "boolean"}}}}
+//! ```
+//!
+//! `size` has 2 values. `gift` has 2 and may be absent, which makes 3. So an item has 2 × 3 = 6 values, and after any
+//! five items one is left. The schema is accepted. Counting stops at the number that is needed, here 6, so a free string
+//! costs no more than an `enum`.
+//!
+//! | Another unique array | Count | Result |
+//! |---|---|---|
+//! | The same, with `minItems` 7 | At least 6 | Refused as unsupported |
+//! | At least 3 items of `"S"` or `"L"` | Exactly 2 | Refused as unsatisfiable |
+//! | `"S"` or `"L"`, and then `"S"` | 1 at the second position, which needs 2 | Refused as unsupported |
+//!
+//! The first two differ because only scalars are counted exactly. The count of arrays and objects is a lower bound, which
+//! can prove that there are enough, but not that there are too few. In the last, `["L", "S"]` is valid, but a model that
+//! starts with `"S"` would be stuck.
+//!
+//! `drop_crowded_arrays` empties the arrays that surely have too few values, before the costs are settled, so that another
+//! branch can take their place. `check_variety` comes last, and refuses an array that is left and may have too few.
 
 use rustc_hash::FxHashMap;
 
@@ -189,4 +216,29 @@ fn scalar_tallies(rules: &Rules, node: NodeId, cap: u64) -> [Vec<Tally>; 3] {
         node.numbers.iter().map(|&id| rules.numbers[id as usize].count(cap)).collect(),
         strings.collect(),
     ]
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use crate::RefusalKind::{Unsatisfiable, Unsupported};
+    use crate::Schema;
+
+    #[test]
+    fn the_arrays_of_the_example_are_accepted_or_refused_as_described() {
+        let size = json!({"enum": ["S", "L"]});
+        let properties = json!({"size": size, "gift": {"type": "boolean"}});
+        let item =
+            json!({"type": "object", "required": ["size"], "additionalProperties": false, "properties": properties});
+        for (least, keyword, items, refusal) in [
+            (6, "items", &item, None),
+            (7, "items", &item, Some(Unsupported)),
+            (3, "items", &size, Some(Unsatisfiable)),
+            (2, "prefixItems", &json!([size, {"const": "S"}]), Some(Unsupported)),
+        ] {
+            let schema = json!({"type": "array", "uniqueItems": true, "minItems": least, keyword: items});
+            assert_eq!(Schema::new(schema.clone()).err().map(|refusal| refusal.kind()), refusal, "{schema}");
+        }
+    }
 }
