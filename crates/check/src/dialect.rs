@@ -54,7 +54,12 @@ impl Respeller<'_> {
     /// Unknown keywords are visited too, because a `$ref` can make a schema of anything under them.
     fn visit(&self, value: &mut Value, undeclared: bool) {
         let schema = match value {
-            Value::Array(items) => return items.iter_mut().for_each(|item| self.visit(item, undeclared)),
+            Value::Array(items) => {
+                for item in items {
+                    self.visit(item, undeclared);
+                }
+                return;
+            }
             Value::Object(schema) => schema,
             _ => return,
         };
@@ -86,7 +91,9 @@ impl Respeller<'_> {
             match child {
                 _ if DATA.contains(&keyword.as_str()) => {}
                 Value::Object(named) if NAMED.contains(&keyword.as_str()) => {
-                    named.values_mut().for_each(|subschema| self.visit(subschema, undeclared));
+                    for subschema in named.values_mut() {
+                        self.visit(subschema, undeclared);
+                    }
                 }
                 _ => self.visit(child, undeclared),
             }

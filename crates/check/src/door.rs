@@ -76,9 +76,9 @@ impl DoorCheck {
     /// ```
     /// # let door = turnstile_check::DoorCheck::parse(r#"{"type": "object"}"#)?;
     /// let answer = r#"Sure! {"face": ":-}"} Anything else?"#;
-    /// let (range, verdict) = door.extract(answer);
+    /// let (range, checked) = door.extract(answer);
     /// assert_eq!(&answer[range.unwrap()], r#"{"face": ":-}"}"#);
-    /// assert_eq!(verdict.unwrap()["face"], ":-}");
+    /// assert_eq!(checked.unwrap()["face"], ":-}");
     /// # Ok::<(), turnstile_check::SchemaError>(())
     /// ```
     pub fn extract(&self, text: &str) -> (Option<Range<usize>>, Result<Value, Vec<Violation>>) {

@@ -10,10 +10,10 @@ use serde_json::Value;
 
 use crate::error::Violation;
 
-type Verdict = Result<Value, Vec<Violation>>;
+type Checked = Result<Value, Vec<Violation>>;
 
-/// The candidate that fits, or else the likeliest one, with its verdict.
-pub(crate) fn best(text: &str, check: impl Fn(&str) -> Verdict) -> (Option<Range<usize>>, Verdict) {
+/// The candidate that fits, or else the likeliest one, with the result of its check.
+pub(crate) fn best(text: &str, check: impl Fn(&str) -> Checked) -> (Option<Range<usize>>, Checked) {
     let candidates = if is_json(text) { Vec::new() } else { candidates(text) };
     // Beside a broken document, or a longer one of its kind, `{}` or `[1]` is no answer. A longer one that is whole may
     // otherwise be the schema, which models like to repeat.
@@ -81,7 +81,9 @@ fn bracketed(text: &str) -> Vec<Range<usize>> {
         from = start + 1;
         if opens_json(&text[start..]) {
             from = start + balanced_length(&text[start..]);
-            found.extend((!is_member(&text[..start], &text[from..])).then_some(start..from));
+            if !is_member(&text[..start], &text[from..]) {
+                found.push(start..from);
+            }
         }
     }
     found

@@ -69,7 +69,9 @@ fn walk<'a>(value: &'a Value, reach: Reach, at: &mut String, visit: &mut impl Fn
         at.push_str(&child_pointer("", keyword));
         let keyword = keyword.as_str();
         if let Some(named) = child.as_object().filter(|_| NAMED.contains(&keyword)) {
-            named.iter().for_each(|(name, subschema)| walk(subschema, reach, &mut child_pointer(at, name), visit));
+            for (name, subschema) in named.iter() {
+                walk(subschema, reach, &mut child_pointer(at, name), visit);
+            }
         } else if APPLICATORS.contains(&keyword) || (reach == Reach::Anywhere && !DATA.contains(&keyword)) {
             walk(child, reach, at, visit);
         }

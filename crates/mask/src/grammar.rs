@@ -54,7 +54,9 @@ impl Names {
         let names = || rule.properties.iter().map(|property| &*property.name);
         let spellings = Spellings::new(names(), &grammar.tables);
         let mut positions = vec![0; rule.properties.len()];
-        spellings.all().for_each(|position| positions[spellings.index(position) as usize] = position);
+        for position in spellings.all() {
+            positions[spellings.index(position) as usize] = position;
+        }
         let mut by_name: Vec<u32> =
             spellings.all().filter(|_| !rule.classes.is_empty()).map(|position| spellings.index(position)).collect();
         by_name.sort_by_key(|&index| &rule.properties[index as usize].name);

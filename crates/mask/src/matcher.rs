@@ -51,7 +51,9 @@ impl Matcher {
             Machine::new(&self.grammar.0, &mut self.store).fill(self.cursor, mask);
         }
         if self.is_complete() {
-            vocab.end_ids().iter().for_each(|&id| allow(mask, id));
+            for &id in vocab.end_ids().iter() {
+                allow(mask, id);
+            }
         }
         Ok(())
     }

@@ -238,7 +238,11 @@ impl<'a> Terms<'a> {
         } else {
             let mut distinct = vec![first];
             // A long list keeps its repeats, which do no harm, so that this stays linear.
-            kept.for_each(|part| distinct.extend((distinct.len() > 32 || !distinct.contains(&part)).then_some(part)));
+            for part in kept {
+                if distinct.len() > 32 || !distinct.contains(&part) {
+                    distinct.push(part);
+                }
+            }
             self.add(Term::All(distinct.into()), place)
         }
     }

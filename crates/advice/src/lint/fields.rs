@@ -89,7 +89,9 @@ fn all_optional(site: &Site<'_>, fields: &[Field<'_>]) -> Option<Finding> {
     let parts = site.parts();
     let required = parts.iter().flat_map(|part| list(part, "required")).filter_map(Value::as_str);
     let mut required = HashSet::<&str>::from_iter(required);
-    fields.iter().filter(|field| names_null(&field.parts)).for_each(|field| _ = required.remove(field.name));
+    for field in fields.iter().filter(|field| names_null(&field.parts)) {
+        required.remove(field.name);
+    }
     let has_least = parts.iter().any(|part| part.get("minProperties").is_some_and(|least| least != 0));
     (!fields.is_empty() && required.is_empty() && !has_least).then(|| {
         let reason = "every field is nullable or optional, so an answer that says nothing is valid";
@@ -131,7 +133,9 @@ impl Field<'_> {
 fn has_word(name: &str, words: &str) -> bool {
     let (mut spaced, mut previous) = (String::new(), ' ');
     for c in name.chars() {
-        spaced.extend((c.is_uppercase() && previous.is_lowercase()).then_some(' '));
+        if c.is_uppercase() && previous.is_lowercase() {
+            spaced.push(' ');
+        }
         spaced.extend(c.to_lowercase());
         previous = c;
     }

@@ -68,9 +68,9 @@ pub fn ignored_keywords(schema: &Value) -> Vec<Finding> {
                     .or_else(|| rounded_bound(word, schema)),
                 false => other_word(word, schema, view),
             };
-            findings.extend(fault.map(|(rule, reason, fix)| {
-                Finding::new(Level::Warning, rule, child_pointer(pointer, word), reason, fix)
-            }));
+            if let Some((rule, reason, fix)) = fault {
+                findings.push(Finding::new(Level::Warning, rule, child_pointer(pointer, word), reason, fix));
+            }
         }
     });
     let words = || root.as_object().into_iter().flat_map(Object::keys);

@@ -13,7 +13,9 @@ pub(super) fn allow_null(schema: &mut Value) {
     if has("$ref") || has("const") || (has("anyOf") && (has("type") || has("enum"))) {
         let description = members.shift_remove("description");
         *schema = json!({"anyOf": [members, {"type": "null"}]});
-        description.into_iter().for_each(|text| schema["description"] = text);
+        if let Some(text) = description {
+            schema["description"] = text;
+        }
         return;
     }
     for (keyword, added) in [("type", json!("null")), ("enum", Value::Null), ("anyOf", json!({"type": "null"}))] {

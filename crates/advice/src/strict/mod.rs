@@ -103,7 +103,9 @@ impl Rewriter<'_> {
             self.rewrite(subschema, &format!("{pointer}{below}"))?;
             self.inlining = inlining;
         }
-        optional.iter().for_each(|name| branches::allow_null(&mut schema["properties"][name]));
+        for name in optional.iter() {
+            branches::allow_null(&mut schema["properties"][name]);
+        }
         if let Some(union) = schema.shift_remove("oneOf")
             && (!is_exclusive || schema.insert("anyOf".to_owned(), union).is_some())
         {
@@ -181,7 +183,9 @@ impl Rewriter<'_> {
             !required.contains(name.as_str()) && !has_default && lacks_null
         });
         let optional = optional.map(|(name, _)| name.clone()).collect();
-        schema["properties"].as_object_mut().into_iter().for_each(|all| all.retain(|_, field| *field != false));
+        if let Some(all) = schema["properties"].as_object_mut() {
+            all.retain(|_, field| *field != false);
+        }
         let names = properties(schema).map(|(name, _)| name.as_str()).collect();
         schema.entry("type").or_insert_with(|| "object".into());
         schema.shift_remove("unevaluatedProperties");

@@ -121,7 +121,10 @@ impl Machine<'_> {
         let mut key = Key::from_slice(&halves(stack));
         key.extend([rule, u32::from_le_bytes([kind, cursor.phase as u8, fresh, text.len() as u8])]);
         let words = text.chunks(4).map(|bytes| bytes.iter().fold(0, |word, &byte| word << 8 | u32::from(byte)));
-        (text.len() <= MAX_LEXEME).then(|| key.extend(words))?;
+        if text.len() > MAX_LEXEME {
+            return None;
+        }
+        key.extend(words);
         Some(key)
     }
 

@@ -27,7 +27,9 @@ impl Machine<'_> {
             || frame.tight
             || open.any(|(language, _)| !language.is_free());
         self.recheck(cursor, if may_run_out { &closers.going_on } else { &closers.with_key }.iter().copied(), mask);
-        self.repeating_endings(&cursor).into_iter().for_each(|ending| self.redo_ending(cursor, ending, mask));
+        for ending in self.repeating_endings(&cursor) {
+            self.redo_ending(cursor, ending, mask);
+        }
     }
 
     /// The endings that would make the string one that is not new, as positions in `Closers::endings`.
@@ -55,7 +57,9 @@ impl Machine<'_> {
         let closers = &self.grammar.tables.closers;
         let bytes = &closers.endings[ending as usize].bytes;
         let Some(node) = closers.whole.path(bytes).nth(bytes.len() - 1) else { return };
-        closers.whole.tokens_under(node).iter().for_each(|&token| forbid(mask, token));
+        for &token in closers.whole.tokens_under(node).iter() {
+            forbid(mask, token);
+        }
         let (mut found, marks) = (Found::new(), self.store.marks());
         let open = self.store.with_strands(cursor, |strand| matches!(strand.at, At::Open(_)));
         if let Some(closed) = open.and_then(|open| self.take(open, bytes)) {

@@ -107,6 +107,7 @@ impl Machine<'_> {
 pub(super) fn add(found: &mut Found, positions: Range<u32>) {
     match found.last_mut() {
         Some(last) if last.end == positions.start => last.end = positions.end,
-        _ => found.extend((!positions.is_empty()).then_some(positions)),
+        _ if positions.is_empty() => {}
+        _ => found.push(positions),
     }
 }

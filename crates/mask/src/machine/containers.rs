@@ -120,11 +120,9 @@ impl Machine<'_> {
                     .find(|&position| self.takes(&cursor, owner, Key::Named(names.spellings.index(position))))
                     .map(|start| (start, all.end))
             };
-            self.store.strands.extend(among.map(|(start, end)| Strand {
-                owner,
-                rule: thread.rule,
-                at: At::Listed(start, end),
-            }));
+            if let Some((start, end)) = among {
+                self.store.strands.push(Strand { owner, rule: thread.rule, at: At::Listed(start, end) });
+            }
 
             for (class, index) in rule.classes.iter().zip(0..).filter(|_| takes_others) {
                 if let Some(keys) =

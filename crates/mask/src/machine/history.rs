@@ -73,7 +73,9 @@ impl History {
     pub(crate) fn insert(&mut self, scope: u32, digest: u64) {
         if self.entries.len() >= self.buckets.len() {
             self.buckets = vec![END; (self.buckets.len() * 4).max(16)];
-            std::mem::take(&mut self.entries).into_iter().for_each(|entry| self.insert(entry.scope, entry.digest));
+            for entry in std::mem::take(&mut self.entries) {
+                self.insert(entry.scope, entry.digest);
+            }
         }
         let bucket = self.bucket(scope, digest);
         let earlier = std::mem::replace(&mut self.buckets[bucket], self.entries.len() as u32);

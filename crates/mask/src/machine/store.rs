@@ -278,7 +278,9 @@ impl Store {
         let start = self.strands.len();
         for index in cursor.strands.range() {
             let strand = self.strands[index];
-            self.strands.extend(keep(&strand).then_some(strand));
+            if keep(&strand) {
+                self.strands.push(strand);
+            }
         }
         Some(Cursor { strands: Span::since(start, &self.strands)?, ..cursor })
     }

@@ -62,8 +62,9 @@ impl<'a> Machine<'a> {
         } else {
             for index in cursor.strands.range() {
                 let strand = self.store.strands[index];
-                let at = self.stepped(&cursor, &strand, byte, decoded);
-                self.store.strands.extend(at.map(|at| Strand { at, ..strand }));
+                if let Some(at) = self.stepped(&cursor, &strand, byte, decoded) {
+                    self.store.strands.push(Strand { at, ..strand });
+                }
             }
             cursor.strands = Span::since(first, &self.store.strands)?;
         }

@@ -66,7 +66,9 @@ impl<'a> Machine<'a> {
         }) {
             let (rule, keep) = (rule(index), Keep::Strand(index));
             let complete = rule.is_match(&text, is_loose);
-            moves.extend(complete.then_some((keep, Action::EndNumber)));
+            if complete {
+                moves.push((keep, Action::EndNumber));
+            }
             if cursor.rival.is_none() || !rule.has_other_values(&text, is_loose) {
                 moves.extend(
                     rule.completion(written, is_loose).filter(|_| !complete).map(|rest| (keep, Action::write(&rest))),

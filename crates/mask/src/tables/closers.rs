@@ -54,14 +54,20 @@ impl Closers {
                 spelled.len() as u32 - 1
             });
             ending_of.insert(token, ending);
-            going_on.extend(tail.contains(&b',').then_some(token));
-            with_key.extend(has_later_member(tail).then_some(token));
+            if tail.contains(&b',') {
+                going_on.push(token);
+            }
+            if has_later_member(tail) {
+                with_key.push(token);
+            }
             tails.extend(outlines.into_iter().zip([token; 2]));
         }
         let mut by_last_byte = vec![Vec::new(); 256];
         let endings = spelled.into_iter().zip(0..).map(|(bytes, position)| {
             let text = String::from_utf8_lossy(&unescaped(&bytes[..bytes.len() - 1])).into_owned();
-            text.bytes().last().into_iter().for_each(|last| by_last_byte[usize::from(last)].push(position));
+            if let Some(last) = text.bytes().last() {
+                by_last_byte[usize::from(last)].push(position);
+            }
             Ending { bytes: bytes.to_vec(), characters: text.chars().count() as u64, text }
         });
         let endings: Vec<Ending> = endings.collect();

@@ -34,7 +34,9 @@ pub(super) fn first_bytes(dfa: &Dfa) -> (Vec<ByteSet>, Exceptions) {
             exceptions.extend(others().chain([unfinished(lead)..=unfinished(lead)]));
             spans.retain(|span| Some(span.1) == widest);
         }
-        spans.iter().for_each(|span| bytes[span.1].insert(lead));
+        for span in spans.iter() {
+            bytes[span.1].insert(lead);
+        }
     }
     (bytes, exceptions)
 }

@@ -99,8 +99,10 @@ impl Builder<'_> {
             return self.walk_below(Trie::ROOT, spot, None);
         }
         let endings = self.tables.closers.endings.iter().map(|ending| dfa.is_accepting(dfa.run(state, &ending.text)));
-        self.inner.endings =
-            Some(endings.collect()).filter(|endings: &Vec<bool>| endings.contains(&true)).unwrap_or_default();
+        let endings = Vec::from_iter(endings);
+        if endings.contains(&true) {
+            self.inner.endings = endings;
+        }
         if !dfa.is_mortal(state) && spot.length.is_none() {
             return self.inner.sets.push((Arc::clone(&self.tables.strings.free), u64::MAX));
         }
@@ -149,7 +151,10 @@ impl Builder<'_> {
     fn stretch_after(&self, spot: Spot, first: ByteSet, next: State, classes: &[ByteSet]) -> Option<Stretch> {
         let (trie, mut starting) = (self.vocab.trie(), 0);
         trie.for_children_in(Trie::ROOT, first, |_, child| starting += trie.tokens_under(child).len());
-        let stretch = (starting >= FEW_TOKENS).then(|| Stretch::new(&spot, next, classes, &self.tables.strings))?;
+        if starting < FEW_TOKENS {
+            return None;
+        }
+        let stretch = Stretch::new(&spot, next, classes, &self.tables.strings);
         // One character, such as the next of a fixed text, soon leaves the trie.
         (!stretch.exact || stretch.bytes.iter().nth(1).is_some()).then_some(stretch)
     }
@@ -174,7 +179,10 @@ impl Builder<'_> {
     fn walk_below(&mut self, node: NodeIndex, spot: Spot, cover: Cover) {
         let trie = self.vocab.trie();
         let Some((stretch, left)) = cover else {
-            return trie.child_range(node).for_each(|child| self.walk(child, spot, None));
+            for child in trie.child_range(node) {
+                self.walk(child, spot, None);
+            }
+            return;
         };
         // Counting bytes for characters only leaves a stretch early.
         let cover = (stretch.exact || left > 1).then(|| (stretch, left.saturating_sub(1)));
@@ -205,7 +213,9 @@ impl Builder<'_> {
             return size + size_of_val(&**listed);
         }
         let mut bits = vec![0; self.vocab.mask_words()];
-        std::mem::take(listed).into_iter().for_each(|token| allow(&mut bits, token));
+        for token in std::mem::take(listed) {
+            allow(&mut bits, token);
+        }
         sets.push((bits.into(), u64::MAX));
         size + size_of::<u32>() * self.vocab.mask_words()
     }

@@ -93,7 +93,9 @@ impl Stretch {
                         deadly |= class & bytes;
                     } else {
                         alive |= class;
-                        next.extend((!(class & bytes).is_empty()).then_some(successor));
+                        if !(class & bytes).is_empty() {
+                            next.push(successor);
+                        }
                     }
                 }
             }
@@ -118,7 +120,9 @@ impl Stretch {
             for successors in level.iter().map(|&state| dfa.successors(state)) {
                 let others =
                     classes.iter().zip(successors).filter(|(_, successor)| **successor != successors[commonest]);
-                others.for_each(|(&class, _)| straying |= class & bytes);
+                for (&class, _) in others {
+                    straying |= class & bytes;
+                }
             }
             next.sort_unstable();
             next.dedup();

@@ -61,12 +61,16 @@ impl StringSets {
             }
             starting[usize::from(bytes[0])].push(token);
             let later = ByteSet::of(&bytes[1..]).iter().filter(|byte| !(0x80..0xC0).contains(byte));
-            later.for_each(|byte| holding[usize::from(byte)].push(token));
+            for byte in later {
+                holding[usize::from(byte)].push(token);
+            }
         }
 
         let (mut at_most, mut so_far): (Vec<Bits>, _) = (Vec::new(), vec![0; words]);
         for tokens in &by_length {
-            tokens.iter().for_each(|&token| allow(&mut so_far, token));
+            for &token in tokens.iter() {
+                allow(&mut so_far, token);
+            }
             at_most.push(at_most.last().filter(|_| tokens.is_empty()).cloned().unwrap_or_else(|| so_far[..].into()));
         }
 
@@ -122,7 +126,9 @@ impl StringSets {
     /// hold none of the exceptions.
     pub(super) fn made_of(&self, first: ByteSet, later: ByteSet, exceptions: &Exceptions) -> Bits {
         let mut bits = vec![0; self.free.len()];
-        first.iter().for_each(|byte| self.starting[usize::from(byte)].add_to(&mut bits));
+        for byte in first.iter() {
+            self.starting[usize::from(byte)].add_to(&mut bits);
+        }
         let mut unwanted = !later;
         for (bytes, tokens) in &self.holding {
             if *bytes & unwanted == *bytes {
@@ -130,7 +136,9 @@ impl StringSets {
                 unwanted = unwanted & !*bytes;
             }
         }
-        self.holding_any(exceptions).for_each(|token| forbid(&mut bits, token));
+        for token in self.holding_any(exceptions) {
+            forbid(&mut bits, token);
+        }
         bits.into()
     }
 }

@@ -2,7 +2,7 @@
 
 use super::containers::Selector;
 use super::pairing::{Container, Likeness};
-use super::{Comparison, Step, Verdict};
+use super::{Comparison, Descent, Verdict};
 use crate::refusal::Result;
 use crate::shape::ArrayShape;
 use crate::term::{Term, TermId, UNBOUNDED, types};
@@ -27,7 +27,7 @@ impl Container for ArrayShape {
                 true => ("*".to_owned(), Selector::ItemsFrom(index)),
                 false => (index.to_string(), Selector::Item(index)),
             };
-            comparison.within(Step { segment, container, selector }, &before, &after);
+            comparison.within(Descent { segment, container, selector }, &before, &after);
         }
         // The items of a tuple are fields.
         let is_tuple = comparison.algebra.terms.prefix_length(&old.atoms) as u64 > new.min;

@@ -1,12 +1,12 @@
-//! Steps into the values of objects and arrays, and what comparing either needs.
+//! Descends into the values of objects and arrays, and what comparing either needs.
 
 use std::rc::Rc;
 
-use super::{Comparison, Step, Verdict};
+use super::{Comparison, Descent, Verdict};
 use crate::refusal::Result;
 use crate::term::{Members, Name, Origin, PatternId, Term, TermId, UNBOUNDED};
 
-/// Which values of a container a step leads to.
+/// Which values of a container a descent leads to.
 #[derive(Clone)]
 pub(super) enum Selector {
     Key(Name),
@@ -17,10 +17,10 @@ pub(super) enum Selector {
 }
 
 impl Comparison<'_> {
-    /// The containers in which some value that `step` leads to fits `inner`.
-    pub(super) fn holding(&mut self, step: &Step, inner: TermId) -> TermId {
+    /// The containers in which some value that `descent` leads to fits `inner`.
+    pub(super) fn holding(&mut self, descent: &Descent, inner: TermId) -> TermId {
         let member = |name, value| Members::term(vec![(name, value)], Vec::new(), None, Origin::Derived);
-        let conditions = match step.selector {
+        let conditions = match descent.selector {
             Selector::Key(name) => [self.add(member(name, inner)), self.add(Term::Required([name].into()))],
             Selector::OtherKeys(ref names, pattern) => {
                 let never = self.algebra.terms.not(inner);
@@ -39,14 +39,14 @@ impl Comparison<'_> {
                 [self.add(Term::Contains { from, item: inner, min: 1, max: UNBOUNDED, evaluates: false }), TermId::TRUE]
             }
         };
-        self.all(&[step.container, conditions[0], conditions[1]])
+        self.all(&[descent.container, conditions[0], conditions[1]])
     }
 
     /// Compares what two lists of conditions allow, if both allow something.
-    pub(super) fn within(&mut self, step: Step, old: &[TermId], new: &[TermId]) {
+    pub(super) fn within(&mut self, descent: Descent, old: &[TermId], new: &[TermId]) {
         let (old, new) = (self.all(old), self.all(new));
         if old != TermId::FALSE && new != TermId::FALSE {
-            self.trail.push(step);
+            self.trail.push(descent);
             self.values(old, new);
             self.trail.pop();
         }

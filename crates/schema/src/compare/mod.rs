@@ -103,7 +103,7 @@ struct Finding {
 
 /// One level of the way from the document to the value that is being compared.
 #[derive(Clone)]
-struct Step {
+struct Descent {
     segment: String,
     /// The alternative that the container is of.
     container: TermId,
@@ -116,7 +116,7 @@ struct Comparison<'a> {
     /// Pairs of an old and a new term: those under way, and those that need no second look.
     open: FxHashSet<(TermId, TermId)>,
     settled: FxHashSet<(TermId, TermId)>,
-    trail: Vec<Step>,
+    trail: Vec<Descent>,
 }
 
 const KINDS: [(u8, &str); 6] = [
@@ -196,10 +196,10 @@ impl Comparison<'_> {
 
     /// Reports a difference at the current value, which shows in those that fit `condition`.
     fn report(&mut self, verdict: Verdict, message: String, condition: Option<TermId>) {
-        let path = self.trail.iter().fold(String::new(), |path, step| child_pointer(&path, &step.segment));
+        let path = self.trail.iter().fold(String::new(), |path, descent| child_pointer(&path, &descent.segment));
         let trail = self.trail.clone();
-        let probe =
-            condition.map(|condition| trail.iter().rev().fold(condition, |inner, step| self.holding(step, inner)));
+        let probe = condition
+            .map(|condition| trail.iter().rev().fold(condition, |inner, descent| self.holding(descent, inner)));
         self.found.push(Finding { path, verdict, message, probe });
     }
 

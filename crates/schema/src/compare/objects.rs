@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use super::containers::Selector;
 use super::pairing::{Container, Likeness};
-use super::{Comparison, Step, Verdict};
+use super::{Comparison, Descent, Verdict};
 use crate::refusal::Result;
 use crate::shape::{ObjectShape, StringShape};
 use crate::term::{Interner, Members, Name, Origin, Term, TermId, types};
@@ -71,10 +71,12 @@ impl Comparison<'_> {
                 (true, false, true) => Some((Verdict::Compatible, "the field is now required")),
                 _ => None,
             };
-            change.into_iter().for_each(|(verdict, text)| self.report_key(container, name, verdict, text.to_owned()));
+            if let Some((verdict, text)) = change {
+                self.report_key(container, name, verdict, text.to_owned());
+            }
             if had.contains(&name) || !before.is_empty() {
                 let segment = self.algebra.terms.text(name).to_owned();
-                self.within(Step { segment, container, selector: Selector::Key(name) }, &before, &after);
+                self.within(Descent { segment, container, selector: Selector::Key(name) }, &before, &after);
             }
         }
     }
@@ -106,7 +108,9 @@ impl Comparison<'_> {
             let [before, after] = [old, new].map(|shape| {
                 let mut conditions = Vec::new();
                 let members = self.algebra.terms.members(&shape.atoms);
-                members.for_each(|members| members.conditions(None, |id| Some(id) == pattern, &mut conditions));
+                for members in members {
+                    members.conditions(None, |id| Some(id) == pattern, &mut conditions);
+                }
                 conditions
             });
             match [&before, &after].map(|conditions| conditions.contains(&TermId::FALSE)) {
@@ -115,7 +119,7 @@ impl Comparison<'_> {
                 _ if before.is_empty() => {}
                 _ => {
                     let selector = Selector::OtherKeys(Rc::clone(&names), pattern);
-                    self.within(Step { segment: "*".to_owned(), container, selector }, &before, &after);
+                    self.within(Descent { segment: "*".to_owned(), container, selector }, &before, &after);
                 }
             }
         }

@@ -54,14 +54,22 @@ impl Lowering<'_> {
         let mut holders = vec![Vec::new(); nodes.len()];
         let mut owners = vec![Vec::new(); arrays.len() + objects.len()];
         let mut hold = |container: usize, outcomes: &[Outcome]| {
-            outcomes.iter().for_each(|outcome| holders[outcome.node as usize].push(container));
+            for outcome in outcomes.iter() {
+                holders[outcome.node as usize].push(container);
+            }
         };
         for (id, rule) in arrays.iter().enumerate() {
-            rule.slots.iter().for_each(|slot| hold(id, slot));
+            for slot in rule.slots.iter() {
+                hold(id, slot);
+            }
         }
         for (id, rule) in (arrays.len()..).zip(objects) {
-            rule.properties.iter().for_each(|property| hold(id, &property.outcomes));
-            rule.classes.iter().for_each(|class| hold(id, &class.outcomes));
+            for property in rule.properties.iter() {
+                hold(id, &property.outcomes);
+            }
+            for class in rule.classes.iter() {
+                hold(id, &class.outcomes);
+            }
         }
         for (id, node) in nodes.iter().enumerate() {
             let containers = node.arrays.iter().map(|&rule| rule as usize);
@@ -113,10 +121,16 @@ impl Lowering<'_> {
     fn prune_containers(&mut self) {
         let Rules { nodes, arrays, objects, costs, .. } = &mut self.rules;
         let filled = |outcome: &mut Outcome| costs[outcome.node as usize] != NEVER;
-        arrays.iter_mut().flat_map(|rule| &mut rule.slots).for_each(|slot| slot.retain(filled));
+        for slot in arrays.iter_mut().flat_map(|rule| &mut rule.slots) {
+            slot.retain(filled);
+        }
         for rule in objects.iter_mut() {
-            rule.properties.iter_mut().for_each(|property| property.outcomes.retain(filled));
-            rule.classes.iter_mut().for_each(|class| class.outcomes.retain(filled));
+            for property in rule.properties.iter_mut() {
+                property.outcomes.retain(filled);
+            }
+            for class in rule.classes.iter_mut() {
+                class.outcomes.retain(filled);
+            }
             rule.classes.retain(|class| !class.outcomes.is_empty());
             // A cost this high may also come from a child, so the plan has the last word.
             let prices = Prices { costs, below: rule.cost.saturating_add(u64::from(rule.cost == NEVER - 1)) };

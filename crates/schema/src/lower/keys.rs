@@ -52,7 +52,9 @@ impl Lowering<'_> {
         let mut names = Interner::default();
         for derived in [false, true] {
             let members = terms.members(&shape.atoms).filter(|members| (members.origin == Origin::Derived) == derived);
-            members.for_each(|members| names.extend(members.properties.iter().map(|property| property.0)));
+            for members in members {
+                names.extend(members.properties.iter().map(|property| property.0));
+            }
         }
         names.extend(terms.required(&shape.atoms));
         let declared = names.len();
@@ -103,7 +105,9 @@ impl Lowering<'_> {
         for condition in unwanted {
             let negated = self.algebra.terms.not(condition);
             let mut breaking = self.within(&classes, negated)?;
-            breaking.iter_mut().for_each(|class| class.broken.push(condition));
+            for class in breaking.iter_mut() {
+                class.broken.push(condition);
+            }
             classes = self.within(&classes, condition)?;
             classes.append(&mut breaking);
             self.algebra.permit(classes.len())?;

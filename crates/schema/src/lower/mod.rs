@@ -28,12 +28,12 @@ pub(crate) fn lower(terms: Terms, root: TermId, limits: &Limits) -> Result<Rules
 pub(crate) fn hopeless(terms: Terms, probes: &[TermId], limits: &Limits) -> Result<Vec<bool>> {
     let mut lowering = Lowering::of(terms, probes, limits)?;
     lowering.price()?;
-    let verdict = |&probe: &TermId| {
+    let is_hopeless = |&probe: &TermId| {
         let node = lowering.node(probe);
         Ok(lowering.rules.costs[node as usize] == NEVER
             && (lowering.narrowed.is_none() || lowering.algebra.expand(probe)?.is_empty()))
     };
-    probes.iter().map(verdict).collect()
+    probes.iter().map(is_hopeless).collect()
 }
 
 /// Each interner runs in step with its list in `rules`.
@@ -57,7 +57,9 @@ impl<'a> Lowering<'a> {
         let (rules, nodes, numbers, strings, arrays, objects, narrowed) = Default::default();
         let algebra = Algebra::new(terms, limits);
         let mut lowering = Self { algebra, rules, nodes, numbers, strings, arrays, objects, narrowed };
-        roots.iter().for_each(|&root| _ = lowering.node(root));
+        for &root in roots {
+            lowering.node(root);
+        }
         while let Some(&term) = lowering.nodes.get_index(lowering.rules.nodes.len()) {
             let node = lowering.build(term).map_err(|fault| fault.at(lowering.algebra.terms.place(term)))?;
             lowering.rules.nodes.push(node);

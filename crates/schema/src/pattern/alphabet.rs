@@ -35,12 +35,16 @@ impl Alphabet {
         };
         let mut owners = vec![Vec::new(); starts.len()];
         for (index, set) in sets.iter().enumerate() {
-            set.iter().flat_map(spans).for_each(|span| owners[span].push(index));
+            for span in set.iter().flat_map(spans) {
+                owners[span].push(index);
+            }
         }
         let (alphabet, signatures) = Self::new(starts, owners);
         let mut members = vec![Vec::new(); sets.len()];
         for (class, owners) in (0..).zip(&signatures) {
-            owners.iter().for_each(|&set| members[set].push(class));
+            for &set in owners.iter() {
+                members[set].push(class);
+            }
         }
         (alphabet, members)
     }
@@ -61,7 +65,9 @@ impl Alphabet {
         for (codes, class) in alphabet.spans(0..=END - 1) {
             let surrogates = if codes.contains(SURROGATES.start()) { SURROGATES.count() as u32 } else { 0 };
             sizes[class as usize] += codes.end() - codes.start() + 1 - surrogates;
-            codes.take_while(|&code| code < 128).for_each(|code| ascii[code as usize] = class);
+            for code in codes.take_while(|&code| code < 128) {
+                ascii[code as usize] = class;
+            }
         }
         (alphabet.ascii, alphabet.sizes) = (ascii, sizes);
         (alphabet, distinct)

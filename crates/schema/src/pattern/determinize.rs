@@ -8,7 +8,7 @@ use rustc_hash::FxHashSet;
 
 use super::alphabet::{Alphabet, Class};
 use super::dfa::{Dfa, State, Table};
-use super::nfa::{Assertion, MATCH, Nfa, Step, StepId};
+use super::nfa::{Assertion, Instruction, InstructionId, MATCH, Nfa};
 use super::too_many_states;
 use crate::refusal::Result;
 use crate::term::Interner;
@@ -26,8 +26,8 @@ enum Side {
 
 const SIDES: [Side; 3] = [Side::Edge, Side::Word, Side::Other];
 
-/// A step, and the position in `Builder::conditions` of what it still depends on.
-type Thread = (StepId, u32);
+/// An instruction, and the position in `Builder::conditions` of what it still depends on.
+type Thread = (InstructionId, u32);
 
 /// The automaton of a look-ahead, which accepts the rest of a string exactly when the look-ahead holds.
 struct Ahead {
@@ -56,7 +56,11 @@ pub(super) fn search(pattern: &Hir, max_states: usize) -> Result<Dfa> {
     let nfa = Nfa::new(pattern, max_states)?;
     let (alphabet, members) = Alphabet::of_sets(&nfa.sets);
     let mut sides = vec![Side::Other; alphabet.len()];
-    nfa.word_set.iter().flat_map(|&set| &members[set]).for_each(|&class| sides[class as usize] = Side::Word);
+    if let Some(set) = nfa.word_set {
+        for &class in &members[set] {
+            sides[class as usize] = Side::Word;
+        }
+    }
     let conditions = [Vec::new()].into_iter().collect();
     let mut builder = Builder {
         nfa: &nfa,
@@ -70,7 +74,9 @@ pub(super) fn search(pattern: &Hir, max_states: usize) -> Result<Dfa> {
     };
     for &(body, wanted) in &nfa.look_aheads {
         let mut table = builder.table(body, &SIDES)?;
-        table.accepting.iter_mut().for_each(|accepts| *accepts = *accepts == wanted);
+        for accepts in table.accepting.iter_mut() {
+            *accepts = *accepts == wanted;
+        }
         let reaches = |accepting| table.distances_to(accepting).iter().map(Option::is_some).collect();
         let (can_accept, can_reject) = (reaches(true), reaches(false));
         builder.aheads.push(Ahead { table, can_accept, can_reject });
@@ -80,15 +86,16 @@ pub(super) fn search(pattern: &Hir, max_states: usize) -> Result<Dfa> {
 
 impl Builder<'_> {
     /// The table whose state `i` is `start` after `befores[i]`.
-    fn table(&mut self, start: StepId, befores: &[Side]) -> Result<Table> {
+    fn table(&mut self, start: InstructionId, befores: &[Side]) -> Result<Table> {
         let mut states: Interner<(Side, Vec<Thread>)> = befores.iter().map(|&side| (side, vec![(start, 0)])).collect();
         let mut table = Table { classes: self.sides.len(), next: Vec::new(), accepting: Vec::new() };
         let mut successors = vec![Vec::new(); self.sides.len()];
         while let Some((before, threads)) = states.get_index(table.accepting.len()).cloned() {
             let at_end = self.closure(&threads, before, Side::Edge);
             let holds = |&(ahead, state): &(usize, State)| self.aheads[ahead].table.accepting[state as usize];
-            let matched =
-                |&(step, pending): &Thread| step == MATCH && self.conditions[pending as usize].iter().all(holds);
+            let matched = |&(instruction, pending): &Thread| {
+                instruction == MATCH && self.conditions[pending as usize].iter().all(holds)
+            };
             table.accepting.push(at_end.iter().any(matched));
 
             for after in [Some(Side::Other), self.nfa.word_set.map(|_| Side::Word)].into_iter().flatten() {
@@ -117,15 +124,15 @@ impl Builder<'_> {
     fn closure(&mut self, threads: &[Thread], before: Side, after: Side) -> Vec<Thread> {
         let (mut stack, mut ready) = (threads.to_vec(), Vec::new());
         self.seen.clear();
-        while let Some(thread @ (step, pending)) = stack.pop() {
+        while let Some(thread @ (instruction, pending)) = stack.pop() {
             self.work += 1;
             if !self.seen.insert(thread) {
                 continue;
             }
-            match self.nfa.steps[step as usize] {
-                Step::Char { .. } => ready.push(thread),
-                Step::Fork(ref choices) => stack.extend(choices.iter().map(|&choice| (choice, pending))),
-                Step::Assert { assertion, next } => {
+            match self.nfa.instructions[instruction as usize] {
+                Instruction::Char { .. } => ready.push(thread),
+                Instruction::Fork(ref choices) => stack.extend(choices.iter().map(|&choice| (choice, pending))),
+                Instruction::Assert { assertion, next } => {
                     let passed = match assertion {
                         Assertion::Start => (before == Side::Edge).then_some(pending),
                         Assertion::End => (after == Side::Edge).then_some(pending),
@@ -138,7 +145,9 @@ impl Builder<'_> {
                             self.settle(conditions)
                         }
                     };
-                    stack.extend(passed.map(|pending| (next, pending)));
+                    if let Some(pending) = passed {
+                        stack.push((next, pending));
+                    }
                 }
             }
         }
@@ -146,8 +155,8 @@ impl Builder<'_> {
     }
 
     /// Moves a thread over each class that it accepts and that counts as `after`.
-    fn consume(&mut self, (step, pending): Thread, after: Side, successors: &mut [Vec<Thread>]) {
-        let Step::Char { set, next } = self.nfa.steps[step as usize] else { return };
+    fn consume(&mut self, (instruction, pending): Thread, after: Side, successors: &mut [Vec<Thread>]) {
+        let Instruction::Char { set, next } = self.nfa.instructions[instruction as usize] else { return };
         for index in 0..self.members[set].len() {
             let class = self.members[set][index];
             if self.sides[class as usize] != after {
@@ -155,7 +164,9 @@ impl Builder<'_> {
             }
             let stepped = |&(ahead, state): &(usize, State)| (ahead, self.aheads[ahead].table.step(state, class));
             let conditions = self.conditions[pending as usize].iter().map(stepped).collect();
-            successors[class as usize].extend(self.settle(conditions).map(|pending| (next, pending)));
+            if let Some(pending) = self.settle(conditions) {
+                successors[class as usize].push((next, pending));
+            }
         }
     }
 

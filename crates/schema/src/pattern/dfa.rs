@@ -65,7 +65,9 @@ impl Table {
     fn longest(&self, start: State) -> Option<u32> {
         let predecessors = self.predecessors();
         let mut unsettled = vec![0; predecessors.len()];
-        predecessors.iter().skip(1).flatten().for_each(|&state| unsettled[state] += 1);
+        for &state in predecessors.iter().skip(1).flatten() {
+            unsettled[state] += 1;
+        }
         let mut longest = vec![0; predecessors.len()];
         let mut ready: Vec<_> = (1..predecessors.len()).filter(|&state| unsettled[state] == 0).collect();
         while let Some(state) = ready.pop() {

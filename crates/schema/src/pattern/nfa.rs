@@ -7,22 +7,22 @@ use super::{syntax, too_many_states};
 use crate::refusal::{Fault, Result};
 use crate::term::Interner;
 
-/// A position in [`Nfa::steps`].
-pub(super) type StepId = u32;
+/// A position in [`Nfa::instructions`].
+pub(super) type InstructionId = u32;
 
-/// The step at which a match has been found. Any text may follow.
-pub(super) const MATCH: StepId = 0;
+/// The instruction at which a match has been found. Any text may follow.
+pub(super) const MATCH: InstructionId = 0;
 
-pub(super) enum Step {
+pub(super) enum Instruction {
     /// Consumes a character of a set.
     Char {
         set: usize,
-        next: StepId,
+        next: InstructionId,
     },
-    Fork(Vec<StepId>),
+    Fork(Vec<InstructionId>),
     Assert {
         assertion: Assertion,
-        next: StepId,
+        next: InstructionId,
     },
 }
 
@@ -37,21 +37,21 @@ pub(super) enum Assertion {
 }
 
 pub(super) struct Nfa {
-    pub steps: Vec<Step>,
+    pub instructions: Vec<Instruction>,
     pub sets: Interner<CharSet>,
-    /// The first step of each body and whether it must match. One that lies inside another comes before it.
-    pub look_aheads: Vec<(StepId, bool)>,
+    /// The first instruction of each body and whether it must match. One that lies inside another comes before it.
+    pub look_aheads: Vec<(InstructionId, bool)>,
     /// The set of word characters, if the pattern asks for a boundary.
     pub word_set: Option<usize>,
-    /// The step from which a match may begin at any position.
-    pub start: StepId,
+    /// The instruction from which a match may begin at any position.
+    pub start: InstructionId,
     max_states: usize,
 }
 
 impl Nfa {
     pub(super) fn new(pattern: &Hir, max_states: usize) -> Result<Self> {
         let mut nfa = Self {
-            steps: Vec::new(),
+            instructions: Vec::new(),
             sets: Interner::default(),
             look_aheads: Vec::new(),
             word_set: None,
@@ -63,32 +63,32 @@ impl Nfa {
         let body = nfa.compile(pattern, MATCH)?;
         nfa.start = body;
         if !pattern.properties().look_set_prefix().contains(Look::Start) || !nfa.look_aheads.is_empty() {
-            let skip = nfa.consume(anything(), nfa.steps.len() as StepId + 1)?;
-            nfa.start = nfa.push(Step::Fork(vec![body, skip]))?;
+            let skip = nfa.consume(anything(), nfa.instructions.len() as InstructionId + 1)?;
+            nfa.start = nfa.push(Instruction::Fork(vec![body, skip]))?;
         }
         Ok(nfa)
     }
 
-    fn push(&mut self, step: Step) -> Result<StepId> {
-        // A state of the finished automaton usually stands for a few steps.
-        if self.steps.len() / 4 > self.max_states {
+    fn push(&mut self, instruction: Instruction) -> Result<InstructionId> {
+        // A state of the finished automaton usually stands for a few instructions.
+        if self.instructions.len() / 4 > self.max_states {
             return Err(too_many_states(self.max_states));
         }
-        self.steps.push(step);
-        Ok(self.steps.len() as StepId - 1)
+        self.instructions.push(instruction);
+        Ok(self.instructions.len() as InstructionId - 1)
     }
 
-    fn consume(&mut self, set: CharSet, next: StepId) -> Result<StepId> {
+    fn consume(&mut self, set: CharSet, next: InstructionId) -> Result<InstructionId> {
         let set = self.sets.insert_full(set).0;
-        self.push(Step::Char { set, next })
+        self.push(Instruction::Char { set, next })
     }
 
-    fn character(&mut self, character: char, next: StepId) -> Result<StepId> {
+    fn character(&mut self, character: char, next: InstructionId) -> Result<InstructionId> {
         self.consume(vec![(character.into(), character.into())], next)
     }
 
-    /// The first step of `pattern` followed by `next`.
-    fn compile(&mut self, pattern: &Hir, next: StepId) -> Result<StepId> {
+    /// The first instruction of `pattern` followed by `next`.
+    fn compile(&mut self, pattern: &Hir, next: InstructionId) -> Result<InstructionId> {
         match pattern.kind() {
             HirKind::Empty => Ok(next),
             HirKind::Literal(literal) => {
@@ -107,18 +107,18 @@ impl Nfa {
                 Some(wanted) => {
                     let body = self.compile(&group.sub, MATCH)?;
                     self.look_aheads.push((body, wanted));
-                    self.push(Step::Assert { assertion: Assertion::Ahead(self.look_aheads.len() - 1), next })
+                    self.push(Instruction::Assert { assertion: Assertion::Ahead(self.look_aheads.len() - 1), next })
                 }
             },
             HirKind::Concat(parts) => parts.iter().rev().try_fold(next, |next, part| self.compile(part, next)),
             HirKind::Alternation(choices) => {
                 let starts = choices.iter().map(|choice| self.compile(choice, next)).collect::<Result<_>>()?;
-                self.push(Step::Fork(starts))
+                self.push(Instruction::Fork(starts))
             }
         }
     }
 
-    fn look(&mut self, look: Look, next: StepId) -> Result<StepId> {
+    fn look(&mut self, look: Look, next: InstructionId) -> Result<InstructionId> {
         let assertion = match look {
             Look::Start => Assertion::Start,
             Look::End => Assertion::End,
@@ -132,21 +132,21 @@ impl Nfa {
             Look::WordEndUnicode => return self.character('>', next),
             _ => return Err(Fault::unsupported("flags that change the meaning of ^, $ or \\b cannot be enforced")),
         };
-        self.push(Step::Assert { assertion, next })
+        self.push(Instruction::Assert { assertion, next })
     }
 
-    fn repeat(&mut self, repetition: &Repetition, next: StepId) -> Result<StepId> {
+    fn repeat(&mut self, repetition: &Repetition, next: InstructionId) -> Result<InstructionId> {
         let mut rest = next;
         match repetition.max {
             Some(max) => {
                 for _ in repetition.min..max {
                     let once_more = self.compile(&repetition.sub, rest)?;
-                    rest = self.push(Step::Fork(vec![once_more, next]))?;
+                    rest = self.push(Instruction::Fork(vec![once_more, next]))?;
                 }
             }
             None => {
-                rest = self.push(Step::Fork(Vec::new()))?;
-                self.steps[rest as usize] = Step::Fork(vec![self.compile(&repetition.sub, rest)?, next]);
+                rest = self.push(Instruction::Fork(Vec::new()))?;
+                self.instructions[rest as usize] = Instruction::Fork(vec![self.compile(&repetition.sub, rest)?, next]);
             }
         }
         (0..repetition.min).try_fold(rest, |rest, _| self.compile(&repetition.sub, rest))

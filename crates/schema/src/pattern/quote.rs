@@ -58,7 +58,9 @@ impl Source {
         self.suffixes.get_or_init(|| {
             // UTF-8 sorts as its characters do, so the suffixes that start inside a character are simply dropped.
             let mut by_byte = vec![None; self.text.len()];
-            self.text.char_indices().zip(0..).for_each(|((byte, _), offset)| by_byte[byte] = Some(offset));
+            for ((byte, _), offset) in self.text.char_indices().zip(0..) {
+                by_byte[byte] = Some(offset);
+            }
             let sorted = suffix::SuffixTable::new(&*self.text);
             (self.text.chars().collect(), sorted.table().iter().filter_map(|&byte| by_byte[byte as usize]).collect())
         })

@@ -79,7 +79,9 @@ fn strict(source: &str) -> String {
                 let count = after.trim_start_matches(|digit: char| digit.is_ascii_digit());
                 let end =
                     count.strip_prefix(',').unwrap_or(count).trim_start_matches(|digit: char| digit.is_ascii_digit());
-                out.extend((count.len() == after.len() || !end.starts_with('}')).then_some('\\'));
+                if count.len() == after.len() || !end.starts_with('}') {
+                    out.push('\\');
+                }
             }
             _ => {}
         }

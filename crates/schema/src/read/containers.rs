@@ -67,7 +67,9 @@ impl<'a> Reader<'a, '_> {
         }
         if let Some(source) = keywords.required {
             let names = self.names(source)?;
-            parts.extend((!names.is_empty()).then(|| self.add(Term::Required(names), source)));
+            if !names.is_empty() {
+                parts.push(self.add(Term::Required(names), source));
+            }
         }
         self.window(
             keywords.min_properties,

@@ -78,7 +78,9 @@ pub(crate) fn read<'a>(
             _ => {}
         }
         dialect = reader.needs;
-        known.survey.iter_mut().for_each(|survey| *survey = Survey::default());
+        if let Some(survey) = &mut known.survey {
+            *survey = Survey::default();
+        }
     }
 }
 

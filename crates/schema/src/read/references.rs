@@ -154,7 +154,8 @@ impl<'a> References<'a> {
             let text = |keyword, since| schema.get(keyword).and_then(Value::as_str).filter(|_| draft >= since);
             let mut dynamic = text("$dynamicAnchor", Draft::Y2020);
             for name in [draft.identifier(schema, self.legacy_base).1, text("$anchor", Draft::Y2019), dynamic] {
-                self.anchors.extend(name.map(|name| ((resource, name), schema)));
+                let Some(name) = name else { continue };
+                self.anchors.insert((resource, name), schema);
             }
             if std::ptr::eq(schema, self.resources[resource].root) {
                 if let Some(uri) = self.uri(resource) {

@@ -159,7 +159,9 @@ impl Language {
                     pending.extend(codes.filter_map(char::from_u32).map(|c| (format!("{text}{c}"), next, length + 1)));
                 }
             }
-            found.extend(self.is_match(state, length).then_some(text));
+            if self.is_match(state, length) {
+                found.push(text);
+            }
         }
         found
     }

@@ -61,7 +61,11 @@ impl NumberText {
                     (exponent, exponent_digits) = (exponent * 10 + i32::from(byte - b'0'), exponent_digits + 1)
                 }
                 Zero | Whole | Fraction => {
-                    *if stage == Fraction { &mut places } else { &mut whole_digits } += 1;
+                    if stage == Fraction {
+                        places += 1;
+                    } else {
+                        whole_digits += 1;
+                    }
                     if byte == b'0' {
                         zeros += u32::from(mantissa != 0);
                         continue;

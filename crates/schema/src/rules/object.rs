@@ -159,7 +159,9 @@ impl ObjectRule {
             _ => return None,
         }
         if self.clauses != 0 {
-            passed.for_each(|index| after.met |= self.properties[index as usize].absence_meets);
+            for index in passed {
+                after.met |= self.properties[index as usize].absence_meets;
+            }
         }
         let least = u64::from(after.count + self.required - after.required);
         let settled = least >= self.min && self.clauses & !after.met == 0;

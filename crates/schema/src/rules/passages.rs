@@ -130,8 +130,10 @@ impl Passages {
             }
             for character in self.next_characters(among.clone(), length, 0..=u32::MAX) {
                 let next = language.map_or(state, |language| language.dfa.step(state, character));
-                if language.is_none_or(|language| language.is_open(next, length + 1)) {
-                    pending.extend(self.step(among.clone(), length, character).map(|among| (among, length + 1, next)));
+                if language.is_none_or(|language| language.is_open(next, length + 1))
+                    && let Some(among) = self.step(among.clone(), length, character)
+                {
+                    pending.push((among, length + 1, next));
                 }
             }
         }

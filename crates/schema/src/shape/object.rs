@@ -74,7 +74,9 @@ impl Shape for ObjectShape {
         escapes.extend(other.min.checked_sub(1).map(|max| Self::sized(0, max)));
         escapes.extend(other.max.checked_add(1).map(|min| Self::sized(min, UNBOUNDED)));
         let failable: Atoms = other.atoms.iter().copied().filter(|&atom| !algebra.ensure(&self.atoms, atom)).collect();
-        escapes.extend((!failable.is_empty()).then(|| Self { fails: vec![failable], ..Self::default() }));
+        if !failable.is_empty() {
+            escapes.push(Self { fails: vec![failable], ..Self::default() });
+        }
         // An object that fits what `other` must fail is outside `other` too.
         let doubly_negated = |atoms: &Atoms| Self { atoms: joined(&other.atoms, atoms), ..Self::default() };
         escapes.extend(other.fails.iter().map(doubly_negated));
