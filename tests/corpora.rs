@@ -1,7 +1,8 @@
 //! Holds the real binary to the figures in `docs/keywords.md`, on case files that are not part of the project.
 //!
 //! It runs only when named: `TURNSTILE_CORPORA=FOLDER cargo test --workspace --test corpora -- --nocapture`.
-//! `TURNSTILE_WALKS` is how often each schema is walked in each of four settings, 5 by default.
+//! `TURNSTILE_WALKS` is how often each schema is walked in each of four settings, 5 by default. A file that is missing is
+//! an error, unless `TURNSTILE_SKIPPED_CORPORA` lists it, as `.ci/run` does after a warning.
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -14,16 +15,31 @@ use turnstile::DoorCheck;
 
 const SMALL_MODEL: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
 
-/// Each file, and how many of its cases have to pass.
-const CORPORA: [(&str, usize); 4] = [
-    ("field-reports.jsonl", 40),
-    ("formats-and-regex.jsonl.gz", 39),
-    ("test-suite.jsonl.gz", 703),
-    ("maskbench.jsonl.gz", 8960),
+struct Corpus {
+    file: &'static str,
+    /// How many of its cases have to pass.
+    passing: usize,
+    /// How many of its schemas have to give samples, in each of the walks' settings.
+    sampled: usize,
+}
+
+const CORPORA: [Corpus; 4] = [
+    Corpus { file: "field-reports.jsonl", passing: 40, sampled: 40 },
+    Corpus { file: "formats-and-regex.jsonl.gz", passing: 39, sampled: 50 },
+    Corpus { file: "test-suite.jsonl.gz", passing: 703, sampled: 685 },
+    Corpus { file: "maskbench.jsonl.gz", passing: 8960, sampled: 8200 },
 ];
 
+fn corpora() -> impl Iterator<Item = Corpus> {
+    let skipped = env::var("TURNSTILE_SKIPPED_CORPORA").unwrap_or_default();
+    CORPORA.into_iter().filter(move |corpus| !skipped.split(' ').any(|file| file == corpus.file))
+}
+
 fn path_of(name: &str) -> PathBuf {
-    Path::new(&env::var_os("TURNSTILE_CORPORA").expect("TURNSTILE_CORPORA names the folder of case files")).join(name)
+    let folder = env::var_os("TURNSTILE_CORPORA").expect("TURNSTILE_CORPORA names the folder of case files");
+    let path = Path::new(&folder).join(name);
+    assert!(path.is_file(), "TURNSTILE_CORPORA is set, but there is no {}", path.display());
+    path
 }
 
 fn records(text: &[u8]) -> Vec<Value> {
@@ -64,15 +80,15 @@ fn o200k_in(folder: &Path) -> String {
 fn replay_admits_no_invalid_document_and_nearly_all_valid_ones() {
     let folder = tempfile::tempdir().unwrap();
     let o200k = o200k_in(folder.path());
-    for (name, floor) in CORPORA {
+    for Corpus { file: name, passing: floor, .. } in corpora() {
         let cases = cases(name);
         for tokenizer in [SMALL_MODEL, &o200k] {
             let mut passed = 0;
             for (case, record) in cases.iter().zip(run("replay", name, &["--tokenizer", tokenizer], &cases)) {
-                let verdicts = |list: &str| record[list].as_array().cloned().unwrap_or_default();
-                assert!(!verdicts("invalid").contains(&true.into()), "{record}");
+                let admitted = |list: &str| record[list].as_array().cloned().unwrap_or_default();
+                assert!(!admitted("invalid").contains(&true.into()), "{record}");
                 passed += usize::from(match record["refused"]["kind"].as_str() {
-                    None => !verdicts("valid").contains(&false.into()),
+                    None => !admitted("valid").contains(&false.into()),
                     Some(kind) => kind == "unsatisfiable" && case["valid"].as_array().is_none_or(Vec::is_empty),
                 });
             }
@@ -85,8 +101,11 @@ fn replay_admits_no_invalid_document_and_nearly_all_valid_ones() {
 fn every_random_walk_ends_in_a_document_that_the_door_check_accepts() {
     let folder = tempfile::tempdir().unwrap();
     let o200k = o200k_in(folder.path());
-    let (mut faults, walks) = (Vec::new(), env::var("TURNSTILE_WALKS").unwrap_or_else(|_| "5".to_owned()));
-    for (name, _) in CORPORA {
+    let walks: usize =
+        env::var("TURNSTILE_WALKS").map_or(5, |walks| walks.parse().expect("TURNSTILE_WALKS is a count"));
+    assert!(walks > 0, "TURNSTILE_WALKS has to be at least 1");
+    let mut faults = Vec::new();
+    for Corpus { file: name, sampled, .. } in corpora() {
         let cases = cases(name);
         let doors: Vec<_> = cases.iter().map(|case| DoorCheck::new(&case["schema"])).collect();
         let runs = [(SMALL_MODEL, "48"), (SMALL_MODEL, "512"), (&o200k, "48"), (&o200k, "512")];
@@ -94,7 +113,16 @@ fn every_random_walk_ends_in_a_document_that_the_door_check_accepts() {
             run(
                 "sample",
                 name,
-                &["--tokenizer", tokenizer, "-n", &walks, "--max-tokens", budget, "--seed", &seed.to_string()],
+                &[
+                    "--tokenizer",
+                    tokenizer,
+                    "-n",
+                    &walks.to_string(),
+                    "--max-tokens",
+                    budget,
+                    "--seed",
+                    &seed.to_string(),
+                ],
                 &cases,
             )
         };
@@ -102,19 +130,28 @@ fn every_random_walk_ends_in_a_document_that_the_door_check_accepts() {
             let threads: Vec<_> = runs.into_iter().enumerate().map(|run| scope.spawn(move || sample(run))).collect();
             threads.into_iter().map(|thread| thread.join().unwrap()).collect()
         });
-        for records in results {
+        for ((tokenizer, budget), records) in runs.into_iter().zip(results) {
+            let mut samples = 0;
             for (door, record) in doors.iter().zip(records) {
                 // A walk that meets a dead end, or cannot close within its budget, says that it is a bug.
                 if record["refused"]["message"].as_str().is_some_and(|message| message.contains("a bug")) {
                     faults.push(record.to_string());
                 }
                 for text in record["samples"].as_array().into_iter().flatten().filter_map(Value::as_str) {
+                    samples += 1;
                     let fault = door.as_ref().map_or_else(
                         |error| Some(error.to_string()),
                         |door| Some(door.check(text).err()?[0].to_string()),
                     );
                     faults.extend(fault.map(|fault| format!("{}: {fault} in {text:.300}", record["name"])));
                 }
+            }
+            // A schema that is refused gives no sample, and so no fault either.
+            let least = sampled * walks;
+            if samples < least {
+                faults.push(format!(
+                    "{name}: {samples} samples in {budget} tokens of {tokenizer}, and {least} are needed"
+                ));
             }
         }
     }
@@ -123,7 +160,7 @@ fn every_random_walk_ends_in_a_document_that_the_door_check_accepts() {
 
 #[test]
 fn lint_gets_through_every_schema() {
-    for (name, _) in CORPORA {
+    for Corpus { file: name, .. } in corpora() {
         for record in run("lint", name, &[], &cases(name)) {
             let findings = record["findings"].as_array().unwrap_or_else(|| panic!("{record}"));
             let is_whole = |finding: &Value| ["reason", "fix"].iter().all(|part| finding[part].as_str() > Some(""));
