@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use turnstile::{Engine, LoadOptions, Request, Schema};
-use turnstile_model::{Decoder, Device, Dtype, Query, Step};
+use turnstile_model::{Decoder, Device, Dtype, Input, Query};
 use turnstile_testkit::architectures;
 
 use crate::load;
@@ -56,11 +56,11 @@ fn compare(folder: &Path, tokens: &[u32], device: Device, dtype: Dtype, on_cpu: 
 /// A prefill; then in one batch, a step after a rollback and a chunk after a shared prefix; with and without masks.
 fn logits(decoder: &Decoder, tokens: &[u32]) -> Result<Vec<f32>> {
     let mut first = decoder.new_cache();
-    let prefill = decoder.forward(&mut [Step { tokens: &tokens[..40], cache: &mut first }])?;
-    let mut second = first.prefix(20)?;
-    first.truncate(35);
+    let prefill = decoder.forward(&mut [Input { tokens: &tokens[..40], cache: &mut first }])?;
+    let mut second = first.fork(first.checkpoint(20))?;
+    first.restore(first.checkpoint(35));
     let mut batch =
-        [Step { tokens: &tokens[41..42], cache: &mut first }, Step { tokens: &tokens[..5], cache: &mut second }];
+        [Input { tokens: &tokens[41..42], cache: &mut first }, Input { tokens: &tokens[..5], cache: &mut second }];
     let masked = |row, mask: usize| Query { row, mask: Some(&MASKS[mask]) };
     let later =
         decoder.logits(&decoder.forward(&mut batch)?, &[Query::all(0), masked(0, 1), masked(3, 0), masked(5, 1)])?;

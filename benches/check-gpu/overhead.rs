@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde_json::{Value, json};
 use turnstile_benches::O200k;
 use turnstile_mask::{Grammar, Schema, Style};
-use turnstile_model::{Device, Dtype, Query, Step};
+use turnstile_model::{Device, Dtype, Input, Query};
 use turnstile_testkit::write_model;
 
 use crate::load;
@@ -32,11 +32,11 @@ pub fn time(device: Device, layers: usize) -> Result<Value> {
             matcher.advance(token)?;
             matcher.fill_mask(&mut mask)?;
             let mut times = vec![start.elapsed()];
-            let past = cache.len();
+            let past = cache.checkpoint(cache.len());
             for mask in [None, Some(&all[..]), Some(&mask[..])] {
-                cache.truncate(past);
+                cache.restore(past);
                 let start = Instant::now();
-                let hidden = decoder.forward(&mut [Step { tokens: &[token], cache: &mut cache }])?;
+                let hidden = decoder.forward(&mut [Input { tokens: &[token], cache: &mut cache }])?;
                 decoder.logits(&hidden, &[Query { row: 0, mask }])?;
                 times.push(start.elapsed());
             }

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use turnstile::{Device, Dtype, Engine, LoadOptions, Request, Schema, Usage};
-use turnstile_model::{Config, Decoder, Placement, Query, Source, Step};
+use turnstile_model::{Config, Decoder, Input, Placement, Query, Source};
 
 /// Free decoding goes straight to the decoder, with nothing of the engine to slow it.
 pub struct Ours {
@@ -25,7 +25,7 @@ impl Ours {
         let mut caches = Vec::from_iter(prompts.iter().map(|_| self.decoder.new_cache()));
         let mut pass = |inputs: &[Vec<u32>]| {
             let mut batch =
-                Vec::from_iter(inputs.iter().zip(&mut caches).map(|(tokens, cache)| Step { tokens, cache }));
+                Vec::from_iter(inputs.iter().zip(&mut caches).map(|(tokens, cache)| Input { tokens, cache }));
             let last_rows = Vec::from_iter((1..=inputs.len()).map(|count| Query::all(count * inputs[0].len() - 1)));
             let logits = self.decoder.logits(&self.decoder.forward(&mut batch)?, &last_rows)?;
             Ok::<_, anyhow::Error>(Vec::from_iter(logits.iter().map(|logits| vec![likeliest(logits)])))

@@ -6,11 +6,13 @@ You get a valid document or an exception. A schema guarantees the shape of an an
 file on many machines.
 """
 
+from ._conversation import Tool
 from ._core import DEFAULT_MODEL
 from ._core import VERSION as __version__
 from ._engine import Engine, Stream
 from ._errors import (
     BatchError,
+    InternalError,
     ModelError,
     PromptError,
     RejectedError,
@@ -19,16 +21,19 @@ from ._errors import (
     TurnstileError,
     TurnstileWarning,
 )
-from ._records import Attempt, Generation, Violation
-from ._request import Options, Request, Style
+from ._options import Style
+from ._records import Attempt, Generation, ToolCall, Violation
+from ._request import TEXT, Options, Request
 from ._schema import Schema, score, validate
 
 __all__ = [
     "DEFAULT_MODEL",
+    "TEXT",
     "Attempt",
     "BatchError",
     "Engine",
     "Generation",
+    "InternalError",
     "ModelError",
     "Options",
     "PromptError",
@@ -39,6 +44,8 @@ __all__ = [
     "Stream",
     "Style",
     "TokenLimitError",
+    "Tool",
+    "ToolCall",
     "TurnstileError",
     "TurnstileWarning",
     "Violation",

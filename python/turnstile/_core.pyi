@@ -3,20 +3,24 @@ from os import PathLike
 from typing import Any, Self, SupportsIndex, final, type_check_only
 
 __all__ = [
+    "DEFAULT_CACHE_MEMORY",
     "DEFAULT_MODEL",
     "VERSION",
     "Batch",
     "Engine",
     "Grammar",
     "Guide",
+    "Job",
     "Matcher",
     "Request",
     "Schema",
-    "Stream",
+    "Tool",
     "Vocabulary",
+    "describe_options",
     "score",
 ]
 
+DEFAULT_CACHE_MEMORY: int
 DEFAULT_MODEL: str
 VERSION: str
 
@@ -36,50 +40,41 @@ class Schema:
     def check(self, text: str, extract: bool) -> tuple[str, list[tuple[str, str, str]]]: ...
 
 def score(schema: Schema, lines: list[str], scored: list[str], loose_strings: bool) -> tuple[str, str | None]: ...
+def describe_options() -> str: ...
+
+@final
+class Tool:
+    def __new__(cls, name: str, description: str, arguments: Schema) -> Self: ...
 
 @final
 class Request:
     def __new__(
         cls,
-        schema: Schema,
-        prompt: str,
-        *,
-        system: str | None = None,
-        mode: str = "turnstile",
-        repairs: int | None = None,
-        extract: bool = False,
-        show_schema: bool = True,
-        trace: bool = False,
-        max_tokens: int = ...,
-        max_thinking_tokens: int | None = None,
-        on_limit: str = "close",
-        temperature: float = 0.0,
-        top_k: int | None = None,
-        top_p: float = 1.0,
-        min_p: float = 0.0,
-        repetition_penalty: float = 1.0,
-        seed: int | None = None,
-        key_order: str | None = None,
-        whitespace: str | None = None,
-        undeclared_keys: str | None = None,
+        schema: Schema | None,
+        turns: Sequence[tuple[str, str, list[tuple[str | None, str, str]], str | None, str | None]],
+        examples: Sequence[tuple[str, str]],
+        tools: Sequence[Tool],
+        require_tool_call: bool,
+        parallel_tool_calls: bool,
+        options: dict[str, Any],
     ) -> Self: ...
     def with_rule(self, rule: Callable[[str], list[tuple[str, str, str]]]) -> Request: ...
 
 @final
 class Engine:
-    def __new__(cls, model: str, device: str, dtype: str) -> Self: ...
+    def __new__(cls, model: str, device: str, dtype: str, cache_memory: int) -> Self: ...
     def describe(self) -> str: ...
-    def batch(self) -> Batch: ...
-    def stream(self, request: Request) -> Stream: ...
+    def batch(self, is_open: bool) -> Batch: ...
+    def prepare(self, request: Request, is_streamed: bool) -> Job: ...
+
+@final
+class Job: ...
 
 @final
 class Batch:
-    def add(self, request: Request) -> int: ...
-    def step(self) -> tuple[int, str | Exception] | None: ...
-
-@final
-class Stream:
-    def step(self) -> tuple[str, str | Exception | None]: ...
+    def add(self, job: Job) -> int: ...
+    def cancel(self, id: int) -> None: ...
+    def step(self) -> list[tuple[int, str, str | Exception | None]]: ...
 
 @final
 class Vocabulary:
@@ -93,15 +88,7 @@ class Vocabulary:
 
 @final
 class Grammar:
-    def __new__(
-        cls,
-        schema: Schema,
-        vocabulary: Vocabulary,
-        *,
-        key_order: str | None = None,
-        whitespace: str | None = None,
-        undeclared_keys: str | None = None,
-    ) -> Self: ...
+    def __new__(cls, schema: Schema, vocabulary: Vocabulary, **style: Any) -> Self: ...
     def matcher(self) -> Matcher: ...
 
 @final

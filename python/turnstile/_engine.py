@@ -1,14 +1,17 @@
 """A loaded model, and the ways to ask it for documents."""
 
+import asyncio
 import os
 from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import Any, Generic, Literal, Self, TypeVar, Unpack, overload
 
 from . import _core
+from ._background import Background
+from ._conversation import Prompt
 from ._errors import BatchError, ModelError, TurnstileError, warn
 from ._records import Generation
-from ._request import Options, Pending, Request
+from ._request import Options, Outcome, Pending, Request, Text
 from ._schema import Schema
 
 T = TypeVar("T")
@@ -21,9 +24,10 @@ class Stream(Generic[T]):
     """
 
     def __init__(self, engine: _core.Engine, request: Request[T]) -> None:
-        self._pending = Pending(request, is_streamed=True)
-        self._core = engine.stream(self._pending.core)
-        self._outcome: str | Exception | None = None
+        self._pending = Pending(engine, request, is_streamed=True)
+        self._batch = engine.batch(is_open=False)
+        self._batch.add(self._pending.job)
+        self._outcome: Outcome | None = None
         self._generation: Generation[T] | None = None
 
     def __iter__(self) -> Self:
@@ -31,13 +35,12 @@ class Stream(Generic[T]):
 
     def __next__(self) -> str:
         while self._outcome is None:
-            piece, self._outcome = self._core.step()
-            if piece and not self._pending.raised:
-                return piece
-        try:
-            self._generation = self._generation or _announced(self._pending.finish(self._outcome))
-        except TurnstileError as error:
-            raise _explained(error) from error.__cause__
+            # The batch has one request, so a step has at most one update.
+            for _, piece, outcome in self._batch.step():
+                self._outcome = outcome
+                if piece and not self._pending.raised:
+                    return piece
+        self._generation = self._generation or _concluded(self._pending, self._outcome)
         raise StopIteration
 
     def result(self) -> Generation[T]:
@@ -51,7 +54,8 @@ class Stream(Generic[T]):
 class Engine:
     """A model by its short name, its hub id, its folder or its GGUF file.
 
-    Threads can share it, and it releases the GIL.
+    Threads and coroutines can share it, and it releases the GIL. `cache_memory` is the most bytes for what the model
+    remembers of a batch's requests; past it they wait their turn.
     """
 
     def __init__(
@@ -60,48 +64,83 @@ class Engine:
         *,
         device: Literal["auto", "cpu", "cuda", "metal"] = "auto",
         dtype: Literal["auto", "f32", "f16", "bf16", "q8_0", "q4_0"] = "auto",
+        cache_memory: int = _core.DEFAULT_CACHE_MEMORY,
     ) -> None:
         _ensure_not_forked()
         self._name = os.fspath(model)
-        self._core = _core.Engine(self._name, device, dtype)
+        self._core = _core.Engine(self._name, device, dtype, cache_memory)
+        self._background = Background(self._core)
 
     @overload
-    def ask(self, schema: Schema[T] | type[T], prompt: str, **options: Unpack[Options]) -> T: ...
+    def ask(self, schema: Text, prompt: Prompt, **options: Unpack[Options]) -> str: ...
     @overload
-    def ask(self, schema: object, prompt: str, **options: Unpack[Options]) -> Any: ...
-    def ask(self, schema: Any, prompt: str, **options: Any) -> Any:
+    def ask(self, schema: Schema[T] | type[T], prompt: Prompt, **options: Unpack[Options]) -> T: ...
+    @overload
+    def ask(self, schema: object, prompt: Prompt, **options: Unpack[Options]) -> Any: ...
+    def ask(self, schema: Any, prompt: Prompt, **options: Any) -> Any:
         """The answer alone: an object of the type, or plain values.
 
         At the token limit it raises, unless told to close.
         """
-        options.setdefault("on_limit", "cut")
-        return self.generate(schema, prompt, **options).value
+        return self.generate(schema, prompt, **_for_asking(options)).value
 
     @overload
-    def generate(self, schema: Schema[T] | type[T], prompt: str, **options: Unpack[Options]) -> Generation[T]: ...
+    def generate(self, schema: Text, prompt: Prompt, **options: Unpack[Options]) -> Generation[str]: ...
     @overload
-    def generate(self, schema: object, prompt: str, **options: Unpack[Options]) -> Generation[Any]: ...
-    def generate(self, schema: Any, prompt: str, **options: Any) -> Generation[Any]:
+    def generate(self, schema: Schema[T] | type[T], prompt: Prompt, **options: Unpack[Options]) -> Generation[T]: ...
+    @overload
+    def generate(self, schema: object, prompt: Prompt, **options: Unpack[Options]) -> Generation[Any]: ...
+    def generate(self, schema: Any, prompt: Prompt, **options: Any) -> Generation[Any]:
         """The answer with its record.
 
         At the token limit a type raises, and a plain schema's document is closed early.
         """
-        [(_, result)] = self._run([Request(schema, prompt, **options)], 1)
+        request = Request(schema, prompt, **options)
+        [(_, result)] = self._run([request], 1)
         if isinstance(result, Exception):
             raise _explained(result)
-        return _announced(result)
+        return _announced(result, request)
 
     @overload
-    def stream(self, schema: Schema[T] | type[T], prompt: str, **options: Unpack[Options]) -> Stream[T]: ...
+    def stream(self, schema: Text, prompt: Prompt, **options: Unpack[Options]) -> Stream[str]: ...
     @overload
-    def stream(self, schema: object, prompt: str, **options: Unpack[Options]) -> Stream[Any]: ...
-    def stream(self, schema: Any, prompt: str, **options: Any) -> Stream[Any]:
+    def stream(self, schema: Schema[T] | type[T], prompt: Prompt, **options: Unpack[Options]) -> Stream[T]: ...
+    @overload
+    def stream(self, schema: object, prompt: Prompt, **options: Unpack[Options]) -> Stream[Any]: ...
+    def stream(self, schema: Any, prompt: Prompt, **options: Any) -> Stream[Any]:
         """Like `generate`, piece by piece.
 
         With rules, or in another mode, the one piece is the document that passed.
         """
         _ensure_not_forked()
         return Stream(self._core, Request(schema, prompt, **options))
+
+    @overload
+    async def aask(self, schema: Text, prompt: Prompt, **options: Unpack[Options]) -> str: ...
+    @overload
+    async def aask(self, schema: Schema[T] | type[T], prompt: Prompt, **options: Unpack[Options]) -> T: ...
+    @overload
+    async def aask(self, schema: object, prompt: Prompt, **options: Unpack[Options]) -> Any: ...
+    async def aask(self, schema: Any, prompt: Prompt, **options: Any) -> Any:
+        """`ask` for asyncio."""
+        return (await self.agenerate(schema, prompt, **_for_asking(options))).value
+
+    @overload
+    async def agenerate(self, schema: Text, prompt: Prompt, **options: Unpack[Options]) -> Generation[str]: ...
+    @overload
+    async def agenerate(
+        self, schema: Schema[T] | type[T], prompt: Prompt, **options: Unpack[Options]
+    ) -> Generation[T]: ...
+    @overload
+    async def agenerate(self, schema: object, prompt: Prompt, **options: Unpack[Options]) -> Generation[Any]: ...
+    async def agenerate(self, schema: Any, prompt: Prompt, **options: Any) -> Generation[Any]:
+        """`generate` for asyncio. Calls that overlap are decoded together, and one that is cancelled stops.
+
+        Rules and validators run on another thread.
+        """
+        _ensure_not_forked()
+        pending = await asyncio.to_thread(lambda: Pending(self._core, Request(schema, prompt, **options)))
+        return _concluded(pending, await asyncio.wrap_future(self._background.submit(pending.job)))
 
     def batch(self, requests: Iterable[Request[T]], *, batch_size: int = 8) -> list[Generation[T]]:
         """Answers the requests in their order, decoding `batch_size` together.
@@ -112,7 +151,8 @@ class Engine:
         if not all(isinstance(request, Request) for request in requests):
             raise TypeError("a batch takes requests, as in [turnstile.Request(schema, prompt) for prompt in prompts]")
         results = [result for _, result in sorted(self._run(requests, batch_size), key=lambda pair: pair[0])]
-        generations = [_announced(result) for result in results if isinstance(result, Generation)]
+        pairs = zip(results, requests, strict=True)
+        generations = [_announced(result, request) for result, request in pairs if isinstance(result, Generation)]
         if failed := [
             (index, _explained(result)) for index, result in enumerate(results) if isinstance(result, Exception)
         ]:
@@ -127,23 +167,26 @@ class Engine:
         if batch_size < 1:
             raise ValueError(f"batch_size must be at least 1, but it is {batch_size}")
         _ensure_not_forked()
-        batch, waiting = self._core.batch(), enumerate(requests)
+        batch, waiting = self._core.batch(is_open=False), enumerate(requests)
         running: dict[int, tuple[int, Pending[T]]] = {}
         while True:
             if len(running) < batch_size and (joining := next(waiting, None)):
-                index, pending = joining[0], Pending(joining[1])
+                index, request = joining
                 try:
-                    running[batch.add(pending.core)] = index, pending
+                    pending = Pending(self._core, request)
+                    running[batch.add(pending.job)] = index, pending
                 except Exception as error:
                     yield index, error
-            elif not running:
+                continue
+            if not running:
                 return
-            elif finished := batch.step():
-                index, pending = running.pop(finished[0])
-                try:
-                    yield index, pending.finish(finished[1])
-                except Exception as error:
-                    yield index, error
+            for number, _, outcome in batch.step():
+                if outcome is not None:
+                    index, pending = running.pop(number)
+                    try:
+                        yield index, pending.finish(outcome)
+                    except Exception as error:
+                        yield index, error
 
     def __repr__(self) -> str:
         return f"<Engine {self._name}: {self._core.describe()}>"
@@ -166,9 +209,23 @@ def _explained(error: Exception) -> Exception:
     return error
 
 
-def _announced(generation: Generation[T]) -> Generation[T]:
+def _for_asking(options: dict[str, Any]) -> dict[str, Any]:
+    if options.get("tools"):
+        raise TypeError("ask gives only an answer, and would lose any calls; with tools, use generate")
+    return options | {"on_limit": options.get("on_limit") or "cut"}
+
+
+def _concluded(pending: Pending[T], outcome: Outcome) -> Generation[T]:
+    try:
+        return _announced(pending.finish(outcome), pending.request)
+    except TurnstileError as error:
+        raise _explained(error) from error.__cause__
+
+
+def _announced(generation: Generation[T], request: Request[T]) -> Generation[T]:
     warn(generation.warnings)
-    if generation.finish == "length":
-        sentence = f"the token limit closed the document early; the model did not choose: {generation.steered}"
-        warn([sentence], every_time=True)
+    # Calls that were cut have a warning of their own.
+    if generation.finish == "length" and not generation.tool_calls:
+        closed = f"the token limit closed the document early; the model did not choose: {generation.steered}"
+        warn([closed if request._schema else "the token limit cut the text short"], every_time=True)
     return generation

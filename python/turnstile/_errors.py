@@ -55,6 +55,10 @@ class TokenLimitError(TurnstileError):
         self.generation = generation
 
 
+class InternalError(TurnstileError):
+    """A bug in Turnstile, which is worth reporting. Nothing is wrong with the request."""
+
+
 class BatchError(TurnstileError):
     """Some requests of a batch failed. `results` has a generation or an exception for every request, in order."""
 

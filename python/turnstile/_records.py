@@ -28,10 +28,25 @@ class Attempt:
 
 
 @dataclass(frozen=True, kw_only=True)
+class ToolCall:
+    """A call that the model finished. `arguments` fit the tool's schema, as an object of its type if it has one."""
+
+    id: str
+    name: str
+    arguments: Any
+    text: str = field(repr=False)
+
+    def result(self, content: str) -> dict[str, Any]:
+        """The message that tells the model what the tool gave."""
+        return {"role": "tool", "tool_call_id": self.id, "name": self.name, "content": content}
+
+
+@dataclass(frozen=True, kw_only=True)
 class Generation(Generic[T_co]):
     """A document and how it came about. One that is returned is valid; an invalid one comes only inside an exception.
 
     With `finish == "length"` it was closed early, and `steered` points at the values that the model did not choose.
+    Free text is its own `value`. Beside `tool_calls` the value is None.
     """
 
     value: T_co
@@ -50,6 +65,16 @@ class Generation(Generic[T_co]):
     usage: dict[str, int] = field(repr=False)
     timing_ms: dict[str, float] = field(repr=False)
     trace: dict[str, Any] | None = field(default=None, repr=False)
+    tool_calls: list[ToolCall] = field(default_factory=list)
+
+    @property
+    def message(self) -> dict[str, Any]:
+        """The reply as a turn of the conversation, to go on from."""
+        calls = [
+            {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.text}}
+            for call in self.tool_calls
+        ]
+        return {"role": "assistant", "content": self.text} | ({"tool_calls": calls} if calls else {})
 
 
 def generation_from(record: str) -> Generation[Any]:
@@ -58,4 +83,5 @@ def generation_from(record: str) -> Generation[Any]:
 
     fields = with_violations(json.loads(record))
     fields["failed_attempts"] = [Attempt(**with_violations(attempt)) for attempt in fields["failed_attempts"]]
+    fields["tool_calls"] = [ToolCall(**call) for call in fields.get("tool_calls", ())]
     return Generation(**fields)

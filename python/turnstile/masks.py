@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from . import _core
 from ._core import Matcher
 from ._errors import warn
-from ._request import Style
+from ._options import Style
 from ._schema import compiled
 
 __all__ = ["Grammar", "Matcher", "Vocabulary", "allocate_bitmask", "apply_bitmask"]

@@ -10,7 +10,7 @@ from transformers import LogitsProcessor, LogitsProcessorList
 
 from . import _core
 from ._errors import TurnstileError, warn
-from ._request import Style
+from ._options import Style
 from ._schema import compiled
 from .masks import Grammar, Vocabulary, allocate_bitmask, apply_bitmask
 

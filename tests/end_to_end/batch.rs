@@ -132,6 +132,23 @@ fn a_bad_line_gets_an_error_record_and_the_rest_go_on() {
 }
 
 #[test]
+fn a_row_can_set_any_option_and_a_column_that_only_shares_its_name_is_left_alone() {
+    let rows = [
+        json!({"prompt": "One", "trace": true}),
+        json!({"prompt": "Two", "mode": "by train"}),
+        json!({"prompt": "Three", "schema": {"const": [1, 2]}, "whitespace": "compact"}),
+    ];
+    let job = Job::of(String::from_iter(rows.iter().map(|row| format!("{row}\n"))));
+    let run = job.run(&[]);
+    assert_eq!(run.code, 0, "{}", run.stderr);
+    assert_eq!(Vec::from_iter(job.column("trace").iter().map(Value::is_object)), [true, false, false]);
+    assert_eq!(job.column("text")[2], "[1,2]");
+    for warning in ["\"trace\" of the rows replaces the option", "\"mode\" of the rows is not used"] {
+        assert!(run.stderr.contains(warning), "{}", run.stderr);
+    }
+}
+
+#[test]
 fn ids_are_kept_as_written_and_the_token_limit_is_exit_3() {
     let job = Job::of("\u{FEFF}{\"id\": 123456789012345678901234567890, \"prompt\": \"x\", \"max_tokens\": 5}");
     job.run(&[]).exits(3);

@@ -129,6 +129,17 @@ fn the_summary_pairs_the_arms_and_counts_their_costs() {
 }
 
 #[test]
+fn an_arm_can_set_any_option_and_only_skipping_forced_text_saves_steps() {
+    let (lab, model) = (Lab::forced(), Folder::random_model());
+    let run =
+        lab.compare(model.path(), &["--max-thinking-tokens", "0", "--arms", "turnstile,turnstile:skip_forced=true"]);
+    assert_eq!(run.code, 0, "{}", run.stderr);
+    let passes = |arm| lab.run("1", arm)["usage"]["forward_passes"].as_u64().unwrap();
+    assert!(passes("turnstile") > 5 && passes("turnstile:skip_forced=true") == 0);
+    assert!(lab.compare(model.path(), &["--arms", "turnstile:top_k=many"]).stderr.contains("a whole number"));
+}
+
+#[test]
 fn a_killed_comparison_resumes_and_a_changed_one_is_refused() {
     let (lab, model) = (Lab::forced(), Folder::uniform_model(0.5));
     lab.task.write("schema.json", r#"{"const": "x"}"#);

@@ -1,4 +1,5 @@
-//! Replays the cases of `tokens.json`, and compares texts and counts with those that the release gave.
+//! Replays the cases of `tokens.json`, and compares texts and counts with those that the release gave. Each case runs
+//! again with a trace, which has to give the same, and shows the ids of the tokens.
 //!
 //! Each case has a process of its own, so a prompt is reused only within a case. The weights are Q8_0 on the CPU's own
 //! kernels, which give the same bits with AVX2 and with AVX-512. The portable kernels round differently on x86, so
@@ -49,7 +50,7 @@ struct Case {
     /// Written to the command's working directory.
     #[serde(default)]
     files: BTreeMap<String, String>,
-    /// Whether `args` has `--trace`. In the release a trace turned off forced text, and so changed the tokens.
+    /// Whether `args` has `--trace`, which in the release also meant `--no-skip-forced`.
     #[serde(default)]
     traced: bool,
     /// The exit code of `generate` or `batch`.
@@ -68,22 +69,24 @@ struct Reply {
     expected: Value,
     /// The ids of the last attempt's answer and calls, without the reasoning or the end. A document that was closed
     /// early has none.
-    tokens: Option<Vec<u32>>,
+    tokens: Option<Vec<u64>>,
 }
 
 #[test]
 fn generate_gives_the_released_tokens() {
-    replay("generate", |case, mut command| {
-        records(&run(command.arg("--json"), case.exit)).iter().map(from_record).collect()
+    replay("generate", |case, mut command, is_traced| {
+        command.arg("--json").args(case.more_args(is_traced));
+        records(&run(&mut command, case.exit)).iter().map(from_record).collect()
     });
 }
 
 #[test]
 fn batch_gives_the_released_tokens() {
-    replay("batch", |case, mut command| {
+    replay("batch", |case, mut command, is_traced| {
         let rows = String::from_iter(case.replies.iter().map(|reply| format!("{}\n", reply.request)));
         fs::write(command.get_current_dir().unwrap().join("rows.jsonl"), rows).unwrap();
-        let mut records = records(&run(command.args(["rows.jsonl", "--out", "-"]), case.exit));
+        command.args(["rows.jsonl", "--out", "-"]).args(case.more_args(is_traced));
+        let mut records = records(&run(&mut command, case.exit));
         records.sort_by_key(|record| record["row"].as_u64());
         records.iter().map(from_record).collect()
     });
@@ -91,14 +94,17 @@ fn batch_gives_the_released_tokens() {
 
 #[test]
 fn serve_gives_the_released_tokens() {
-    replay("serve", |case, command| {
+    replay("serve", |case, command, is_traced| {
         let server = Server::start(command);
-        case.replies.iter().map(|reply| server.complete(&reply.request)).collect()
+        case.replies.iter().map(|reply| server.complete(reply.request.clone(), is_traced)).collect()
     });
 }
 
-/// Runs every case of a subcommand, and reports all the replies that differ.
-fn replay(subcommand: &str, answer: impl Fn(&Case, Command) -> Vec<Value>) {
+/// What is pinned of a reply, and its trace or null.
+type Found = (Value, Value);
+
+/// Runs every case of a subcommand without a trace and with one, and reports all the replies that differ.
+fn replay(subcommand: &str, answer: impl Fn(&Case, Command, bool) -> Vec<Found>) {
     let pins: Pins = serde_json::from_str(include_str!("tokens.json")).unwrap();
     assert_eq!(pins.version, 1);
     let cases = Vec::from_iter(pins.cases.iter().filter(|case| case.command == subcommand));
@@ -106,8 +112,11 @@ fn replay(subcommand: &str, answer: impl Fn(&Case, Command) -> Vec<Value>) {
 
     let mut models = BTreeMap::new();
     let mut differences = Vec::new();
-    for case in cases {
+    for (case, is_traced) in cases.into_iter().flat_map(|case| [(case, false), (case, true)]) {
         assert_eq!(case.traced, case.args.iter().any(|arg| arg == "--trace"), "{}", case.name);
+        if case.traced && !is_traced {
+            continue;
+        }
         let model = models.entry(&case.model).or_insert_with(|| pins.models[&case.model].write());
         let folder = tempfile::tempdir().unwrap();
         for (name, text) in &case.files {
@@ -117,17 +126,36 @@ fn replay(subcommand: &str, answer: impl Fn(&Case, Command) -> Vec<Value>) {
         command.current_dir(folder.path()).args(&case.args);
         command.args(["--device", "cpu", "--dtype", "q8_0", "--model"]).arg(model.path());
 
-        let answers = answer(case, command);
+        let answers = answer(case, command, is_traced);
         assert_eq!(answers.len(), case.replies.len(), "{}", case.name);
-        for (index, (found, Reply { expected, tokens, .. })) in answers.iter().zip(&case.replies).enumerate() {
-            if found != expected {
-                let name = &case.name;
-                differences
-                    .push(format!("{name}, reply {index}\n  then {expected}\n  ids  {tokens:?}\n  now  {found}"));
+        for (index, ((found, trace), Reply { expected, tokens, .. })) in answers.iter().zip(&case.replies).enumerate() {
+            let place = format!("{}, reply {index}, traced: {is_traced}", case.name);
+            // A trace scores the first token even if it is forced, so it reads the end of the prompt again.
+            let mut found = found.clone();
+            if is_traced && !case.traced {
+                found["usage"]["cached_tokens"] = expected["usage"]["cached_tokens"].clone();
+            }
+            if found != *expected {
+                differences.push(format!("{place}\n  then {expected}\n  now  {found}"));
+            }
+            if let Some(tokens) = tokens.as_ref().filter(|&tokens| is_traced && *tokens != token_ids(trace)) {
+                differences.push(format!("{place}\n  then {tokens:?}\n  now  {:?}", token_ids(trace)));
             }
         }
     }
     assert!(differences.is_empty(), "these differ from release {}:\n{}", pins.release, differences.join("\n"));
+}
+
+fn token_ids(trace: &Value) -> Vec<u64> {
+    let steps = trace["steps"].as_array().into_iter().flatten().filter(|step| step["end"] == false);
+    steps.filter_map(|step| step["token"].as_u64()).collect()
+}
+
+impl Case {
+    /// The flags that make `generate` and `batch` decode as the release did.
+    fn more_args(&self, is_traced: bool) -> Option<&'static str> {
+        if self.traced { Some("--no-skip-forced") } else { is_traced.then_some("--trace") }
+    }
 }
 
 impl Model {
@@ -163,7 +191,7 @@ fn copy_of_smollm2() -> TempDir {
 }
 
 /// What is pinned of a record of `generate` or `batch`.
-fn from_record(record: &Value) -> Value {
+fn from_record(record: &Value) -> Found {
     let pick = |object: &Value, keys: &[&str]| Value::from_iter(keys.iter().map(|&key| (key, object[key].clone())));
     let mut pinned = pick(record, &["text", "reasoning", "valid", "finish", "steered", "attempts", "extracted"]);
     let failed = record["failed_attempts"].as_array().into_iter().flatten();
@@ -178,7 +206,7 @@ fn from_record(record: &Value) -> Value {
         "forward_passes",
     ];
     pinned["usage"] = pick(&record["usage"], &counts);
-    pinned
+    (pinned, record["trace"].clone())
 }
 
 struct Server {
@@ -200,13 +228,14 @@ impl Server {
     }
 
     /// What is pinned of a chat completion. As in a record, `completion_tokens` leaves out the reasoning.
-    fn complete(&self, body: &Value) -> Value {
+    fn complete(&self, mut body: Value, is_traced: bool) -> Found {
+        body["trace"] = is_traced.into();
         let forced_before = self.forced_tokens();
         let reply: Value = serde_json::from_str(&self.send("POST /v1/chat/completions", &body.to_string())).unwrap();
         let (choice, usage) = (&reply["choices"][0], &reply["usage"]);
         let calls = choice["message"]["tool_calls"].as_array().into_iter().flatten().map(|call| &call["function"]);
         let reasoning_tokens = usage["completion_tokens_details"]["reasoning_tokens"].as_u64().unwrap();
-        json!({
+        let pinned = json!({
             "text": choice["message"]["content"],
             "reasoning": choice["message"]["reasoning_content"],
             "calls": Value::from_iter(calls.map(|call| json!({"name": call["name"], "arguments": call["arguments"]}))),
@@ -219,7 +248,8 @@ impl Server {
                 "completion_tokens": usage["completion_tokens"].as_u64().unwrap() - reasoning_tokens,
                 "forced_tokens": self.forced_tokens() - forced_before,
             },
-        })
+        });
+        (pinned, reply["turnstile"]["trace"].clone())
     }
 
     fn forced_tokens(&self) -> u64 {

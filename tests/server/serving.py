@@ -51,9 +51,9 @@ class Server:
 
 
 @contextmanager
-def serve(*flags: str) -> Iterator[Server]:
+def serve(*flags: str, binary: str = BINARY) -> Iterator[Server]:
     with subprocess.Popen(
-        [BINARY, "serve", "--model", MODEL, "--port", "0", *flags], stderr=subprocess.PIPE, text=True
+        [binary, "serve", "--model", MODEL, "--port", "0", *flags], stderr=subprocess.PIPE, text=True
     ) as process:
         try:
             assert process.stderr

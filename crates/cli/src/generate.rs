@@ -8,7 +8,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use turnstile::{Engine, Error, Finish, Generation, OnLimit, RefusalKind, Request, Schema, SchemaOptions};
 
 use crate::Exit;
-use crate::args::{GenerateArgs, PromptArgs};
+use crate::args::{GenerateArgs, PromptArgs, schema_options};
 use crate::input::{Reader, STDIN};
 use crate::output::{Output, note};
 
@@ -18,10 +18,13 @@ const STEERED_SHOWN: usize = 8;
 pub fn run(args: &GenerateArgs) -> Result<Exit> {
     let mut reader = Reader::default();
     let source = reader.schema(&args.schema)?;
-    let options = args.request.schema_options(args.contexts.load(&mut reader)?);
-    let schema = compile(&source.text, &options).with_context(|| source.name.clone())?;
-    schema.warnings().iter().for_each(|warning| note(format_args!("warning: {}: {warning}", source.name)));
-    let request = args.request.resolve(&schema, read_prompt(&args.prompt, &mut reader)?);
+    let (context, options) = (args.contexts.load(&mut reader)?, args.request.options.resolve()?);
+    let schema = compile(&source.text, &schema_options(context, options.mode)).with_context(|| source.name.clone())?;
+    for warning in schema.warnings() {
+        note(format_args!("warning: {}: {warning}", source.name));
+    }
+    let cuts = options.on_limit == Some(OnLimit::Cut);
+    let request = args.request.request(&schema, read_prompt(&args.prompt, &mut reader)?, options);
     request.validate()?;
     let engine = args.model.load()?;
 
@@ -35,23 +38,25 @@ pub fn run(args: &GenerateArgs) -> Result<Exit> {
         Err(other) => return Err(other.into()),
     };
 
-    let is_cut = generation.finish == Finish::Length && OnLimit::from(args.request.on_limit) == OnLimit::Cut;
+    let is_cut = generation.finish == Finish::Length && cuts;
     if args.json {
         output.record(&generation)?;
     } else if !streams && (generation.valid || is_cut) {
         output.line(&generation.text)?;
     }
-    generation.trace.iter().filter(|_| !args.json).for_each(|trace| note(crate::trace::tables(trace).trim_end()));
+    if let Some(trace) = generation.trace.as_ref().filter(|_| !args.json) {
+        note(crate::trace::tables(trace).trim_end());
+    }
     for warning in generation.warnings.iter().filter(|warning| !schema.warnings().contains(warning)) {
         note(format_args!("warning: {warning}"));
     }
     if !args.json && (!is_cut || generation.attempts > 1) {
         report_attempts(&generation);
     }
-    if let Some(seed) = generation.seed.filter(|_| !args.json && args.request.sampling.seed.is_none()) {
+    if let Some(seed) = generation.seed.filter(|_| !args.json && !args.request.options.has("seed")) {
         note(format_args!("repeat this run with --seed {seed}"));
     }
-    Ok(verdict(&generation))
+    Ok(exit_of(&generation))
 }
 
 /// A refusal points to the door check, if that takes the schema.
@@ -102,7 +107,7 @@ fn report_attempts(generation: &Generation) {
     }
 }
 
-fn verdict(generation: &Generation) -> Exit {
+fn exit_of(generation: &Generation) -> Exit {
     if generation.finish == Finish::Length {
         let shown: Vec<_> =
             generation.steered.iter().take(STEERED_SHOWN).map(|pointer| format!("{pointer:?}")).collect();

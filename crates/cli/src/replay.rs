@@ -19,7 +19,7 @@ pub fn run(args: &ReplayArgs) -> Result<Exit> {
     let input = reader.file(&args.file)?;
     let context = args.contexts.load(&mut reader)?;
     let tokenizer = args.tokenizer.load()?;
-    let style = args.style.over(Style::PERMISSIVE);
+    let style = args.style.resolve()?.style_over(Style::PERMISSIVE);
     match schema {
         Some(schema) => {
             let replay = Replay::grounded(&schema.text, &context, &tokenizer, style).context(schema.name.clone())?;

@@ -18,7 +18,7 @@ pub fn run(args: &SampleArgs) -> Result<Exit> {
     };
     let context = args.contexts.load(&mut reader)?;
     let tokenizer = args.tokenizer.load()?;
-    let style = args.style.over(Style::PERMISSIVE.with_whitespace(Whitespace::Spaced));
+    let style = args.style.resolve()?.style_over(Style::PERMISSIVE.with_whitespace(Whitespace::Spaced));
     // Runs with neighbouring seeds share no walk.
     let seeds = || (0..args.count).map(|walk| args.seed.rotate_left(u32::BITS) ^ u64::from(walk));
 

@@ -1,10 +1,11 @@
-//! An arm: a way of getting the document, with any change of key order or white space.
+//! An arm: a way of getting the document, with any change of key order, of white space or of another option.
 
 use std::fmt;
 use std::str::FromStr;
 
-use serde_json::Value;
-use turnstile::{KeyOrder, Mode, Style, Whitespace};
+use serde_json::{Map, Value};
+use turnstile::internal::OptionSpec;
+use turnstile::{Mode, Options};
 use turnstile_input::internal::subschemas_mut;
 
 /// One of the things that are compared, such as `door` or `turnstile:compact`.
@@ -14,7 +15,8 @@ pub struct Arm {
     pub(crate) mode: Mode,
     /// Whether the model first answers freely, without the schema.
     pub(crate) drafts: bool,
-    pub(crate) style: Style,
+    /// The options that it sets, by name.
+    changes: Map<String, Value>,
     /// Whether the schema declares each object's keys back to front.
     pub(crate) is_reversed: bool,
 }
@@ -25,7 +27,18 @@ impl Arm {
 
     /// Whether two arms are the same, in whatever order their changes are written.
     pub(crate) fn is_same(&self, other: &Self) -> bool {
-        *self == Self { name: self.name.clone(), ..*other }
+        *self == Self { name: self.name.clone(), ..other.clone() }
+    }
+
+    /// `options` as this arm has them.
+    pub(crate) fn change(&self, mut options: Options) -> Result<Options, turnstile::Error> {
+        options.mode = self.mode;
+        for spec in OptionSpec::all() {
+            if let Some(value) = self.changes.get(&spec.name) {
+                spec.set(&mut options, value)?;
+            }
+        }
+        Ok(options)
     }
 }
 
@@ -43,25 +56,31 @@ impl FromStr for Arm {
             Some("draft") => (Mode::Turnstile, true),
             _ => return Err("an arm is sign, json, door, turnstile or draft".to_owned()),
         };
-        let (mut style, mut is_reversed, mut whitespace) = (mode.default_style(), false, None);
+        let mut arm = Self { name: name.to_owned(), mode, drafts, changes: Map::new(), is_reversed: false };
         for change in parts {
-            let takes_whitespace = whitespace.is_none() && matches!(mode, Mode::Turnstile | Mode::Json);
-            match change {
-                "reversed" => is_reversed = true,
-                "any-order" if mode == Mode::Turnstile => style.key_order = KeyOrder::Any,
-                "compact" if takes_whitespace => whitespace = Some(Whitespace::Compact),
-                "spaced" if takes_whitespace => whitespace = Some(Whitespace::Spaced),
-                "flexible" if takes_whitespace => whitespace = Some(Whitespace::Flexible),
-                _ => {
-                    return Err(format!(
-                        ":{change} does not apply here. Any arm takes :reversed; json, turnstile and draft take one of \
-                         :compact, :spaced and :flexible; turnstile and draft take :any-order"
-                    ));
+            let (option, word) = match change {
+                "reversed" => {
+                    arm.is_reversed = true;
+                    continue;
                 }
-            }
+                "any-order" if mode == Mode::Turnstile => ("key_order", "any"),
+                "compact" | "spaced" | "flexible" if matches!(mode, Mode::Turnstile | Mode::Json) => {
+                    ("whitespace", change)
+                }
+                _ => change.split_once('=').unwrap_or_default(),
+            };
+            let spec = OptionSpec::named(&option.replace('-', "_")).filter(|spec| spec.name != "mode");
+            let Some(spec) = spec.filter(|spec| arm.changes.get(&spec.name).is_none_or(|set| *set == spec.read(word)))
+            else {
+                return Err(format!(
+                    ":{change} does not apply here. Any arm takes :reversed, and an option once, as in :top_k=5; json, \
+                     turnstile and draft take one of :compact, :spaced and :flexible; turnstile and draft take :any-order"
+                ));
+            };
+            arm.changes.insert(spec.name.clone(), spec.read(word));
         }
-        style.whitespace = whitespace.unwrap_or(style.whitespace);
-        Ok(Self { name: name.to_owned(), mode, drafts, style, is_reversed })
+        arm.change(Options::default()).map_err(|error| error.to_string())?;
+        Ok(arm)
     }
 }
 
@@ -77,6 +96,10 @@ pub(crate) fn reverse_keys(schema: &mut Value) {
     if let Some(Value::Object(properties)) = schema.get_mut("properties") {
         *properties = std::mem::take(properties).into_iter().rev().collect();
     }
-    schema.get_mut("required").and_then(Value::as_array_mut).into_iter().for_each(|names| names.reverse());
-    subschemas_mut(schema).into_iter().for_each(|(_, subschema)| reverse_keys(subschema));
+    if let Some(Value::Array(names)) = schema.get_mut("required") {
+        names.reverse();
+    }
+    for (_, subschema) in subschemas_mut(schema) {
+        reverse_keys(subschema);
+    }
 }

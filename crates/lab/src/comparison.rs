@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
-use turnstile::{Engine, Finish, Generation, Mode, ModelError, Request, Sampling, Schema, SchemaOptions};
+use turnstile::{Engine, ErrorKind, Finish, Generation, Mode, Options, Request, Sampling, Schema, SchemaOptions};
 
 use crate::arm::reverse_keys;
 use crate::run::{Spent, attempts};
@@ -23,8 +23,23 @@ pub struct Settings {
     pub max_thinking_tokens: Option<usize>,
     /// The most repairs in the `door` arm.
     pub repairs: usize,
-    /// Whether each token is traced, which makes every arm take one pass for each.
+    /// Whether each token is traced.
     pub trace: bool,
+    /// Whether forced text is written without asking the model. If not, the arms of a case are identical up to the first
+    /// token that a mask overrules.
+    pub skip_forced: bool,
+}
+
+impl Settings {
+    fn options(&self, case: usize) -> Options {
+        let mut options = Options::default();
+        options.sampling = Sampling::new().temperature(self.temperature).seed(self.seed.wrapping_add(case as u64));
+        options.max_tokens = self.max_tokens;
+        options.max_thinking_tokens = self.max_thinking_tokens;
+        options.trace = self.trace;
+        options.skip_forced = self.skip_forced;
+        options
+    }
 }
 
 /// A task with its arms, and the runs so far.
@@ -67,7 +82,7 @@ impl<'t> Comparison<'t> {
         let comparison = Self { task, cases, arms, settings, schemas, runs: HashMap::new() };
         for pending in comparison.pending() {
             let in_arm = |error| Error::at(format!("the arm {}", comparison.arms[pending.arm]), error);
-            comparison.request(&pending).validate().map_err(in_arm)?;
+            comparison.request(&pending).and_then(|request| request.validate()).map_err(in_arm)?;
         }
         Ok(comparison)
     }
@@ -87,9 +102,20 @@ impl<'t> Comparison<'t> {
     }
 
     /// Takes in a line of an earlier `runs.jsonl`, or says why it does not belong to this comparison.
-    pub fn resume(&mut self, record: serde_json::Value, provenance: &Provenance) -> Result<(), String> {
+    pub fn resume(&mut self, mut record: serde_json::Value, provenance: &mut Provenance) -> Result<(), String> {
         if record["version"].as_u64().is_some_and(|version| version > u64::from(VERSION)) {
             return Err(format!("it has format version {}, which needs a newer turnstile", record["version"]));
+        }
+        // A run that does not say skipped forced text exactly if it had no trace. The command that made it is still to
+        // resume it, so the comparison takes that setting on.
+        if let Some(settings) = record.get_mut("settings").and_then(serde_json::Value::as_object_mut)
+            && !settings.contains_key("skip_forced")
+        {
+            let skipped = settings.get("trace").is_some_and(|trace| *trace == false);
+            settings.insert("skip_forced".to_owned(), skipped.into());
+            if skipped && self.runs.is_empty() {
+                (self.settings.skip_forced, provenance.settings.skip_forced) = (true, true);
+            }
         }
         let run =
             Run::deserialize(record).map_err(|error| format!("it is not a run of `turnstile compare`: {error}"))?;
@@ -98,6 +124,11 @@ impl<'t> Comparison<'t> {
         }
         self.runs.insert((run.case.clone(), run.arm.clone()), run);
         Ok(())
+    }
+
+    /// Whether forced text is skipped, as the settings or the runs that were resumed say.
+    pub fn skips_forced(&self) -> bool {
+        self.settings.skip_forced
     }
 
     /// How many runs are done, and how many there are in all.
@@ -118,7 +149,7 @@ impl<'t> Comparison<'t> {
         waiting.reverse();
         loop {
             let (mut pending, result) = if let Some(pending) = waiting.pop_if(|_| batch.len() < batch_size) {
-                match batch.add(&self.request(&pending)) {
+                match self.request(&pending).and_then(|request| batch.add(&request)) {
                     Ok(id) => {
                         running.insert(id, pending);
                         continue;
@@ -137,10 +168,12 @@ impl<'t> Comparison<'t> {
                 Err(turnstile::Error::Rejected(generation) | turnstile::Error::TokenLimit(generation)) => {
                     Ok(*generation)
                 }
-                Err(error) if is_the_cases_fault(&error) => Err(error.to_string()),
                 Err(turnstile::Error::Refused(refusal)) => {
                     return Err(Error::at(format!("case {:?}", self.cases[pending.case].id), refusal).into());
                 }
+                // Such a run is recorded as having no answer. Any other error is not the model's to be blamed for, and ends
+                // the comparison so that it can be put right.
+                Err(error) if error.kind() == ErrorKind::Request => Err(error.to_string()),
                 Err(error) => return Err(Error::Engine(error).into()),
             };
             match result {
@@ -167,24 +200,23 @@ impl<'t> Comparison<'t> {
         all.filter(|pending| self.run_of(&self.cases[pending.case], &self.arms[pending.arm]).is_none())
     }
 
-    fn request(&self, Pending { case, arm, draft }: &Pending) -> Request {
-        let Settings { temperature, seed, max_tokens, max_thinking_tokens, repairs, trace } = self.settings;
+    fn request(&self, Pending { case, arm, draft }: &Pending) -> Result<Request, turnstile::Error> {
         let (arm, prompt) = (&self.arms[*arm], &self.cases[*case].prompt);
         let schema = &self.schemas[*case][usize::from(arm.is_reversed)];
-        let request = match draft {
-            None if arm.drafts => Request::new(schema, prompt).mode(Mode::Sign).show_only_contexts(),
-            None => Request::new(schema, prompt).mode(arm.mode).style(arm.style).trace(trace),
+        let mut options = self.settings.options(*case);
+        options.system = self.task.manifest.system.clone();
+        options.repairs = Some(if arm.mode == Mode::Door { self.settings.repairs } else { 0 });
+        Ok(match draft {
+            None if arm.drafts => {
+                Request::new(schema, prompt).options(options).mode(Mode::Sign).trace(false).show_only_contexts()
+            }
+            None => Request::new(schema, prompt).options(arm.change(options)?),
             Some(Generation { text, .. }) => {
                 let prompt =
                     format!("{prompt}\n\nYour draft answer:\n{}\n\nRestate it as the JSON document.", text.trim());
-                Request::new(schema, prompt).style(arm.style).trace(trace)
+                Request::new(schema, prompt).options(arm.change(options)?)
             }
-        };
-        let sampling = Sampling::new().temperature(temperature).seed(seed.wrapping_add(*case as u64));
-        let request =
-            request.max_tokens(max_tokens).sampling(sampling).repairs(if arm.mode == Mode::Door { repairs } else { 0 });
-        let request = self.task.manifest.system.iter().fold(request, Request::system);
-        max_thinking_tokens.into_iter().fold(request, Request::max_thinking_tokens)
+        })
     }
 
     fn record(&self, pending: &Pending, result: Result<Generation, String>, provenance: &Provenance) -> Run {
@@ -236,10 +268,4 @@ fn compile(task: &Task, case: &Case, arms: &[Arm]) -> Result<[Schema; 2], turnst
     let mut reversed = schema.json().clone();
     reverse_keys(&mut reversed);
     Ok([schema, options.compile(reversed)?])
-}
-
-/// Such a run is recorded as having no answer. Any other error ends the comparison, so that it can be put right.
-fn is_the_cases_fault(error: &turnstile::Error) -> bool {
-    use turnstile::Error::{DeadEnd, Model, PromptTooLong};
-    matches!(error, PromptTooLong { .. } | DeadEnd { .. } | Model(ModelError::Prompt(_)))
 }

@@ -89,8 +89,11 @@ impl Spent {
         self.completion_tokens += usage.completion_tokens + usage.reasoning_tokens + usage.discarded_tokens;
         self.forward_passes += usage.forward_passes;
         self.retries += attempts - 1;
-        *if shares_prompt { &mut self.prompt_seconds } else { &mut self.answer_seconds } +=
-            timing.prefill.as_secs_f64();
+        if shares_prompt {
+            self.prompt_seconds += timing.prefill.as_secs_f64();
+        } else {
+            self.answer_seconds += timing.prefill.as_secs_f64();
+        }
         self.answer_seconds += (timing.compile + timing.decode + timing.mask).as_secs_f64();
     }
 }

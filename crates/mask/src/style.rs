@@ -1,5 +1,6 @@
 //! Styles: how a value is written, among the ways that JSON allows.
 
+use serde::{Deserialize, Serialize};
 use turnstile_schema::rules::KeyStyle;
 
 /// The longest run of white space in the [`Whitespace::Flexible`] style, in bytes.
@@ -49,7 +50,9 @@ impl Style {
 }
 
 /// The order of an object's keys.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Deserialize, Serialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
+#[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum KeyOrder {
     /// As the schema declares them: its own `properties`, then those behind `$ref`, then those of branches, then keys
@@ -61,7 +64,9 @@ pub enum KeyOrder {
 }
 
 /// The white space between values and punctuation.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Deserialize, Serialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
+#[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Whitespace {
     /// None.
@@ -75,7 +80,9 @@ pub enum Whitespace {
 }
 
 /// What to do where an object declares properties and is silent about others.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Deserialize, Serialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
+#[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum UndeclaredKeys {
     /// Write only the declared keys, unless the object cannot be valid without another.

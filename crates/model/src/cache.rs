@@ -18,6 +18,12 @@ pub struct KvCache {
     pub(crate) len: usize,
 }
 
+/// A point in a [`KvCache`] that it can go back to.
+#[derive(Clone, Copy, Debug)]
+pub struct Checkpoint {
+    len: usize,
+}
+
 impl KvCache {
     /// The number of tokens held.
     pub fn len(&self) -> usize {
@@ -29,15 +35,21 @@ impl KvCache {
         self.len == 0
     }
 
-    /// Forgets all but the first `len` tokens, at no cost.
-    pub fn truncate(&mut self, len: usize) {
-        self.len = self.len.min(len);
+    /// The latest point that it can go back to, at or before `tokens` tokens. Attention can go back to any, at no cost, but
+    /// callers should not count on that: a recurrent layer keeps only some of its states.
+    pub fn checkpoint(&self, tokens: usize) -> Checkpoint {
+        Checkpoint { len: self.len.min(tokens) }
     }
 
-    /// A cache of the first `len` tokens, which goes its own way. With the CPU's own kernels the two share the memory
+    /// Forgets all that came after `checkpoint`.
+    pub fn restore(&mut self, checkpoint: Checkpoint) {
+        self.len = self.len.min(checkpoint.len);
+    }
+
+    /// A cache that starts from `checkpoint`, and goes its own way. With the CPU's own kernels the two share the memory
     /// of those tokens; otherwise they are copied.
-    pub fn prefix(&self, len: usize) -> std::result::Result<Self, ModelError> {
-        let len = self.len.min(len);
+    pub fn fork(&self, checkpoint: Checkpoint) -> std::result::Result<Self, ModelError> {
+        let len = self.len.min(checkpoint.len);
         let prefix = |layer: &LayerCache| {
             Ok(match layer {
                 LayerCache::HalfPages(pages) => LayerCache::HalfPages(pages.prefix(len)),
@@ -63,6 +75,11 @@ pub(crate) enum LayerCache {
 pub(crate) struct Buffer(Option<Tensor>);
 
 impl Buffer {
+    /// The tokens that it has room for once it holds `len`.
+    pub(crate) fn capacity(len: usize) -> usize {
+        len.next_power_of_two().max(MIN_CAPACITY)
+    }
+
     /// Writes `new`, of shape `(tokens, heads, head size)`, after the first `past` tokens, and returns all of them.
     pub(crate) fn append(&mut self, past: usize, new: &Tensor) -> Result<Tensor> {
         let (tokens, heads, head_size) = new.dims3()?;
@@ -70,8 +87,7 @@ impl Buffer {
         let buffer = match &self.0 {
             Some(buffer) if buffer.dim(1)? >= len => buffer.clone(),
             smaller => {
-                let capacity = len.next_power_of_two().max(MIN_CAPACITY);
-                let grown = Tensor::zeros((heads, capacity, head_size), new.dtype(), new.device())?;
+                let grown = Tensor::zeros((heads, Self::capacity(len), head_size), new.dtype(), new.device())?;
                 if let Some(old) = smaller {
                     grown.slice_set(old, 1, 0)?;
                 }

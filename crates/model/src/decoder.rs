@@ -8,7 +8,7 @@ use candle_core::{Tensor, bail};
 use turnstile_vocab::TokenId;
 
 use crate::attention::{Span, View};
-use crate::cache::LayerCache;
+use crate::cache::{Buffer, LayerCache};
 use crate::head::Head;
 use crate::kernels::{Pages, pool};
 use crate::layer::Layer;
@@ -19,7 +19,7 @@ use crate::{Config, KvCache, ModelError, Placement, Query, Source};
 
 /// One sequence's part in a forward pass.
 #[derive(Debug)]
-pub struct Step<'a> {
+pub struct Input<'a> {
     /// The tokens that follow those in the cache. There must be at least one.
     pub tokens: &'a [TokenId],
     /// The sequence's cache, which the pass extends. It is left as it was if the pass fails.
@@ -79,37 +79,59 @@ impl Decoder {
 
     /// An empty cache, for a new sequence.
     pub fn new_cache(&self) -> KvCache {
+        KvCache { owner: self.id, layers: self.layers.iter().map(|_| self.layer_cache()).collect(), len: 0 }
+    }
+
+    /// The memory that a cache of this many tokens takes, if it shares none.
+    pub fn cache_bytes(&self, tokens: usize) -> usize {
+        let token_bytes = 2 * self.config.kv_heads * self.config.head_size * self.ops.activations.size_in_bytes();
+        let layer_bytes = match self.layer_cache() {
+            LayerCache::HalfPages(pages) => pages.bytes(tokens),
+            LayerCache::Pages(pages) => pages.bytes(tokens),
+            LayerCache::Tensors(_) => Buffer::capacity(tokens) * token_bytes,
+        };
+        self.layers.len() * layer_bytes
+    }
+
+    fn layer_cache(&self) -> LayerCache {
         let &Config { kv_heads, head_size, .. } = &self.config;
-        let layer = |_| match self.ops.kernels {
+        match self.ops.kernels {
             Some(_) if self.is_exact => LayerCache::Pages(Pages::new(kv_heads, head_size)),
             Some(_) => LayerCache::HalfPages(Pages::new(kv_heads, head_size)),
             None => LayerCache::Tensors(Default::default()),
-        };
-        KvCache { owner: self.id, layers: self.layers.iter().map(layer).collect(), len: 0 }
+        }
+    }
+
+    /// Whether `mask` allows so few tokens that only their logits are computed.
+    pub fn is_sparse(&self, mask: &[u32]) -> bool {
+        self.head.is_sparse(mask)
     }
 
     /// Runs the new tokens of every sequence in one pass. The sequences may differ in both past and new length.
-    pub fn forward(&self, batch: &mut [Step<'_>]) -> Result<Hidden, ModelError> {
+    pub fn forward(&self, batch: &mut [Input<'_>]) -> Result<Hidden, ModelError> {
         let states = self.ops.run(|| self.run(batch)).map_err(ModelError::compute)?;
-        for step in batch {
-            step.cache.len += step.tokens.len();
+        for input in batch {
+            input.cache.len += input.tokens.len();
         }
         Ok(Hidden(states))
     }
 
     /// The logits of each query, as wide as the vocabulary.
     pub fn logits(&self, hidden: &Hidden, queries: &[Query<'_>]) -> Result<Vec<Vec<f32>>, ModelError> {
+        if queries.is_empty() {
+            return Ok(Vec::new());
+        }
         self.ops.run(|| self.head.logits(&self.ops, &hidden.0, queries)).map_err(ModelError::compute)
     }
 
-    fn run(&self, batch: &mut [Step<'_>]) -> candle_core::Result<Tensor> {
+    fn run(&self, batch: &mut [Input<'_>]) -> candle_core::Result<Tensor> {
         let (ops, config) = (&self.ops, &self.config);
         let (mut tokens, mut spans) = (Vec::new(), Vec::new());
-        for step in batch {
-            self.check(step)?;
-            let positions = step.cache.len..step.cache.len + step.tokens.len();
-            spans.push(Span { first_row: tokens.len(), positions, caches: &mut step.cache.layers });
-            tokens.extend_from_slice(step.tokens);
+        for input in batch {
+            self.check(input)?;
+            let positions = input.cache.len..input.cache.len + input.tokens.len();
+            spans.push(Span { first_row: tokens.len(), positions, caches: &mut input.cache.layers });
+            tokens.extend_from_slice(input.tokens);
         }
         if tokens.is_empty() {
             bail!("the batch is empty");
@@ -130,18 +152,18 @@ impl Decoder {
         ops.norm(&states, &self.final_norm)
     }
 
-    fn check(&self, step: &Step<'_>) -> candle_core::Result<()> {
-        let len = step.cache.len + step.tokens.len();
-        if step.tokens.is_empty() {
+    fn check(&self, input: &Input<'_>) -> candle_core::Result<()> {
+        let len = input.cache.len + input.tokens.len();
+        if input.tokens.is_empty() {
             bail!("a sequence has no new tokens");
         }
         if len > self.config.context() {
             bail!("a sequence of {len} tokens is longer than the context of {}", self.config.context());
         }
-        if step.cache.owner != self.id {
+        if input.cache.owner != self.id {
             bail!("a cache belongs to another model");
         }
-        match step.tokens.iter().find(|&&token| token as usize >= self.config.vocab_size) {
+        match input.tokens.iter().find(|&&token| token as usize >= self.config.vocab_size) {
             Some(token) => bail!("token {token} is outside the vocabulary of {}", self.config.vocab_size),
             None => Ok(()),
         }

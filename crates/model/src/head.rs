@@ -44,13 +44,16 @@ impl Head {
         Ok(Self { weights, width: config.vocab_size, cap: config.logit_cap, penalties })
     }
 
+    pub(crate) fn is_sparse(&self, mask: &[u32]) -> bool {
+        mask.iter().map(|word| word.count_ones() as usize).sum::<usize>() * SPARSE <= self.width
+    }
+
     pub(crate) fn logits(&self, ops: &Ops, states: &Tensor, queries: &[Query<'_>]) -> Result<Vec<Vec<f32>>> {
         let (words, rows) = (self.width.div_ceil(32), states.dim(0)?);
         if queries.iter().any(|query| query.row >= rows || query.mask.is_some_and(|mask| mask.len() != words)) {
             bail!("logits need one of the {rows} rows of the pass, and a mask of {words} words");
         }
-        let count = |mask: &[u32]| mask.iter().map(|word| word.count_ones() as usize).sum::<usize>();
-        let is_sparse = |at: &usize| queries[*at].mask.is_some_and(|mask| count(mask) * SPARSE <= self.width);
+        let is_sparse = |at: &usize| queries[*at].mask.is_some_and(|mask| self.is_sparse(mask));
         let (sparse, dense): (Vec<usize>, Vec<usize>) = (0..queries.len()).partition(is_sparse);
 
         let mut logits = vec![Vec::new(); queries.len()];

@@ -4,7 +4,7 @@
 //! that can be refused is refused before the large download.
 //!
 //! ```no_run
-//! use turnstile_model::{Config, Decoder, Device, Dtype, Placement, Query, Source, Step};
+//! use turnstile_model::{Config, Decoder, Device, Dtype, Placement, Query, Source, Input};
 //!
 //! let source = Source::locate("HuggingFaceTB/SmolLM2-135M-Instruct", None)?;
 //! let placement = Placement::new(Device::Auto, Dtype::Auto, false)?;
@@ -12,7 +12,7 @@
 //!
 //! let tokens = source.tokenizer()?.encode("The capital of France is")?;
 //! let mut cache = decoder.new_cache();
-//! let hidden = decoder.forward(&mut [Step { tokens: &tokens, cache: &mut cache }])?;
+//! let hidden = decoder.forward(&mut [Input { tokens: &tokens, cache: &mut cache }])?;
 //! let logits = decoder.logits(&hidden, &[Query::all(tokens.len() - 1)])?;
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
@@ -38,10 +38,10 @@ mod rope;
 mod source;
 mod weights;
 
-pub use cache::KvCache;
+pub use cache::{Checkpoint, KvCache};
 pub use chat::{CallFormat, ChatTemplate, Grouping, message, spaced_json};
 pub use config::Config;
-pub use decoder::{Decoder, Hidden, Step};
+pub use decoder::{Decoder, Hidden, Input};
 pub use error::ModelError;
 pub use head::Query;
 pub use hub::{Download, DownloadObserver};

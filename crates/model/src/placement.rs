@@ -67,6 +67,11 @@ impl Placement {
         Ok(Self { device, dtype, stock_ops, fallback })
     }
 
+    /// Whether the device is a GPU.
+    pub fn is_gpu(&self) -> bool {
+        !self.device.is_cpu()
+    }
+
     /// A warning, if [`Device::Auto`] could not use the GPU that this build is for.
     pub fn fallback(&self) -> Option<&str> {
         self.fallback.as_deref()

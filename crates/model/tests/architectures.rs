@@ -4,7 +4,7 @@ use std::path::Path;
 
 use rand::{Rng, SeedableRng, rngs::StdRng};
 use serde_json::json;
-use turnstile_model::{Config, Decoder, Device, Dtype, KvCache, ModelError, Placement, Query, Source, Step};
+use turnstile_model::{Config, Decoder, Device, Dtype, Input, KvCache, ModelError, Placement, Query, Source};
 use turnstile_testkit::{Architecture, GgmlDType, architectures, write_gguf, write_model};
 
 /// A weight format, whether it runs on the stock ops as on a GPU, and how far that may move a logit of about 1.
@@ -23,7 +23,7 @@ fn load(path: &Path, dtype: Dtype, stock_ops: bool) -> Result<Decoder, ModelErro
 }
 
 fn logits(decoder: &Decoder, tokens: &[u32], cache: &mut KvCache) -> Vec<Vec<f32>> {
-    let hidden = decoder.forward(&mut [Step { tokens, cache }]).unwrap();
+    let hidden = decoder.forward(&mut [Input { tokens, cache }]).unwrap();
     decoder.logits(&hidden, &Vec::from_iter((0..tokens.len()).map(Query::all))).unwrap()
 }
 
@@ -72,11 +72,12 @@ fn chunks_batches_prefixes_rollbacks_and_masks_match_plain_stepping() {
             for _ in 0..6 {
                 let (from, to) = (rng.random_range(0..3), rng.random_range(0..3));
                 let len = rng.random_range(sequences[from].0.len() / 2..=sequences[from].0.len());
+                let checkpoint = sequences[from].1.checkpoint(len);
                 if from == to {
                     sequences[to].0.truncate(len);
-                    sequences[to].1.truncate(len);
+                    sequences[to].1.restore(checkpoint);
                 } else {
-                    sequences[to] = (sequences[from].0[..len].to_vec(), sequences[from].1.prefix(len).unwrap());
+                    sequences[to] = (sequences[from].0[..len].to_vec(), sequences[from].1.fork(checkpoint).unwrap());
                 }
 
                 let (mut batch, mut rows, mut masks) = (Vec::new(), Vec::new(), Vec::new());
@@ -85,7 +86,7 @@ fn chunks_batches_prefixes_rollbacks_and_masks_match_plain_stepping() {
                     tokens.extend((0..count).map(|_| rng.random_range(0..100)));
                     rows.push(rows.last().map_or(count - 1, |last| last + count));
                     masks.push(if rng.random() { rng.random() } else { [1 << rng.random_range(0..32), 0, 0, 0b1001] });
-                    batch.push(Step { tokens: &tokens[cache.len()..], cache });
+                    batch.push(Input { tokens: &tokens[cache.len()..], cache });
                 }
                 let queries =
                     Vec::from_iter(rows.iter().zip(&masks).map(|(&row, mask)| Query { row, mask: Some(mask) }));

@@ -6,7 +6,7 @@ use std::fs;
 use candle_core::{Device, Tensor, safetensors};
 use serde_json::{Value, json};
 use tempfile::TempDir;
-use turnstile_model::{ChatTemplate, Config, Decoder, Dtype, ModelError, Placement, Query, Source, Step, message};
+use turnstile_model::{ChatTemplate, Config, Decoder, Dtype, Input, ModelError, Placement, Query, Source, message};
 
 struct Folder(TempDir);
 
@@ -42,7 +42,7 @@ impl Folder {
         let placement = Placement::new(turnstile_model::Device::Cpu, Dtype::Auto, false)?;
         let decoder = Decoder::load(&self.source(), &Config::load(&self.source())?, &placement)?;
         decoder.logits(
-            &decoder.forward(&mut [Step { tokens: &[3, 1, 4], cache: &mut decoder.new_cache() }])?,
+            &decoder.forward(&mut [Input { tokens: &[3, 1, 4], cache: &mut decoder.new_cache() }])?,
             &[Query::all(2)],
         )
     }

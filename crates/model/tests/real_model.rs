@@ -6,7 +6,7 @@ use candle_core::{DType, Device, Tensor};
 use candle_nn::VarBuilder;
 use candle_transformers::models::llama;
 use turnstile_model::{
-    ChatTemplate, Config, Decoder, Dtype, KvCache, ModelError, Placement, Query, Source, Step, message,
+    ChatTemplate, Config, Decoder, Dtype, Input, KvCache, ModelError, Placement, Query, Source, message,
 };
 use turnstile_testkit::{GgmlDType, cached_folder, write_gguf};
 use turnstile_vocab::tokenizer::Tokenizer;
@@ -48,7 +48,7 @@ fn tokens() -> Vec<u32> {
 }
 
 fn last_logits(tokens: &[u32], cache: &mut KvCache) -> Vec<f32> {
-    let hidden = MODEL.decoder.forward(&mut [Step { tokens, cache }]).unwrap();
+    let hidden = MODEL.decoder.forward(&mut [Input { tokens, cache }]).unwrap();
     MODEL.decoder.logits(&hidden, &[Query::all(tokens.len() - 1)]).unwrap().remove(0)
 }
 
@@ -87,15 +87,15 @@ fn logits_match_candle_transformers_for_a_whole_prefill_and_for_chunks() {
 }
 
 #[test]
-fn a_ragged_batch_and_a_truncated_cache_match_plain_stepping() {
+fn a_ragged_batch_and_a_restored_cache_match_plain_stepping() {
     let (tokens, decoder) = (tokens(), &MODEL.decoder);
     let (mut long, mut short) = (decoder.new_cache(), decoder.new_cache());
     last_logits(&[&tokens[..9], &tokens[100..105]].concat(), &mut long);
-    long.truncate(9);
-    assert!(decoder.forward(&mut [Step { tokens: &[1, u32::MAX], cache: &mut long }]).is_err());
+    long.restore(long.checkpoint(9));
+    assert!(decoder.forward(&mut [Input { tokens: &[1, u32::MAX], cache: &mut long }]).is_err());
 
     let mut batch =
-        [Step { tokens: &tokens[9..10], cache: &mut long }, Step { tokens: &tokens[30..34], cache: &mut short }];
+        [Input { tokens: &tokens[9..10], cache: &mut long }, Input { tokens: &tokens[30..34], cache: &mut short }];
     let logits = decoder.logits(&decoder.forward(&mut batch).unwrap(), &[0, 4].map(Query::all)).unwrap();
     assert_close("first sequence", &logits[0], &last_logits(&tokens[..10], &mut decoder.new_cache()));
     assert_close("second sequence", &logits[1], &last_logits(&tokens[30..34], &mut decoder.new_cache()));
@@ -103,7 +103,7 @@ fn a_ragged_batch_and_a_truncated_cache_match_plain_stepping() {
 }
 
 fn perplexity(decoder: &Decoder, tokens: &[u32]) -> f32 {
-    let hidden = decoder.forward(&mut [Step { tokens, cache: &mut decoder.new_cache() }]).unwrap();
+    let hidden = decoder.forward(&mut [Input { tokens, cache: &mut decoder.new_cache() }]).unwrap();
     let logits = decoder.logits(&hidden, &Vec::from_iter((0..tokens.len() - 1).map(Query::all))).unwrap();
     let surprise = |(logits, &next): (&Vec<f32>, &u32)| {
         logits.iter().map(|logit| (logit - logits[next as usize]).exp()).sum::<f32>().ln()

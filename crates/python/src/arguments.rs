@@ -2,8 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
-use turnstile::{Context, KeyOrder, Style, UndeclaredKeys, Whitespace};
+use pyo3::types::PyDict;
+use serde_json::{Value, json};
+use turnstile::internal::{OptionKind, OptionSpec};
+use turnstile::{Context, Options};
 use turnstile_input::internal::{Content, with_contents};
 
 use crate::errors::value_error;
@@ -16,25 +20,58 @@ pub(crate) fn choice<T: Copy>(name: &str, given: &str, meanings: &[(&str, T)]) -
     })
 }
 
-pub(crate) fn style(
-    mut style: Style,
-    key_order: Option<&str>,
-    whitespace: Option<&str>,
-    undeclared_keys: Option<&str>,
-) -> PyResult<Style> {
-    if let Some(word) = key_order {
-        style.key_order = choice("key_order", word, &[("declared", KeyOrder::Declared), ("any", KeyOrder::Any)])?;
+/// The defaults, changed by the keyword arguments that `is_taken` admits. `None` leaves an option at its default.
+pub(crate) fn options(given: Option<&Bound<'_, PyDict>>, is_taken: fn(&OptionSpec) -> bool) -> PyResult<Options> {
+    let mut options = Options::default();
+    for (name, argument) in given.into_iter().flatten() {
+        let Some(spec) = OptionSpec::named(name.extract()?).filter(|spec| is_taken(spec)) else {
+            return Err(PyTypeError::new_err(format!("got an unexpected keyword argument '{name}'")));
+        };
+        if argument.is_none() {
+            continue;
+        }
+        let refusal = || format!("{name} must be {}, but it is {argument:?}", spec.expected());
+        let value = as_json(&argument, &spec.kind).inspect_err(|error| {
+            _ = error.add_note(name.py(), refusal());
+        })?;
+        // JSON has only null for a number that is not finite.
+        if value.is_null() || spec.set(&mut options, &value).is_err() {
+            return Err(value_error(refusal()));
+        }
     }
-    if let Some(word) = whitespace {
-        let meanings =
-            [("compact", Whitespace::Compact), ("spaced", Whitespace::Spaced), ("flexible", Whitespace::Flexible)];
-        style.whitespace = choice("whitespace", word, &meanings)?;
-    }
-    if let Some(word) = undeclared_keys {
-        let meanings = [("omit", UndeclaredKeys::Omit), ("allow", UndeclaredKeys::Allow)];
-        style.undeclared_keys = choice("undeclared_keys", word, &meanings)?;
-    }
-    Ok(style)
+    Ok(options)
+}
+
+fn as_json(argument: &Bound<'_, PyAny>, kind: &OptionKind) -> PyResult<Value> {
+    Ok(match kind {
+        OptionKind::Switch => argument.extract::<bool>()?.into(),
+        OptionKind::Count => argument.extract::<u64>()?.into(),
+        OptionKind::Number => argument.extract::<f32>()?.into(),
+        OptionKind::Text | OptionKind::Word(_) => argument.extract::<String>()?.into(),
+        OptionKind::Texts => match argument.extract::<String>() {
+            Ok(text) => json!([text]),
+            Err(_) => argument.extract::<Vec<String>>()?.into(),
+        },
+    })
+}
+
+/// Every option as JSON, from which `scripts/python-options.py` writes their types.
+#[pyfunction]
+pub(crate) fn describe_options() -> String {
+    let describe = |spec: &OptionSpec| {
+        let annotation = match &spec.kind {
+            OptionKind::Switch => "bool".to_owned(),
+            OptionKind::Count => "int".to_owned(),
+            OptionKind::Number => "float".to_owned(),
+            OptionKind::Text => "str".to_owned(),
+            OptionKind::Texts => "str | Sequence[str]".to_owned(),
+            OptionKind::Word(words) => {
+                format!("Literal[{}]", Vec::from_iter(words.iter().map(|(word, _)| format!("{word:?}"))).join(", "))
+            }
+        };
+        json!({"name": spec.name, "type": annotation, "help": spec.help, "default": spec.default, "is_style": spec.is_style})
+    };
+    Value::from_iter(OptionSpec::all().iter().map(describe)).to_string()
 }
 
 /// `json` is an object of texts and lists.

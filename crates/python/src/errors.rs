@@ -3,7 +3,7 @@
 use pyo3::call::PyCallArgs;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use turnstile::{Error, Generation, ModelError};
+use turnstile::{Error, ErrorKind, Generation};
 
 fn raise(class: &str, arguments: impl for<'py> PyCallArgs<'py>) -> PyErr {
     let exception =
@@ -22,12 +22,13 @@ pub(crate) fn exception(error: impl Into<Error>) -> PyErr {
         Error::SchemaFile { .. } => raise("SchemaError", (message, "invalid", "")),
         Error::TokenLimit(generation) => raise("_failed", (message, record(&generation), true)),
         Error::Rejected(generation) => raise("_failed", (message, record(&generation), false)),
-        Error::Parameter { .. } | Error::Matcher(_) => PyValueError::new_err(message),
-        Error::PromptTooLong { .. } | Error::Model(ModelError::Prompt(_) | ModelError::Template(_)) => {
-            raise("PromptError", (message,))
-        }
-        Error::Model(_) | Error::BadLogits => raise("ModelError", (message,)),
-        _ => raise("TurnstileError", (message,)),
+        Error::Parameter { .. } => PyValueError::new_err(message),
+        _ => match error.kind() {
+            ErrorKind::Request => raise("PromptError", (message,)),
+            ErrorKind::Model => raise("ModelError", (message,)),
+            ErrorKind::Internal => raise("InternalError", (message,)),
+            _ => raise("TurnstileError", (message,)),
+        },
     }
 }
 

@@ -6,7 +6,7 @@
 use pyo3::prelude::*;
 use turnstile_mask::{MatchError, TokenId, Vocab};
 
-use crate::errors::exception;
+use crate::errors::{exception, value_error};
 use crate::masks::{Grammar, Matcher};
 
 #[pyclass(module = "turnstile._core")]
@@ -47,7 +47,7 @@ impl Guide {
                 self.inner.matcher.advance(token)
             })
         })
-        .map_err(exception)
+        .map_err(value_error)
     }
 
     fn fill_bitmask(&mut self, bitmask: &Bound<'_, PyAny>, row: usize) -> PyResult<()> {

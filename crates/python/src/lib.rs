@@ -8,19 +8,26 @@ mod engine;
 mod errors;
 mod guide;
 mod masks;
+mod request;
 mod schema;
 
 #[pyo3::pymodule]
 mod _core {
     #[pymodule_export]
-    use crate::engine::{Batch, Engine, Request, Stream};
+    use crate::arguments::describe_options;
+    #[pymodule_export]
+    use crate::engine::{Batch, Engine, Job};
     #[pymodule_export]
     use crate::guide::Guide;
     #[pymodule_export]
     use crate::masks::{Grammar, Matcher, Vocabulary};
     #[pymodule_export]
+    use crate::request::{Request, Tool};
+    #[pymodule_export]
     use crate::schema::{Schema, score};
 
+    #[pymodule_export]
+    const DEFAULT_CACHE_MEMORY: usize = turnstile::LoadOptions::DEFAULT_CACHE_MEMORY;
     #[pymodule_export]
     const DEFAULT_MODEL: &str = turnstile::DEFAULT_MODEL;
     #[pymodule_export]

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::path::Path;
 
 use pyo3::prelude::*;
-use pyo3::types::PyBytes;
+use pyo3::types::{PyBytes, PyDict};
 use turnstile::internal::Tokenizer;
 use turnstile::{ModelError, Style};
 use turnstile_mask::{LeadingSpace, TokenId, Vocab};
@@ -70,16 +70,14 @@ pub(crate) struct Grammar {
 #[pymethods]
 impl Grammar {
     #[new]
-    #[pyo3(signature = (schema, vocabulary, *, key_order=None, whitespace=None, undeclared_keys=None))]
+    #[pyo3(signature = (schema, vocabulary, **style))]
     fn new(
         py: Python<'_>,
         schema: &Schema,
         vocabulary: &Vocabulary,
-        key_order: Option<&str>,
-        whitespace: Option<&str>,
-        undeclared_keys: Option<&str>,
+        style: Option<&Bound<'_, PyDict>>,
     ) -> PyResult<Self> {
-        let style = arguments::style(Style::default(), key_order, whitespace, undeclared_keys)?;
+        let style = arguments::options(style, |spec| spec.is_style)?.style_over(Style::default());
         let grammar = py.detach(|| schema.0.grammar(&vocabulary.0, style)).map_err(exception)?;
         Ok(Self { grammar, vocab: vocabulary.0.clone() })
     }
@@ -103,19 +101,19 @@ impl Matcher {
     /// Overwrites a row of an int32 array or CPU tensor: bit i % 32 of word i // 32 is set when token i may come next.
     #[pyo3(signature = (bitmask, row=0))]
     pub(crate) fn fill_bitmask(&mut self, bitmask: &Bound<'_, PyAny>, row: usize) -> PyResult<()> {
-        bitmask.py().detach(|| self.matcher.fill_mask(&mut self.mask)).map_err(exception)?;
+        bitmask.py().detach(|| self.matcher.fill_mask(&mut self.mask)).map_err(value_error)?;
         bitmask::write(&self.mask, bitmask, row)
     }
 
     /// Takes a token. One that the mask does not allow raises ValueError, and changes nothing.
     fn advance(&mut self, token: TokenId) -> PyResult<()> {
-        self.matcher.advance(token).map_err(exception)
+        self.matcher.advance(token).map_err(value_error)
     }
 
     /// Takes back the last tokens.
     #[pyo3(signature = (tokens=1))]
     fn rollback(&mut self, tokens: usize) -> PyResult<()> {
-        self.matcher.rollback(tokens).map_err(exception)
+        self.matcher.rollback(tokens).map_err(value_error)
     }
 
     /// Whether the text so far is a whole, valid document, so that an end id is allowed.

@@ -12,12 +12,13 @@ use futures_util::{Stream, StreamExt, stream};
 use serde::Serialize;
 use serde_json::Value;
 use tokio::sync::mpsc::UnboundedReceiver;
-use turnstile::internal::Reply;
+use turnstile::internal::CUT_CALL;
+use turnstile::{Error, Generation, Mode, OnLimit};
 
 use crate::decoding::{Event, Part, Place};
 use crate::failure::{Failure, Result};
 use crate::fields::Fields;
-use crate::question::Question;
+use crate::parts::{RequestParts, Warnings};
 use crate::served::Served;
 
 /// The longest that a body may take to arrive.
@@ -30,12 +31,12 @@ pub(crate) trait Dialect: Sized + Send + 'static {
     /// A whole reply, or one event or line of a stream.
     type Record: Serialize + Send;
 
-    fn read(fields: Fields, served: &Served) -> Result<(Self, Question)>;
+    fn read(fields: Fields, served: &Served) -> Result<(Self, RequestParts<'_>)>;
 
     /// The reply to a request that has no messages.
     fn without_messages(&self) -> Result<Self::Record>;
 
-    fn whole(&self, reply: &Reply) -> Self::Record;
+    fn whole(&self, reply: &Generation) -> Self::Record;
 
     /// The first records of a stream.
     fn start(&mut self) -> Vec<Self::Record> {
@@ -45,10 +46,15 @@ pub(crate) trait Dialect: Sized + Send + 'static {
     fn piece(&mut self, part: Part, text: String) -> Vec<Self::Record>;
 
     /// The last records of a stream, once all of the reasoning and the text have been pieces.
-    fn end(&mut self, result: std::result::Result<&Reply, &Failure>) -> Vec<Self::Record>;
+    fn end(&mut self, result: std::result::Result<&Generation, &Failure>) -> Vec<Self::Record>;
 
     /// Puts a stream's records on the wire.
     fn frame(records: impl Stream<Item = Self::Record> + Send + 'static) -> Response;
+}
+
+/// A reply's reasoning, unless it has none to show.
+pub(crate) fn reasoning(reply: &Generation) -> Option<&str> {
+    reply.reasoning.as_deref().filter(|text| !text.is_empty())
 }
 
 /// The object `record`, with the members of the object `more`.
@@ -69,7 +75,15 @@ struct Listener {
     served: Arc<Served>,
     events: UnboundedReceiver<Event>,
     is_streamed: bool,
-    warnings: Vec<String>,
+    /// Whether the request asked for a masked document to be cut at the token limit.
+    wants_cut_text: bool,
+    warnings: Warnings,
+}
+
+/// An event, as a dialect takes it.
+enum Heard {
+    Piece(Part, String),
+    Done(Result<Box<Generation>>),
 }
 
 pub(crate) async fn answer<D: Dialect>(State(served): State<Arc<Served>>, request: Request) -> Response {
@@ -87,7 +101,7 @@ async fn exchange<D: Dialect>(served: Arc<Served>, body: Body) -> Result<Respons
             Started::Answered(reply) => return Ok(Json(reply).into_response()),
         };
     while !listener.is_streamed {
-        if let Event::Done(result) = listener.next().await {
+        if let Heard::Done(result) = listener.next().await {
             return Ok(Json(dialect.whole(&*result?)).into_response());
         }
     }
@@ -95,8 +109,8 @@ async fn exchange<D: Dialect>(served: Arc<Served>, body: Body) -> Result<Respons
     let rest = stream::unfold(Some((dialect, listener)), async |state| {
         let (mut dialect, mut listener) = state?;
         Some(match listener.next().await {
-            Event::Piece(part, text) => (dialect.piece(part, text), Some((dialect, listener))),
-            Event::Done(result) => (dialect.end(result.as_deref()), None),
+            Heard::Piece(part, text) => (dialect.piece(part, text), Some((dialect, listener))),
+            Heard::Done(result) => (dialect.end(result.as_deref()), None),
         })
     });
     Ok(D::frame(first.chain(rest.flat_map(stream::iter))))
@@ -105,30 +119,52 @@ async fn exchange<D: Dialect>(served: Arc<Served>, body: Body) -> Result<Respons
 /// All that can refuse a request happens here, before its status is sent, and off the threads that decode and serve.
 fn start<D: Dialect>(served: Arc<Served>, body: &[u8], place: Place) -> Result<Started<D>> {
     let begun = Instant::now();
-    let (dialect, question) = D::read(Fields::parse(body)?, &served)?;
-    if question.chat.messages.is_empty() {
+    let (dialect, parts) = D::read(Fields::parse(body)?, &served)?;
+    if parts.messages.is_empty() {
         return dialect.without_messages().map(Started::Answered);
     }
-    let is_streamed = question.is_streamed;
-    let (turn, warnings) = question.start(&served)?;
+    let is_streamed = parts.is_streamed;
+    let wants_cut_text = parts.options.on_limit == Some(OnLimit::Cut) && parts.options.mode == Mode::Turnstile;
+    let (job, warnings) = parts.into_job()?;
     served.metrics.compile_seconds.inc_by(begun.elapsed().as_secs_f64());
-    let events = served.queue.submit(turn, is_streamed, place);
-    Ok(Started::Decoding(dialect, Listener { served, events, is_streamed, warnings }))
+    let events = served.queue.submit(job, place);
+    Ok(Started::Decoding(dialect, Listener { served, events, is_streamed, wants_cut_text, warnings }))
 }
 
 impl Listener {
-    async fn next(&mut self) -> Event {
-        let lost = || Event::Done(Err(Failure::internal("decoding failed, which is a bug")));
-        let mut event = self.events.recv().await.unwrap_or_else(lost);
-        match &mut event {
-            Event::Done(Ok(reply)) => {
-                reply.warnings.splice(..0, self.warnings.drain(..));
-                self.served.log_warnings(&reply.warnings);
-            }
-            Event::Done(Err(failure)) => (self.served.settings.log)(&format!("error: {}", failure.message)),
-            Event::Piece(..) => {}
+    async fn next(&mut self) -> Heard {
+        let mut result = match self.events.recv().await {
+            Some(Event::Piece(part, text)) => return Heard::Piece(part, text),
+            Some(Event::Done(result)) => *result,
+            None => Err(Error::Internal("decoding failed".to_owned())),
+        };
+        if let Ok(reply) = &mut result {
+            self.add_warnings(reply);
+        } else if let Err(Error::TokenLimit(reply) | Error::Rejected(reply)) = &mut result {
+            self.add_warnings(reply);
         }
-        event
+        Heard::Done(match result {
+            Ok(reply) => Ok(Box::new(reply)),
+            // The dialects have a way to say that a reply ends at the limit, and a cut call leaves nothing invalid in it.
+            Err(Error::TokenLimit(reply))
+                if self.wants_cut_text || reply.errors.iter().any(|error| error.keyword == CUT_CALL) =>
+            {
+                Ok(reply)
+            }
+            Err(error) => {
+                let failure = Failure::from(error);
+                if failure.status.is_server_error() {
+                    (self.served.settings.log)(&format!("error: {}", failure.message));
+                }
+                Err(failure)
+            }
+        })
+    }
+
+    fn add_warnings(&mut self, reply: &mut Generation) {
+        let Warnings { before, after } = std::mem::take(&mut self.warnings);
+        reply.warnings = [before, std::mem::take(&mut reply.warnings), after].concat();
+        self.served.log_warnings(&reply.warnings);
     }
 }
 

@@ -5,7 +5,9 @@ use axum::http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::http::{HeaderValue, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use serde_json::{Value, json};
-use turnstile::{Error, ModelError, RefusalKind};
+use turnstile::{Error, ErrorKind, RefusalKind};
+
+use crate::remarks::remarks;
 
 /// A message may quote the request, and need not quote all of it.
 const MAX_MESSAGE_CHARS: usize = 2000;
@@ -19,11 +21,14 @@ pub(crate) struct Failure {
     /// The path of the field at fault, as `tools[1].function.parameters`.
     param: Option<String>,
     pub message: String,
+    /// If the model did answer, what a reply would have under `turnstile`.
+    remarks: Option<Box<Value>>,
 }
 
 impl Failure {
     pub(crate) fn new(status: StatusCode, code: &'static str, message: impl AsRef<str>) -> Self {
-        Self { status, code, param: None, message: message.as_ref().chars().take(MAX_MESSAGE_CHARS).collect() }
+        let message = message.as_ref().chars().take(MAX_MESSAGE_CHARS).collect();
+        Self { status, code, param: None, message, remarks: None }
     }
 
     pub(crate) fn invalid(param: &str, message: impl AsRef<str>) -> Self {
@@ -45,11 +50,19 @@ impl Failure {
 
     pub(crate) fn for_openai(&self) -> Value {
         let kind = if self.status.is_server_error() { "server_error" } else { "invalid_request_error" };
-        json!({"error": {"message": self.message, "type": kind, "param": self.param, "code": self.code}})
+        let error = json!({"message": self.message, "type": kind, "param": self.param, "code": self.code});
+        json!({"error": self.with_remarks(error)})
     }
 
     pub(crate) fn for_ollama(&self) -> Value {
-        json!({"error": self.message})
+        self.with_remarks(json!({"error": self.message}))
+    }
+
+    fn with_remarks(&self, mut record: Value) -> Value {
+        if let Some(remarks) = &self.remarks {
+            record["turnstile"] = Value::clone(remarks);
+        }
+        record
     }
 
     /// In the words of the clients that call `uri`.
@@ -65,26 +78,41 @@ impl Failure {
     }
 }
 
-/// Clients retry a 5xx, so whatever the request itself causes is a 400.
+/// Clients retry a 5xx, so only what the request did not cause is one.
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
-        let (code, hint) = match &error {
-            Error::Refused(refusal) => match refusal.kind() {
-                RefusalKind::Budget => ("token_limit_too_small", ""),
-                RefusalKind::Invalid => ("schema_invalid", ""),
-                RefusalKind::Unsatisfiable => ("schema_unsatisfiable", ""),
-                RefusalKind::Limit => ("schema_limit", ""),
-                _ => ("schema_unsupported", ""),
-            },
-            Error::InvalidSchema(_) => ("schema_invalid", ""),
-            Error::PromptTooLong { .. } => (
-                "context_length_exceeded",
-                ", or send \"show_schema\": false if the answer's schema is what takes the room",
-            ),
-            Error::Parameter { .. } => ("invalid_value", ""),
-            Error::Model(ModelError::Template(_) | ModelError::Prompt(_)) => ("invalid_prompt", ""),
-            _ => return Self::internal(error.to_string()),
-        };
-        Self::new(StatusCode::BAD_REQUEST, code, format!("{error}{hint}"))
+        match error.kind() {
+            ErrorKind::Request => {
+                let (code, hint) = request_code(&error);
+                Self::new(StatusCode::BAD_REQUEST, code, format!("{error}{hint}"))
+            }
+            ErrorKind::Answer => {
+                let code =
+                    if matches!(error, Error::TokenLimit(_)) { "token_limit_reached" } else { "answer_rejected" };
+                let remarks = error.generation().map(|generation| Box::new(remarks(generation)));
+                Self { remarks, ..Self::new(StatusCode::UNPROCESSABLE_ENTITY, code, error.to_string()) }
+            }
+            _ => Self::internal(error.to_string()),
+        }
+    }
+}
+
+/// The code, and a hint to add to the message.
+fn request_code(error: &Error) -> (&'static str, &'static str) {
+    match error {
+        Error::Refused(refusal) => match refusal.kind() {
+            RefusalKind::Budget => ("token_limit_too_small", ""),
+            RefusalKind::Invalid => ("schema_invalid", ""),
+            RefusalKind::Unsatisfiable => ("schema_unsatisfiable", ""),
+            RefusalKind::Limit => ("schema_limit", ""),
+            _ => ("schema_unsupported", ""),
+        },
+        Error::InvalidSchema(_) => ("schema_invalid", ""),
+        Error::PromptTooLong { .. } => (
+            "context_length_exceeded",
+            ", or send \"show_schema\": false if the answer's schema is what takes the room",
+        ),
+        Error::Model(_) => ("invalid_prompt", ""),
+        _ => ("invalid_value", ""),
     }
 }

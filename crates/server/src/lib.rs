@@ -1,8 +1,8 @@
 //! Turnstile behind the HTTP interfaces of OpenAI and Ollama. It is the inside of `turnstile serve`, and its Rust
 //! interface is not stable.
 //!
-//! Each route reads its own dialect into one kind of question. Worker threads compile that, one thread decodes all the
-//! questions together, and the route writes the reply back in its dialect.
+//! Each route reads its own dialect into a [`turnstile::Request`]. Worker threads prepare that, one thread decodes
+//! all the requests together, and the route writes the reply back in its dialect.
 
 mod compilers;
 mod decoding;
@@ -13,8 +13,10 @@ mod guard;
 mod metrics;
 mod ollama;
 mod openai;
-mod question;
+mod parts;
+mod remarks;
 mod routes;
+mod schemas;
 mod served;
 mod tools;
 

@@ -12,6 +12,7 @@ use crate::Settings;
 use crate::compilers::Compilers;
 use crate::decoding::Queue;
 use crate::metrics::Metrics;
+use crate::schemas::Schemas;
 
 /// Past this many different warnings, they are only in the replies.
 const MAX_WARNINGS_LOGGED: usize = 200;
@@ -23,6 +24,7 @@ pub(crate) struct Served {
     pub started: DateTime<Utc>,
     pub metrics: Arc<Metrics>,
     pub compilers: Compilers,
+    pub schemas: Schemas,
     pub queue: Queue,
     logged: Mutex<HashSet<String>>,
 }
@@ -33,7 +35,8 @@ impl Served {
         let compilers = Compilers::start().map_err(io::Error::other)?;
         let queue = Queue::start(engine, &settings, &metrics)?;
         let (facts, logged) = (Facts::prepare(engine).map_err(io::Error::other)?, Mutex::default());
-        Ok(Self { engine: engine.clone(), facts, settings, started: Utc::now(), metrics, compilers, queue, logged })
+        let (engine, started, schemas) = (engine.clone(), Utc::now(), Schemas::new());
+        Ok(Self { engine, facts, settings, started, metrics, compilers, schemas, queue, logged })
     }
 
     /// Logs each warning the first time, since few clients show the ones in a reply.

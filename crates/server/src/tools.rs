@@ -1,18 +1,17 @@
 //! Reads the tools on offer, the choice among them, and the calls in a history.
 
 use serde_json::{Value, json};
-use turnstile::internal::{PastCall, Tool};
+use turnstile::{Error, Tool, ToolCall};
 use turnstile_check::internal::parse_schema;
 
 use crate::failure::{Failure, Result};
 use crate::fields::Fields;
-use crate::question::Question;
+use crate::parts::RequestParts;
 
 const MAX_TOOLS: usize = 512;
-const MAX_NAME_BYTES: usize = 128;
 
 /// Reads `tools`, `tool_choice` and `parallel_tool_calls`. `respell` turns a dialect's parameters into JSON Schema.
-pub(crate) fn read(fields: &mut Fields, question: &mut Question, respell: fn(&mut Value)) -> Result<()> {
+pub(crate) fn read(fields: &mut Fields, parts: &mut RequestParts<'_>, respell: fn(&mut Value)) -> Result<()> {
     let (entries, mut tools) = (fields.objects("tools")?, Vec::<Tool>::new());
     if entries.len() > MAX_TOOLS {
         return Err(fields.invalid("tools", format!("there may be {MAX_TOOLS} at most")));
@@ -20,16 +19,11 @@ pub(crate) fn read(fields: &mut Fields, question: &mut Question, respell: fn(&mu
     for entry in entries {
         let mut function = function_in(entry)?;
         let name: String = function.required("name")?;
-        // Templates write the name between quotes as it is.
-        if !(1..=MAX_NAME_BYTES).contains(&name.len()) || name.contains(|c: char| c.is_control() || "\"\\".contains(c))
-        {
-            let message =
-                format!("it must have 1 to {MAX_NAME_BYTES} bytes, and no quote, backslash or control character");
-            return Err(function.invalid("name", message));
-        } else if tools.iter().any(|tool| tool.name() == name) {
+        if tools.iter().any(|tool| tool.name() == name) {
             return Err(function.invalid("name", format!("another tool is named {name:?} too")));
         }
-        let description = function.optional("description")?.unwrap_or_default();
+        let name_param = function.path_of("name");
+        let description: String = function.optional("description")?.unwrap_or_default();
         let (param, given) = (function.path_of("parameters"), function.take("parameters"));
         let mut parameters =
             given.filter(|schema| *schema != json!({})).unwrap_or_else(|| json!({"type": "object", "properties": {}}));
@@ -38,8 +32,11 @@ pub(crate) fn read(fields: &mut Fields, question: &mut Question, respell: fn(&mu
         function.off(&["defer_loading", "async"])?;
         function.only("allowed_callers", json!(["direct"]))?;
         function.finish()?;
-        let schema = question.compile(parameters, &param, true)?;
-        tools.push(Tool::new(name, description, schema).map_err(|error| Failure::from(error).at(&param))?);
+        let schema = parts.compile(parameters, &param, true, true)?;
+        tools.push(Tool::new(name, description, &schema).map_err(|error| match error {
+            Error::Parameter { .. } => Failure::from(error).at(&name_param),
+            _ => Failure::from(error).at(&param),
+        })?);
     }
 
     let (mode, allowed) = match fields.take("tool_choice") {
@@ -53,15 +50,14 @@ pub(crate) fn read(fields: &mut Fields, question: &mut Question, respell: fn(&mu
         }
         tools.retain(|tool| allowed.iter().any(|name| name == tool.name()));
     }
-    let chat = &mut question.chat;
-    chat.parallel_calls = fields.optional("parallel_tool_calls")?.unwrap_or(true) && mode != "function";
+    parts.allows_parallel_calls = fields.optional("parallel_tool_calls")?.unwrap_or(true) && mode != "function";
     match mode.as_str() {
         "none" => {}
-        "auto" => chat.tools = tools,
+        "auto" => parts.tools = tools,
         "required" | "function" if tools.is_empty() => {
             return Err(fields.invalid("tool_choice", "there is no tool to call"));
         }
-        "required" | "function" => (chat.tools, chat.must_call) = (tools, true),
+        "required" | "function" => (parts.tools, parts.requires_call) = (tools, true),
         _ => {
             return Err(
                 fields.invalid("tool_choice", "it must be none, auto, required, or an object that names a function")
@@ -93,7 +89,7 @@ fn function_in(mut entry: Fields) -> Result<Fields> {
 }
 
 /// The `tool_calls` of a message.
-pub(crate) fn past_calls(message: &mut Fields) -> Result<Vec<PastCall>> {
+pub(crate) fn past_calls(message: &mut Fields) -> Result<Vec<ToolCall>> {
     let read = |mut call: Fields| {
         call.only("type", "function")?;
         past_call(call.optional("id")?, &mut call.object("function")?)
@@ -102,11 +98,13 @@ pub(crate) fn past_calls(message: &mut Fields) -> Result<Vec<PastCall>> {
 }
 
 /// The arguments may be an object, or JSON text.
-pub(crate) fn past_call(id: Option<String>, function: &mut Fields) -> Result<PastCall> {
+pub(crate) fn past_call(id: Option<String>, function: &mut Fields) -> Result<ToolCall> {
     let arguments = match function.take("arguments").filter(|arguments| arguments != "") {
         // Another server may have let a model write something else.
         Some(Value::String(text)) => parse_schema(&text).unwrap_or(Value::String(text)),
         other => other.unwrap_or_else(|| json!({})),
     };
-    Ok(PastCall { id, name: function.required("name")?, arguments })
+    let mut call = ToolCall::new(function.required::<String>("name")?, arguments);
+    call.id = id;
+    Ok(call)
 }

@@ -1,14 +1,17 @@
 //! Requests that are answered together.
 
+use std::collections::VecDeque;
 use std::fmt;
 
-use crate::job::Job;
-use crate::{Engine, Error, Generation, Request, lane};
+use crate::pipeline::{Job, Pipeline, Update};
+use crate::runner::ModelRunner;
+use crate::{Engine, Error, Generation, Request, Timing, Usage};
 
 /// Requests that share each pass through the model, each with its own schema, sampling and limits.
 ///
 /// A request can join at any time, and leaves when it is done. Those whose prompts start the same way read that part
-/// once. On a CPU, throughput grows up to about 8 at a time.
+/// once, and a long prompt is read a little at a time while others decode. On a CPU, throughput grows up to about 8 at
+/// a time. Requests for which the [memory for caches](crate::LoadOptions::cache_memory) has no room wait their turn.
 ///
 /// ```
 /// use turnstile::{Engine, Request, Schema};
@@ -26,63 +29,71 @@ use crate::{Engine, Error, Generation, Request, lane};
 /// ```
 pub struct Batch {
     engine: Engine,
-    /// Oldest first.
-    jobs: Vec<Job>,
+    /// Whether requests may arrive during a step.
+    is_open: bool,
+    /// There is none until the first request, which may have to load the weights.
+    pipeline: Option<Pipeline<ModelRunner>>,
+    finished: VecDeque<(usize, Result<Generation, Error>)>,
     added: usize,
 }
 
 impl Batch {
-    pub(crate) fn new(engine: &Engine) -> Self {
-        Self { engine: engine.clone(), jobs: Vec::new(), added: 0 }
+    pub(crate) fn new(engine: &Engine, is_open: bool) -> Self {
+        Self { engine: engine.clone(), is_open, pipeline: None, finished: VecDeque::new(), added: 0 }
     }
 
     /// Checks a request and lets it join. Its id is the number of requests that joined before it.
     pub fn add(&mut self, request: &Request) -> Result<usize, Error> {
-        let job = Job::new(&self.engine, request, self.added)?;
-        self.engine.decoder()?;
-        self.jobs.push(job);
-        self.added += 1;
-        Ok(self.added - 1)
+        self.add_job(Job::new(&self.engine, request, false)?)
     }
 
     /// The number of requests whose results have not been taken.
     pub fn len(&self) -> usize {
-        self.jobs.len()
+        self.finished.len() + self.pipeline.as_ref().map_or(0, Pipeline::len)
     }
 
     /// Whether every result has been taken.
     pub fn is_empty(&self) -> bool {
-        self.jobs.is_empty()
+        self.len() == 0
     }
 
     /// Decodes until a request is done, and gives its id and result. `None` means that the batch is empty.
     pub fn next_finished(&mut self) -> Option<(usize, Result<Generation, Error>)> {
-        while !self.is_empty() {
-            if let Some(finished) = self.step() {
-                return Some(finished);
-            }
+        while self.finished.is_empty() && !self.is_empty() {
+            let updates = self.step();
+            self.finished.extend(updates.into_iter().filter_map(|update| Some((update.id, update.result?))));
         }
-        None
+        self.finished.pop_front()
+    }
+}
+
+/// For a caller that takes it a step at a time. None of this is part of the stable interface.
+#[doc(hidden)]
+impl Batch {
+    /// As [`add`](Self::add), for a request that was prepared for the same engine.
+    pub fn add_job(&mut self, job: Job) -> Result<usize, Error> {
+        let pipeline = match &mut self.pipeline {
+            Some(pipeline) => pipeline,
+            None => self.pipeline.insert(Pipeline::new(self.engine.scheduler(self.is_open)?)),
+        };
+        pipeline.add(self.added, job);
+        self.added += 1;
+        Ok(self.added - 1)
     }
 
-    /// Takes a result if one is ready, and otherwise makes one pass. It is not part of the stable interface.
-    #[doc(hidden)]
-    pub fn step(&mut self) -> Option<(usize, Result<Generation, Error>)> {
-        if let Some(index) = self.jobs.iter().position(|job| job.outcome.is_some()) {
-            let job = self.jobs.remove(index);
-            return Some((job.id, job.outcome?));
-        }
-        lane::pass(&self.engine, self.jobs.iter_mut().map(|job| &mut job.lane).collect());
-        self.jobs.iter_mut().for_each(Job::settle);
-        None
+    /// One decode step.
+    pub fn step(&mut self) -> Vec<Update> {
+        self.pipeline.as_mut().map(Pipeline::step).unwrap_or_default()
     }
 
-    /// The text of a request that closing at the limit would not take back.
-    pub(crate) fn lasting_text(&mut self, id: usize) -> &str {
-        self.jobs
-            .iter_mut()
-            .find(|job| job.id == id && job.outcome.is_none())
-            .map_or("", |job| job.lane.sequence.lasting_text())
+    /// Drops a request that has no result yet, and gives the work that went into it.
+    pub fn cancel(&mut self, id: usize) -> Option<(Usage, Timing)> {
+        self.pipeline.as_mut()?.cancel(id)
+    }
+
+    /// How many of the requests wait for memory.
+    pub fn waiting(&self) -> usize {
+        self.pipeline.as_ref().map_or(0, Pipeline::waiting)
     }
 }
 

@@ -4,12 +4,14 @@ use std::fmt;
 use std::ops::ControlFlow;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use turnstile_model::{ChatTemplate, Config, Decoder, ModelError, Placement, Source};
+use turnstile_model::{ChatTemplate, Config, Decoder, KvCache, ModelError, Placement, Source};
 use turnstile_vocab::tokenizer::Tokenizer;
 
-use crate::chat::Form;
-use crate::prefixes::Prefixes;
-use crate::stream::Stream;
+use crate::constraint::FreeMasks;
+use crate::pipeline::Job;
+use crate::prepare::CallFormat;
+use crate::runner::ModelRunner;
+use crate::scheduler::{PrefixCache, Scheduler, StepBudget};
 use crate::{Batch, Error, Generation, LoadOptions, Request};
 
 /// A loaded model. Clones share it. So can threads, though a [`Batch`] gets more done than they would.
@@ -25,9 +27,12 @@ pub(crate) struct Loaded {
     pub config: Config,
     pub tokenizer: Arc<Tokenizer>,
     pub template: ChatTemplate,
-    pub call_form: OnceLock<Form>,
-    pub prefixes: Prefixes,
-    decoder: Mutex<Option<Arc<Decoder>>>,
+    pub free_masks: FreeMasks,
+    call_format: OnceLock<CallFormat>,
+    cache_memory: usize,
+    prefixes: Arc<PrefixCache<KvCache>>,
+    /// There is none until the weights are loaded.
+    runner: Mutex<Option<Arc<ModelRunner>>>,
 }
 
 impl Engine {
@@ -48,27 +53,31 @@ impl Engine {
             let reason = "none of its files names an end-of-sequence token".to_owned();
             return Err(ModelError::Unsupported { model: model.to_owned(), reason }.into());
         }
-        let template = ChatTemplate::load(&source)?;
-        let (call_form, prefixes, decoder) = Default::default();
-        let engine =
-            Self(Arc::new(Loaded { source, placement, config, tokenizer, template, call_form, prefixes, decoder }));
+        let engine = Self(Arc::new(Loaded {
+            template: ChatTemplate::load(&source)?,
+            free_masks: FreeMasks::new(tokenizer.vocab()),
+            call_format: OnceLock::new(),
+            cache_memory: options.cache_memory.unwrap_or(LoadOptions::DEFAULT_CACHE_MEMORY),
+            prefixes: Arc::default(),
+            runner: Mutex::default(),
+            source,
+            placement,
+            config,
+            tokenizer,
+        }));
         if !options.defer_weights {
-            engine.decoder()?;
+            engine.runner()?;
         }
         Ok(engine)
     }
 
-    /// Generates a document that fits the request's schema.
+    /// Generates a document that fits the request's schema, or else free text or tool calls if the request asks for those.
     ///
-    /// A valid document may still have been closed early: see [`Generation::finish`] and [`Generation::steered`].
+    /// A valid document may still have been closed early: see [`Generation::finish`] and [`Generation::steered`]. A tool
+    /// call never is: at the token limit the record has only the completed calls, and with none it is an
+    /// [`Error::TokenLimit`].
     pub fn generate(&self, request: &Request) -> Result<Generation, Error> {
-        let mut batch = self.batch();
-        batch.add(request)?;
-        loop {
-            if let Some((_, result)) = batch.step() {
-                return result;
-            }
-        }
+        self.run(Job::new(self, request, false)?, |_| ControlFlow::Continue(()))
     }
 
     /// Like [`generate`](Self::generate), and hands `on_text` each new piece of the document, in whole characters.
@@ -80,28 +89,42 @@ impl Engine {
     pub fn generate_streaming(
         &self,
         request: &Request,
-        mut on_text: impl FnMut(&str) -> ControlFlow<()>,
+        on_text: impl FnMut(&str) -> ControlFlow<()>,
     ) -> Result<Generation, Error> {
-        let mut stream = Stream::new(self, request)?;
+        self.run(Job::new(self, request, true)?, on_text)
+    }
+
+    fn run(&self, job: Job, mut on_text: impl FnMut(&str) -> ControlFlow<()>) -> Result<Generation, Error> {
+        let mut batch = self.batch();
+        batch.add_job(job)?;
         loop {
-            let (piece, result) = stream.step();
-            if !piece.is_empty() && on_text(&piece).is_break() {
-                return Err(Error::Cancelled);
-            } else if let Some(result) = result {
-                return result;
+            for update in batch.step() {
+                if !update.text.is_empty() && on_text(&update.text).is_break() {
+                    return Err(Error::Cancelled);
+                }
+                if let Some(result) = update.result {
+                    return result;
+                }
             }
         }
     }
 
     /// An empty batch, in which requests share each pass through the model.
     pub fn batch(&self) -> Batch {
-        Batch::new(self)
+        Batch::new(self, false)
+    }
+
+    /// A batch for requests that may arrive at any time, which keeps each step short. It is not part of the stable
+    /// interface.
+    #[doc(hidden)]
+    pub fn open_batch(&self) -> Batch {
+        Batch::new(self, true)
     }
 
     /// The weight formats, the device and the kernels in use, for people: `q8_0 on cpu (AVX2)`. It loads the weights if
     /// they were deferred.
     pub fn describe(&self) -> Result<String, Error> {
-        Ok(self.decoder()?.to_string())
+        Ok(self.runner()?.decoder.to_string())
     }
 
     /// The commit of a model from the hub. For files of your own it is a hash of their contents, which takes reading them.
@@ -109,14 +132,24 @@ impl Engine {
         Ok(self.0.source.revision()?)
     }
 
-    pub(crate) fn decoder(&self) -> Result<Arc<Decoder>, Error> {
-        let Loaded { source, config, placement, decoder, .. } = &*self.0;
-        let mut slot = decoder.lock().unwrap_or_else(PoisonError::into_inner);
-        let decoder = match &*slot {
-            Some(decoder) => decoder,
-            None => slot.insert(Arc::new(Decoder::load(source, config, placement)?)),
-        };
-        Ok(Arc::clone(decoder))
+    pub(crate) fn call_format(&self) -> &CallFormat {
+        self.0.call_format.get_or_init(|| CallFormat::new(self.0.template.call_format()))
+    }
+
+    pub(crate) fn scheduler(&self, is_open: bool) -> Result<Scheduler<ModelRunner>, Error> {
+        let budget = StepBudget::new(is_open, self.0.placement.is_gpu());
+        Ok(Scheduler::new(self.runner()?, Arc::clone(&self.0.prefixes), budget, self.0.cache_memory))
+    }
+
+    /// Loads the weights, if they were deferred.
+    pub(crate) fn runner(&self) -> Result<Arc<ModelRunner>, Error> {
+        let Loaded { source, config, placement, free_masks, runner, .. } = &*self.0;
+        let mut runner = runner.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(loaded) = &*runner {
+            return Ok(Arc::clone(loaded));
+        }
+        let (decoder, free_mask) = (Decoder::load(source, config, placement)?, Arc::clone(&free_masks.text_or_end));
+        Ok(Arc::clone(runner.insert(Arc::new(ModelRunner { decoder, free_mask }))))
     }
 }
 

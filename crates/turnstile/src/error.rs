@@ -1,8 +1,26 @@
 //! Every way in which a caller can fail to get a valid document.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
 use crate::{Generation, MatchError, ModelError, Refusal, SchemaError, Violation};
 
-/// Why there is no valid document.
+/// Whose fault an [`Error`] is, which says what to do about it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The request's: its schema, its prompt or a setting. It fails again until that is changed.
+    Request,
+    /// The model's answer was rejected, or cut by the token limit. [`Error::generation`] has the record.
+    Answer,
+    /// The model cannot be loaded or run: its files, the device or the machine. Other requests are likely to fail too.
+    Model,
+    /// Nobody's: the caller asked to stop.
+    Cancelled,
+    /// Turnstile's. It is a bug, which is worth reporting.
+    Internal,
+}
+
+/// Why there is no valid document. [`kind`](Self::kind) says whose fault that is.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -44,17 +62,16 @@ pub enum Error {
         /// The most tokens that the model can hold.
         context: usize,
     },
-    /// The token limit ended the last attempt, and there is no valid document, or a typed one may not be whole. The record
-    /// holds each attempt's text, as far as it got, and its violations.
-    #[error("the token limit was reached before the document was complete{}", if .0.attempts > 1 { reasons(.0) } else { String::new() })]
+    /// The token limit ended the last attempt, and there is no valid document, or a typed one may not be whole, or no
+    /// tool call was completed. The record holds each attempt's text, as far as it got, and its violations.
+    #[error("the token limit was reached before the {} was complete{}", what_was_cut(.0), if .0.attempts > 1 { reasons(.0) } else { String::new() })]
     TokenLimit(Box<Generation>),
     /// The door check or a rule rejected every attempt. The record holds the text and the violations of each.
     #[error("the model's answer was rejected{}", reasons(.0))]
     Rejected(Box<Generation>),
-    /// The door check turned back a reply that the masks had let through. It is not part of the stable interface.
-    #[doc(hidden)]
-    #[error("the door check rejected what the masks allowed, which is a bug: {}", sentences(.0))]
-    Turned(Vec<Violation>),
+    /// Turnstile went wrong in itself, as when the door check rejects what the masks allowed.
+    #[error("this is a bug in Turnstile: {0}")]
+    Internal(String),
     /// The model's output holds no usable probabilities.
     #[error("the model produced logits that are NaN or infinite; its weights may be damaged, or may overflow f16")]
     BadLogits,
@@ -72,6 +89,14 @@ pub enum Error {
     Cancelled,
 }
 
+fn what_was_cut(generation: &Generation) -> &'static str {
+    if generation.errors.iter().any(|error| error.keyword == crate::finish::CUT_CALL) {
+        "tool call"
+    } else {
+        "document"
+    }
+}
+
 fn sentences(violations: &[Violation]) -> String {
     Vec::from_iter(violations.iter().map(ToString::to_string)).join(" ")
 }
@@ -84,7 +109,32 @@ fn reasons(generation: &Generation) -> String {
     format!(":{}", String::from_iter(each))
 }
 
+/// Turns a panic into an error, so that a bug costs one request and not those beside it.
+pub(crate) fn catch_bugs<T>(work: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
+        let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+        Err(Error::Internal(message.unwrap_or("it panicked").to_owned()))
+    })
+}
+
 impl Error {
+    /// Whose fault it is.
+    pub fn kind(&self) -> ErrorKind {
+        match self {
+            Self::Refused(_)
+            | Self::InvalidSchema(_)
+            | Self::SchemaFile { .. }
+            | Self::Parameter { .. }
+            | Self::PromptTooLong { .. }
+            | Self::Model(ModelError::Prompt(_) | ModelError::Template(_)) => ErrorKind::Request,
+            Self::TokenLimit(_) | Self::Rejected(_) => ErrorKind::Answer,
+            Self::Model(_) | Self::BadLogits => ErrorKind::Model,
+            Self::Cancelled => ErrorKind::Cancelled,
+            // The masks promise that every allowed token can be taken, and that a document can always go on.
+            Self::Internal(_) | Self::Matcher(_) | Self::DeadEnd { .. } => ErrorKind::Internal,
+        }
+    }
+
     /// The record of a document that was written, but is not valid.
     pub fn generation(&self) -> Option<&Generation> {
         match self {

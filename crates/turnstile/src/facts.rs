@@ -29,7 +29,7 @@ impl Facts {
         turnstile_mask::prepare(tokenizer.vocab());
         Ok(Self {
             architecture: engine.0.config.architecture(),
-            weights: engine.decoder()?.inventory().clone(),
+            weights: engine.runner()?.decoder.inventory().clone(),
             context,
             context_bytes: context.saturating_mul(tokenizer.vocab().trie().height(Trie::ROOT) as usize),
             template: engine.0.template.source().to_owned(),

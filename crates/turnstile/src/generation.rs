@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
-use crate::{Trace, Violation};
+use crate::{Message, ToolCall, Trace, Violation};
 
 /// A generated document and how it came about. It serializes as the record that `turnstile generate --json` prints.
 ///
@@ -13,10 +13,13 @@ use crate::{Trace, Violation};
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Generation {
-    /// The document as the model wrote it.
+    /// The document as the model wrote it, or the free text. Beside tool calls it is any free text that came first.
     pub text: String,
-    /// The parsed document, or null if it is not valid.
+    /// The parsed document, or free text as a string. It is null if that is not valid, and beside tool calls.
     pub value: Value,
+    /// The calls that the model completed, in order.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tool_calls: Vec<ToolCall>,
     /// What a thinking model wrote before the document. No schema holds it, and it is not checked.
     pub reasoning: Option<String>,
     /// Whether `text` passed the door check and the request's rules.
@@ -49,6 +52,13 @@ pub struct Generation {
     pub trace: Option<Trace>,
 }
 
+impl Generation {
+    /// The reply as a turn of the conversation, to go on from.
+    pub fn message(&self) -> Message {
+        Message::tool_calls(&self.text, self.tool_calls.clone())
+    }
+}
+
 /// An answer that failed.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
@@ -66,7 +76,7 @@ pub struct Attempt {
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Finish {
-    /// The document was complete, and the model or the schema ended it.
+    /// The reply was complete, and the model, the schema or a stop string ended it.
     Stop,
     /// The token limit ended it, or it nested more than 127 levels deep. It may be valid even so, but the model had
     /// more to write.
@@ -89,7 +99,8 @@ pub struct Usage {
     pub forced_tokens: usize,
     /// How many tokens shorter closing at the limit made the document.
     pub discarded_tokens: usize,
-    /// Passes through the model, the prompt's included.
+    /// Passes through the model, the prompt's included. A trace may take one more to score the last tokens, which is not
+    /// counted.
     pub forward_passes: usize,
 }
 
@@ -125,7 +136,9 @@ impl Warnings {
     }
 
     pub(crate) fn extend(&mut self, warnings: impl IntoIterator<Item = String>) {
-        warnings.into_iter().for_each(|warning| self.add(warning));
+        for warning in warnings {
+            self.add(warning);
+        }
     }
 
     pub(crate) fn to_vec(&self) -> Vec<String> {
@@ -160,12 +173,4 @@ impl Timing {
 
 fn milliseconds<S: Serializer>(duration: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.serialize_f64(duration.as_micros() as f64 / 1000.0)
-}
-
-/// Runs `work` and adds its time to `total`.
-pub(crate) fn timed<T>(total: &mut Duration, work: impl FnOnce() -> T) -> T {
-    let start = std::time::Instant::now();
-    let result = work();
-    *total += start.elapsed();
-    result
 }

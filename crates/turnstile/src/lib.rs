@@ -19,41 +19,45 @@
 //! A schema guarantees the shape of an answer, not its truth.
 //!
 //! [`Engine::ask`] gives a Rust type, [`Request::rule`] adds a business rule, [`SchemaOptions::context`] grounds fields in
-//! a text or a list, and [`Mode`] has the weaker methods to compare with.
+//! a text or a list, and [`Mode`] has the weaker methods to compare with. A [`Request`] can also hold a conversation, worked
+//! examples and [`Tool`]s, or ask for free text.
 
+// The way of a request, in its order.
+mod request;
+
+mod prepare;
+
+mod constraint;
+mod draft;
+mod sequence;
+
+mod runner;
+mod scheduler;
+
+mod finish;
+
+// What is around that.
 mod batch;
 mod bundle;
-mod chat;
-mod conversation;
 mod engine;
 mod error;
 mod facts;
-mod forced;
 mod generation;
-mod job;
-mod lane;
 mod load;
-mod prefixes;
+mod pipeline;
 mod replay;
-mod request;
 mod resource;
-mod sampler;
-mod sampling;
 mod schema;
-mod sequence;
-mod stream;
-mod thinking;
 mod trace;
 mod typed;
-mod verdict;
+mod utf8;
 
 pub use batch::Batch;
 pub use engine::Engine;
-pub use error::Error;
+pub use error::{Error, ErrorKind};
 pub use generation::{Attempt, Finish, Generation, Timing, Usage};
 pub use load::{DEFAULT_MODEL, LoadOptions, fetch};
-pub use request::{Mode, OnLimit, Request};
-pub use sampling::Sampling;
+pub use request::{Message, Mode, OnLimit, Options, Request, Sampling, Tool, ToolCall};
 pub use schema::{Schema, SchemaOptions};
 /// For `#[derive(JsonSchema)]` with `#[schemars(crate = "turnstile::schemars")]`, if you do not depend on it yourself.
 pub use schemars;
@@ -70,9 +74,10 @@ pub mod internal {
     pub use turnstile_catalogue::{CatalogueEntry, Checked, catalogue};
 
     pub use crate::bundle::bundle;
-    pub use crate::chat::{Call, Chat, Message, PastCall, Reply, Tool, Turn};
     pub use crate::facts::Facts;
+    pub use crate::finish::CUT_CALL;
     pub use crate::load::{Tokenizer, is_fetched};
+    pub use crate::pipeline::{Job, Update};
     pub use crate::replay::{Replay, Stop, StopCause};
-    pub use crate::stream::Stream;
+    pub use crate::request::{OptionKind, OptionSpec};
 }

@@ -24,9 +24,13 @@ pub struct LoadOptions {
     device: Device,
     dtype: Dtype,
     stock_ops: bool,
+    pub(crate) cache_memory: Option<usize>,
 }
 
 impl LoadOptions {
+    /// The bytes for caches of an engine that sets none: 4 GiB.
+    pub const DEFAULT_CACHE_MEMORY: usize = 4 << 30;
+
     /// Loads everything at once, and reports no progress.
     pub fn new() -> Self {
         Self::default()
@@ -62,6 +66,13 @@ impl LoadOptions {
         self
     }
 
+    /// The most memory, in bytes, for what the model remembers of a batch's requests and of recent prompts. Past it the
+    /// newest requests wait, and none fails. One that alone needs more runs by itself, with a warning.
+    pub fn cache_memory(mut self, bytes: usize) -> Self {
+        self.cache_memory = Some(bytes);
+        self
+    }
+
     /// The regular expression that splits text for a `.tiktoken` file, in place of o200k's. It is not part of the
     /// stable interface.
     #[doc(hidden)]
@@ -87,7 +98,7 @@ impl fmt::Debug for LoadOptions {
         let mut fields = f.debug_struct("LoadOptions");
         fields.field("defer_weights", &self.defer_weights).field("split_pattern", &self.split_pattern);
         fields.field("device", &self.device).field("dtype", &self.dtype).field("stock_ops", &self.stock_ops);
-        fields.finish_non_exhaustive()
+        fields.field("cache_memory", &self.cache_memory).finish_non_exhaustive()
     }
 }
 

@@ -105,6 +105,13 @@ impl Schema {
         &self.0.context
     }
 
+    /// An estimate of the memory that it may come to hold, its contexts aside. It is not part of the stable interface.
+    #[doc(hidden)]
+    pub fn heap_size(&self) -> usize {
+        // Its JSON, the door check and the masks that its grammar remembers all grow with its text.
+        (128 << 10) + 64 * self.0.shown.len() + self.0.masks.as_ref().map_or(0, turnstile_mask::Schema::heap_size)
+    }
+
     /// Its masks for a vocabulary. It is not part of the stable interface.
     #[doc(hidden)]
     pub fn grammar(&self, vocab: &Vocab, style: Style) -> Result<Grammar, Refusal> {

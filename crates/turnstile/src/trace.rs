@@ -4,14 +4,20 @@ use std::collections::BTreeMap;
 use std::ops::AddAssign;
 
 use serde::{Deserialize, Serialize};
+use turnstile_mask::LeadingSpace;
+use turnstile_vocab::tokenizer::Tokenizer;
+
+use crate::sequence::{Observation, Sequence, TokenRecord};
+use crate::utf8::without_cut_character;
 
 /// The steps of one answer, from [`Request::trace`](crate::Request::trace).
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[non_exhaustive]
 pub struct Trace {
-    /// All that the model had read before it, less control tokens.
+    /// The prompt as the model read it, control tokens included.
     pub prompt: String,
-    /// The tokens in order, and then the end if the answer had one. Their texts join to the answer.
+    /// The tokens in order, and then the end if the answer had one. Their texts join to the answer, with any
+    /// stop string or tool calls.
     pub steps: Vec<Step>,
     /// The sums over all steps.
     pub document: Pressure,
@@ -33,6 +39,8 @@ pub struct Step {
     pub allowed: Option<usize>,
     /// The probability that the model put on those, at temperature 1.
     pub mass: Option<f32>,
+    /// The natural logarithm of the probability that it put on this token.
+    pub logprob: Option<f32>,
     /// Whether the model would have chosen another token without the mask, given the same noise.
     pub overruled: bool,
     /// The text of that token, which is empty if the model wanted to end.
@@ -62,17 +70,62 @@ pub struct Pressure {
 }
 
 impl Trace {
-    pub(crate) fn of(prompt: String, steps: Vec<Step>) -> Self {
+    pub(crate) fn of(sequence: &Sequence, tokenizer: &Tokenizer) -> Self {
+        let steps = steps(sequence, tokenizer);
         let (mut document, mut fields) = (Pressure::default(), BTreeMap::<_, Pressure>::new());
         for step in &steps {
             let [overruled, forced, steered] = [step.overruled, step.forced, step.steered].map(usize::from);
             let nats = step.mass.map_or(0.0, |mass| f64::from(mass).ln().abs());
             let pressure = Pressure { steps: 1, overruled, forced, steered, nats };
             document += pressure;
-            step.field.iter().for_each(|field| *fields.entry(field.clone()).or_default() += pressure);
+            if let Some(field) = &step.field {
+                *fields.entry(field.clone()).or_default() += pressure;
+            }
         }
-        Self { prompt, steps, document, fields }
+        Self { prompt: tokenizer.decode_prompt(sequence.prompt()), steps, document, fields }
     }
+}
+
+/// The answer's tokens that closing did not take back, and then those that it added.
+fn steps(sequence: &Sequence, tokenizer: &Tokenizer) -> Vec<Step> {
+    let (vocab, closing) = (tokenizer.vocab(), sequence.closing());
+    let observed = sequence.records().iter().filter_map(|record| Some((record, record.observation.as_ref()?)));
+    let mut steps = Vec::new();
+    for (&TokenRecord { token, role, .. }, observation) in
+        observed.take(closing.map_or(usize::MAX, |closing| closing.kept))
+    {
+        let &Observation { ref field, allowed, is_forced, is_overruled, scores } = observation;
+        let wanted = scores.filter(|_| is_overruled).map(|scores| vocab.bytes(scores.first_choice));
+        let step = Step {
+            token: Some(token),
+            field: field.clone(),
+            allowed: Some(allowed),
+            mass: scores.map(|scores| scores.allowed_mass),
+            logprob: scores.map(|scores| scores.logprob),
+            overruled: is_overruled,
+            wanted: wanted.map(|bytes| String::from_utf8_lossy(bytes).into_owned()),
+            forced: is_forced,
+            end: role.is_none(),
+            ..Step::default()
+        };
+        let mut bytes = if step.end { &[] } else { vocab.bytes(token) };
+        if steps.is_empty() && vocab.leading_space() == LeadingSpace::Stripped {
+            bytes = bytes.strip_prefix(b" ").unwrap_or(bytes);
+        }
+        steps.push((step, bytes));
+    }
+    for (bytes, field) in closing.iter().flat_map(|closing| &closing.ending) {
+        steps.push((Step { field: Some(field.clone()), steered: true, ..Step::default() }, bytes));
+    }
+
+    // A character that is split over tokens goes to the last of them.
+    let mut pending = Vec::new();
+    let with_text = |(step, bytes): (Step, &[u8])| {
+        pending.extend(bytes);
+        let complete = Vec::from_iter(pending.drain(..without_cut_character(&pending).len()));
+        Step { text: String::from_utf8_lossy(&complete).into_owned(), ..step }
+    };
+    steps.into_iter().map(with_text).collect()
 }
 
 impl AddAssign for Pressure {

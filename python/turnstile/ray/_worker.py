@@ -14,7 +14,7 @@ from .._core import DEFAULT_MODEL
 from .._engine import Engine
 from .._errors import TurnstileError
 from .._records import Generation
-from .._request import Options, Request
+from .._request import TEXT, Options, Request
 from .._schema import Schema, compiled
 from ..masks import Grammar, Vocabulary
 
@@ -76,6 +76,8 @@ def stage(
     """Checks the settings before any worker starts. With a `json_column`, a row's fields are in that one."""
     if min(workers, cpus_per_worker, batch_size) < 1:
         raise ValueError("workers, cpus_per_worker and batch_size must be at least 1")
+    if options.get("tools") or schema is TEXT:
+        raise ValueError("a result holds a document, so a job takes a schema, and neither tools nor free text")
     given = contents(options.pop("context", None))
     try:
         schema = schema if schema is None else compiled(schema, given)

@@ -40,7 +40,8 @@ pub struct CompareArgs {
     /// Where runs.jsonl, summary.json and report.html go. Runs that it holds already are not made again
     #[arg(long, value_name = "DIR")]
     pub out: PathBuf,
-    /// What to compare. An arm may end in :reversed, :any-order, :compact, :spaced or :flexible, as in turnstile:reversed
+    /// What to compare. An arm may end in :reversed, :any-order, :compact, :spaced or :flexible, as in turnstile:reversed,
+    /// or in any option of generate, as in turnstile:repetition_penalty=1.2
     #[arg(long, value_name = "A,B", value_delimiter = ',', default_value = Arm::DEFAULT)]
     pub arms: Vec<Arm>,
     /// Take only the first N cases
@@ -61,9 +62,12 @@ pub struct CompareArgs {
     /// The most repairs in the door arm
     #[arg(long, value_name = "N", default_value_t = Request::DEFAULT_REPAIRS)]
     pub repairs: usize,
-    /// Decode as generate does, where forced text saves passes, and do not record what the mask did
+    /// Do not record what the mask did. The answers are the same
     #[arg(long)]
     pub no_trace: bool,
+    /// Decode as generate does, where forced text saves steps. The arms may then part before a token is overruled
+    #[arg(long)]
+    pub skip_forced: bool,
     /// How many runs are decoded together
     #[arg(long, value_name = "N", default_value_t = 10, value_parser = clap::value_parser!(u16).range(1..=1024))]
     pub batch_size: u16,

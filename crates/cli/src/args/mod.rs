@@ -3,9 +3,9 @@
 mod contract;
 mod lab;
 mod model;
+mod options;
 mod request;
 mod serve;
-mod style;
 
 use std::path::PathBuf;
 
@@ -17,9 +17,9 @@ use crate::batch::Shard;
 pub use contract::{ContextArgs, SourcesArgs};
 pub use lab::{CompareArgs, ImportArgs, ScoreArgs};
 use model::{ModelArgs, TokenizerArgs};
-pub use request::RequestArgs;
+use options::StyleArgs;
+pub use request::{RequestArgs, schema_options};
 pub use serve::ServeArgs;
-use style::StyleArgs;
 
 const EXIT_CODES: &str = "Exit codes:
   0  Success

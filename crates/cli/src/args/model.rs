@@ -26,6 +26,10 @@ pub struct ModelArgs {
     #[arg(long)]
     #[serde(skip)]
     stock_ops: bool,
+    /// The most memory for what the model remembers of requests, as in 512M or 8G. Past it, requests wait [default: 4G]
+    #[arg(long, value_name = "SIZE", value_parser = bytes)]
+    #[serde(skip)]
+    cache_memory: Option<usize>,
     /// Say which weight format, device and kernels are used
     #[arg(long, short)]
     #[serde(skip)]
@@ -54,12 +58,27 @@ impl ModelArgs {
             DtypeArg::Q4_0 => Dtype::Q4_0,
         };
         let options = progress::load_options().device(device).dtype(dtype).stock_ops(self.stock_ops);
+        let options = options.cache_memory(self.cache_memory.unwrap_or(LoadOptions::DEFAULT_CACHE_MEMORY));
         let engine = Engine::load_with(&self.model, &options.defer_weights(true))?;
         if self.verbose {
             note(format_args!("{}: {}", self.model, engine.describe()?));
         }
         Ok(engine)
     }
+}
+
+/// A unit is required, so that no number is read in one that was not meant.
+fn bytes(argument: &str) -> Result<usize, &'static str> {
+    let (number, unit) = argument.split_at(argument.find(char::is_alphabetic).unwrap_or(argument.len()));
+    let shift = match unit.to_ascii_uppercase().as_str() {
+        "K" | "KB" | "KIB" => Some(10),
+        "M" | "MB" | "MIB" => Some(20),
+        "G" | "GB" | "GIB" => Some(30),
+        _ => None,
+    };
+    let number = number.trim().parse::<f64>().ok().filter(|number| *number > 0.0);
+    let bytes = number.zip(shift).map(|(number, shift)| (number * f64::from(1 << shift)) as usize);
+    bytes.ok_or("write a size with K, M or G, as in 512M or 1.5G")
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -96,7 +115,10 @@ pub struct TokenizerArgs {
 
 impl TokenizerArgs {
     pub fn load(&self) -> Result<Tokenizer, turnstile::Error> {
-        let options = self.split_pattern.iter().fold(progress::load_options(), LoadOptions::split_pattern);
+        let mut options = progress::load_options();
+        if let Some(pattern) = &self.split_pattern {
+            options = options.split_pattern(pattern);
+        }
         Tokenizer::load_with(&self.tokenizer, &options)
     }
 }

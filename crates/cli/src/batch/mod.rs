@@ -3,12 +3,13 @@
 mod results;
 mod rows;
 mod schemas;
+mod settings;
 mod shard;
 
 use std::collections::HashMap;
 
 use anyhow::{Context, Result, ensure};
-use turnstile::{Engine, Error, Generation, ModelError, Schema};
+use turnstile::{Engine, Error, ErrorKind, Generation, Options};
 
 use crate::args::{BatchArgs, ContextArgs};
 use crate::input::{Input, Reader};
@@ -17,21 +18,25 @@ use crate::{Exit, progress};
 use results::{Outcome, Results};
 use rows::Row;
 use schemas::Schemas;
+use settings::Settings;
 pub use shard::Shard;
 
 struct Run<'a> {
     args: &'a BatchArgs,
+    options: Options,
     input_name: &'a str,
     schemas: Schemas<'a>,
     results: Results,
     progress: progress::Work,
+    /// The rows that a bug of ours left without a record.
+    lost: usize,
 }
 
 pub fn run(args: &BatchArgs) -> Result<Exit> {
     let mut reader = Reader::default();
     let source = args.schema.as_deref().map(|argument| reader.schema(argument)).transpose()?;
     let contexts = args.contexts.texts(&mut reader)?;
-    args.request.resolve(&Schema::parse("true")?, String::new()).validate()?;
+    let options = args.request.options.resolve()?;
     let (input, malformed) = reader.damaged_file(&args.prompts)?;
     let rows = rows::read(&input, malformed);
     ensure!(!rows.is_empty(), "{} holds no prompts", input.name);
@@ -40,8 +45,9 @@ pub fn run(args: &BatchArgs) -> Result<Exit> {
         "give --schema, or a \"schema\" in each row"
     );
     let context = ContextArgs::of(contexts.clone());
-    let schemas = Schemas::new(source.as_ref(), context, &args.request, rows.iter().any(|row| row.sets("context")))?;
-    let settings = (source.as_ref().map(Input::json).transpose()?, contexts, &args.request, &args.model);
+    let schemas = Schemas::new(source.as_ref(), context, options.mode, rows.iter().any(|row| row.sets("context")))?;
+    let request = Settings::new(&options, &args.request.sources);
+    let settings = (source.as_ref().map(Input::json).transpose()?, contexts, request, &args.model);
 
     let engine = args.model.load()?;
     let results = Results::open(&args.out, &settings, &rows)?;
@@ -53,9 +59,10 @@ pub fn run(args: &BatchArgs) -> Result<Exit> {
     }
 
     let progress = progress::Work::new("rows", done_before, ours.len());
-    let mut run = Run { args, input_name: &input.name, schemas, results, progress };
+    let mut run = Run { args, options, input_name: &input.name, schemas, results, progress, lost: 0 };
     run.answer(&engine, &waiting)?;
     drop(run.progress);
+    ensure!(run.lost == 0, "{} rows met a bug in Turnstile, and have no record; the others are done", run.lost);
     Ok(if run.results.is_closed() { Exit::Success } else { summarise(&ours, &run.results) })
 }
 
@@ -67,9 +74,10 @@ impl Run<'_> {
             if batch.len() < self.args.batch_size.into()
                 && let Some(row) = rows.next()
             {
-                row.other_fields()
-                    .for_each(|name| self.progress.warn(&format!("the field {name:?} of the rows is not used")));
-                match row.request(&self.args.request, &self.schemas).map(|request| batch.add(&request)) {
+                for warning in row.warnings() {
+                    self.progress.warn(&warning);
+                }
+                match row.request(&self.args.request, &self.options, &self.schemas).map(|request| batch.add(&request)) {
                     Ok(Ok(id)) => drop(running.insert(id, row)),
                     Ok(Err(error)) => self.finish(row, Err(error))?,
                     Err(error) => self.record(row, None, Some(&format!("{error:#}")))?,
@@ -90,6 +98,11 @@ impl Run<'_> {
                 self.record(row, error.generation(), Some(&error.to_string()))
             }
             // A record would keep the row from being tried again once the cause is put right.
+            Err(error) if error.kind() == ErrorKind::Internal => {
+                self.progress.note(format_args!("error: {}: line {}: {error}", self.input_name, row.line));
+                self.lost += 1;
+                Ok(())
+            }
             Err(error) => Err(error.into()),
         }
     }
@@ -99,7 +112,9 @@ impl Run<'_> {
         if let Some(error) = error {
             self.progress.note(format_args!("error: {}: line {}: {error}", self.input_name, row.line));
         }
-        generation.iter().flat_map(|generation| &generation.warnings).for_each(|warning| self.progress.warn(warning));
+        for warning in generation.iter().flat_map(|generation| &generation.warnings) {
+            self.progress.warn(warning);
+        }
         self.progress.advance();
         Ok(())
     }
@@ -107,10 +122,9 @@ impl Run<'_> {
 
 fn is_the_rows_fault(error: &Error, row: &Row<'_>) -> bool {
     match error {
-        Error::Model(ModelError::Prompt(_) | ModelError::Template(_)) => true,
-        Error::Model(_) | Error::BadLogits => false,
-        Error::Refused(_) => ["schema", "context", "max_tokens"].iter().any(|field| row.sets(field)),
-        _ => true,
+        // Otherwise the run's own schema or limit is refused, as it would be for every row.
+        Error::Refused(_) => ["schema", "context", "max_tokens", "mode"].iter().any(|field| row.sets(field)),
+        _ => matches!(error.kind(), ErrorKind::Request | ErrorKind::Answer),
     }
 }
 

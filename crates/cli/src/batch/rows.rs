@@ -4,16 +4,20 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, anyhow, bail};
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 use serde_json::value::RawValue;
-use turnstile::Request;
+use turnstile::internal::OptionSpec;
+use turnstile::{Options, Request};
 
 use super::schemas::Schemas;
 use crate::args::RequestArgs;
 use crate::input::{Input, WHITESPACE};
 
-/// The fields that a row can have.
-const FIELDS: [&str; 9] =
-    ["id", "prompt", "system", "schema", "context", "max_tokens", "max_thinking_tokens", "temperature", "seed"];
+/// The fields that a row can have, beside the options.
+const FIELDS: [&str; 4] = ["id", "prompt", "schema", "context"];
+/// A row fails if one of these options has a value that it cannot take. A field with the name of any other option, such
+/// as `mode`, may be the user's own data, and is then left alone with a warning.
+const RESERVED: [&str; 5] = ["system", "max_tokens", "max_thinking_tokens", "temperature", "seed"];
 
 /// A line that is not blank.
 pub struct Row<'a> {
@@ -43,31 +47,45 @@ impl<'a> Row<'a> {
         self.fields().is_ok_and(|fields| fields.contains_key(field))
     }
 
-    pub fn other_fields(&self) -> impl Iterator<Item = String> {
-        self.fields().unwrap_or_default().into_keys().filter(|name| !FIELDS.contains(&name.as_str()))
+    /// A sentence for each field that is not used, or that might have been meant as data and is.
+    pub fn warnings(&self) -> Vec<String> {
+        let mut warnings = Vec::new();
+        for (name, text) in self.fields().unwrap_or_default() {
+            match OptionSpec::named(&name) {
+                _ if FIELDS.contains(&name.as_str()) || RESERVED.contains(&name.as_str()) => {}
+                Some(spec) if set(spec, text, &mut Options::default()) => {
+                    warnings.push(format!("the field {name:?} of the rows replaces the option of that name"));
+                }
+                Some(spec) => warnings
+                    .push(format!("the field {name:?} of the rows is not used where it is not {}", spec.expected())),
+                None => warnings.push(format!("the field {name:?} of the rows is not used")),
+            }
+        }
+        warnings
     }
 
-    pub fn request(&self, args: &RequestArgs, schemas: &Schemas<'_>) -> Result<Request> {
+    /// `options` are the run's.
+    pub fn request(&self, args: &RequestArgs, options: &Options, schemas: &Schemas<'_>) -> Result<Request> {
         if let Some(encoding) = self.malformed {
             bail!("it is not valid {encoding}; save the text as UTF-8");
         }
-        let fields = self.fields()?;
-        let contents = field(&fields, "context", "an object of strings and lists of strings")?.unwrap_or_default();
-        let schema = schemas.of_row(fields.get("schema").map(|text| text.get()), contents)?;
-        let prompt = field(&fields, "prompt", "a string")?.context("it has no \"prompt\"")?;
-
+        let (fields, mut options) = (self.fields()?, options.clone());
         // With one seed for all, the same noise would tilt every row towards the same tokens.
-        let run_seed = args.sampling.seed.map(|seed| seed.wrapping_add(self.number as u64 - 1));
-        let mut sampling = args.sampling.resolve();
-        sampling = field(&fields, "seed", "a whole number")?.or(run_seed).map_or(sampling, |seed| sampling.seed(seed));
-        sampling = field(&fields, "temperature", "a number")?.map_or(sampling, |value| sampling.temperature(value));
-
-        let mut request = args.resolve(&schema, prompt).sampling(sampling);
-        request = field::<String>(&fields, "system", "a string")?.into_iter().fold(request, Request::system);
-        request = field(&fields, "max_tokens", "a whole number")?.into_iter().fold(request, Request::max_tokens);
-        Ok(field(&fields, "max_thinking_tokens", "a whole number")?
-            .into_iter()
-            .fold(request, Request::max_thinking_tokens))
+        if let Some(seed) = OptionSpec::named("seed").and_then(|spec| spec.get(&options).as_u64()) {
+            options.sampling = options.sampling.seed(seed.wrapping_add(self.number as u64 - 1));
+        }
+        for (name, text) in &fields {
+            if let Some(spec) = OptionSpec::named(name)
+                && !set(spec, text, &mut options)
+                && RESERVED.contains(&name.as_str())
+            {
+                bail!("its {name:?} is not {}", spec.expected());
+            }
+        }
+        let contents = field(&fields, "context", "an object of strings and lists of strings")?.unwrap_or_default();
+        let schema = schemas.of_row(fields.get("schema").map(|text| text.get()), contents, options.mode)?;
+        let prompt = field(&fields, "prompt", "a string")?.context("it has no \"prompt\"")?;
+        Ok(args.request(&schema, prompt, options))
     }
 
     /// A string stands for a prompt, and a field that is null for one that is absent.
@@ -91,6 +109,11 @@ impl<'a> Row<'a> {
 }
 
 type Fields<'a> = BTreeMap<String, &'a RawValue>;
+
+/// False if the option cannot take the value in `text`.
+fn set(spec: &'static OptionSpec, text: &RawValue, options: &mut Options) -> bool {
+    serde_json::from_str::<Value>(text.get()).is_ok_and(|value| spec.set(options, &value).is_ok())
+}
 
 fn field<T: DeserializeOwned>(fields: &Fields<'_>, name: &str, kind: &str) -> Result<Option<T>> {
     let read = |value: &&RawValue| {

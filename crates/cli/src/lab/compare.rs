@@ -26,6 +26,7 @@ pub fn run(args: &CompareArgs) -> Result<Exit> {
         max_thinking_tokens: args.max_thinking_tokens,
         repairs: args.repairs,
         trace: !args.no_trace,
+        skip_forced: args.skip_forced,
     };
     let limit = args.limit.map_or(usize::MAX, NonZeroUsize::get);
     let mut comparison = Comparison::new(&task, args.arms.clone(), limit, settings).context(task_name)?;
@@ -41,13 +42,16 @@ pub fn run(args: &CompareArgs) -> Result<Exit> {
     }
 
     let engine = args.model.load()?;
-    let provenance = comparison.provenance(args.model.name(), &engine)?;
+    let mut provenance = comparison.provenance(args.model.name(), &engine)?;
     fs::create_dir_all(&args.out).with_context(|| out.to_string())?;
     let mut journal = Journal::open(&args.out.join(RUNS), "compare", "case", |record| {
         comparison
-            .resume(record, &provenance)
+            .resume(record, &mut provenance)
             .map_err(|reason| anyhow!("{reason}, so it cannot be resumed; give another --out"))
     })?;
+    if comparison.skips_forced() && !args.skip_forced {
+        note(format_args!("the runs in {out} skipped forced text, so the rest will too"));
+    }
     let (done, total) = comparison.progress();
     if done > 0 {
         note(format_args!("{out} holds {done} of the {total} runs already"));
@@ -57,10 +61,12 @@ pub fn run(args: &CompareArgs) -> Result<Exit> {
     progress.show();
     comparison.run(&engine, &provenance, args.batch_size.into(), |run| -> Result<()> {
         journal.add(run)?;
-        run.error
-            .iter()
-            .for_each(|error| progress.note(format_args!("error: case {:?}, arm {}: {error}", run.case, run.arm)));
-        run.warnings.iter().for_each(|warning| progress.warn(warning));
+        if let Some(error) = &run.error {
+            progress.note(format_args!("error: case {:?}, arm {}: {error}", run.case, run.arm));
+        }
+        for warning in &run.warnings {
+            progress.warn(warning);
+        }
         progress.advance();
         Ok(())
     })?;

@@ -56,6 +56,11 @@ impl<E: Element> Pages<E> {
         Self { heads, head_size, pages: Vec::new() }
     }
 
+    /// The memory of the pages for `len` tokens.
+    pub(crate) fn bytes(&self, len: usize) -> usize {
+        len.div_ceil(PAGE) * self.heads * self.head_lines() * size_of::<Line<E>>()
+    }
+
     /// The first `len` tokens. Nothing is copied until one of the two writes to a page that both hold.
     pub(crate) fn prefix(&self, len: usize) -> Self {
         Self { pages: self.pages[..len.div_ceil(PAGE)].to_vec(), ..*self }

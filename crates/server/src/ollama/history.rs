@@ -3,7 +3,7 @@
 //! Ollama's are tokens, which would let a client write control tokens. Ours are a version, and then the bytes of the texts.
 
 use serde_json::{Value, json};
-use turnstile::internal::Message;
+use turnstile::Message;
 
 use crate::failure::{Failure, Result};
 
@@ -29,9 +29,7 @@ impl History {
 
     pub(super) fn messages(&self) -> impl Iterator<Item = Message> {
         let texts = self.0.iter().cloned().enumerate();
-        texts.map(
-            |(index, text)| if index % 2 == 0 { Message::User(text) } else { Message::Assistant(text, Vec::new()) },
-        )
+        texts.map(|(index, text)| if index % 2 == 0 { Message::user(text) } else { Message::assistant(text) })
     }
 
     pub(super) fn with_response(&self, response: &str) -> Value {

@@ -9,16 +9,16 @@ use futures_util::{Stream, StreamExt};
 use serde::{Serialize, Serializer, ser};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
-use turnstile::Finish;
-use turnstile::internal::{Call, Reply};
+use turnstile::{Finish, Generation};
 
 use super::history::History;
 use super::request;
 use crate::decoding::Part;
-use crate::exchange::{Dialect, merged};
+use crate::exchange::{Dialect, merged, reasoning};
 use crate::failure::{Failure, Result};
 use crate::fields::Fields;
-use crate::question::{Question, remarks};
+use crate::parts::RequestParts;
+use crate::remarks::remarks;
 use crate::served::Served;
 
 pub(crate) struct Ollama<const IS_CHAT: bool> {
@@ -62,20 +62,20 @@ fn on_one_line<S: Serializer>(json: &str, serializer: S) -> std::result::Result<
 impl<const IS_CHAT: bool> Dialect for Ollama<IS_CHAT> {
     type Record = Record;
 
-    fn read(fields: Fields, served: &Served) -> Result<(Self, Question)> {
+    fn read(fields: Fields, served: &Served) -> Result<(Self, RequestParts<'_>)> {
         let begun = Instant::now();
-        let (question, history) = if IS_CHAT {
+        let (parts, history) = if IS_CHAT {
             (request::chat(fields, served)?, History::default())
         } else {
             request::generate(fields, served)?
         };
-        if question.chat.messages.is_empty() && question.chat.schema.is_some() {
+        if parts.messages.is_empty() && parts.schema.is_some() {
             return Err(Failure::invalid(
                 if IS_CHAT { "messages" } else { "prompt" },
                 "a format needs something to answer",
             ));
         }
-        Ok((Self { model: served.settings.model_name.clone(), begun, history }, question))
+        Ok((Self { model: served.settings.model_name.clone(), begun, history }, parts))
     }
 
     /// It is how a client asks for the model to be loaded.
@@ -83,8 +83,8 @@ impl<const IS_CHAT: bool> Dialect for Ollama<IS_CHAT> {
         Ok(self.record("", "", &[], json!({"done": true, "done_reason": "load"})))
     }
 
-    fn whole(&self, reply: &Reply) -> Record {
-        self.record(&reply.text, &reply.reasoning, &reply.calls, self.totals(reply))
+    fn whole(&self, reply: &Generation) -> Record {
+        self.record(&reply.text, reasoning(reply).unwrap_or_default(), &reply.tool_calls, self.totals(reply))
     }
 
     fn piece(&mut self, part: Part, text: String) -> Vec<Record> {
@@ -92,10 +92,10 @@ impl<const IS_CHAT: bool> Dialect for Ollama<IS_CHAT> {
         vec![self.record(text, thinking, &[], Value::Null)]
     }
 
-    fn end(&mut self, result: std::result::Result<&Reply, &Failure>) -> Vec<Record> {
+    fn end(&mut self, result: std::result::Result<&Generation, &Failure>) -> Vec<Record> {
         match result {
             Ok(reply) => {
-                let calls = (!reply.calls.is_empty()).then(|| self.record("", "", &reply.calls, Value::Null));
+                let calls = (!reply.tool_calls.is_empty()).then(|| self.record("", "", &reply.tool_calls, Value::Null));
                 calls.into_iter().chain([self.record("", "", &[], self.totals(reply))]).collect()
             }
             Err(failure) => vec![Record { rest: failure.for_ollama(), message: None }],
@@ -109,7 +109,7 @@ impl<const IS_CHAT: bool> Dialect for Ollama<IS_CHAT> {
 }
 
 impl<const IS_CHAT: bool> Ollama<IS_CHAT> {
-    fn record(&self, text: &str, thinking: &str, calls: &[Call], more: Value) -> Record {
+    fn record(&self, text: &str, thinking: &str, calls: &[turnstile::ToolCall], more: Value) -> Record {
         let mut said = if IS_CHAT { json!({"role": "assistant", "content": text}) } else { json!({"response": text}) };
         if !thinking.is_empty() {
             said["thinking"] = thinking.into();
@@ -119,14 +119,14 @@ impl<const IS_CHAT: bool> Ollama<IS_CHAT> {
             return Record { rest: merged(merged(head, said), more), message: None };
         }
         let tool_calls = calls.iter().enumerate().map(|(index, call)| {
-            let (name, arguments) = (call.name.clone(), call.arguments.clone());
+            let (name, arguments) = (call.name.clone(), call.text.clone());
             ToolCall::Function { index, name, arguments }
         });
         Record { rest: merged(head, more), message: Some(Said { rest: said, tool_calls: tool_calls.collect() }) }
     }
 
-    fn totals(&self, reply: &Reply) -> Value {
-        let (nanoseconds, Reply { usage, timing, .. }) = (|time: Duration| time.as_nanos() as u64, reply);
+    fn totals(&self, reply: &Generation) -> Value {
+        let (nanoseconds, Generation { usage, timing, .. }) = (|time: Duration| time.as_nanos() as u64, reply);
         let totals = json!({
             "done": true,
             "done_reason": if reply.finish == Finish::Stop { "stop" } else { "length" },

@@ -1,14 +1,13 @@
 //! Reads a request to `/api/chat` or `/api/generate`.
 
 use serde_json::Value;
-use turnstile::Request;
-use turnstile::internal::Message;
+use turnstile::{Message, Request};
 use turnstile_input::internal::subschemas_mut;
 
 use super::history::History;
 use crate::failure::Result;
 use crate::fields::Fields;
-use crate::question::Question;
+use crate::parts::RequestParts;
 use crate::served::Served;
 use crate::tools;
 
@@ -28,73 +27,71 @@ const WITHOUT_EFFECT: [&str; 12] = [
     "use_mmap",
 ];
 
-pub(super) fn chat(mut fields: Fields, served: &Served) -> Result<Question> {
-    let mut question = read_settings(&mut fields, served)?;
-    question.chat.messages = fields.objects("messages")?.into_iter().map(read_message).collect::<Result<_>>()?;
-    tools::read(&mut fields, &mut question, split_unions)?;
-    fields.finish().map(|()| question)
+pub(super) fn chat(mut fields: Fields, served: &Served) -> Result<RequestParts<'_>> {
+    let mut parts = read_settings(&mut fields, served)?;
+    parts.messages = fields.objects("messages")?.into_iter().map(read_message).collect::<Result<_>>()?;
+    tools::read(&mut fields, &mut parts, split_unions)?;
+    parts.read_rest(fields)
 }
 
 /// Also gives the texts of the exchanges so far, which end with this prompt.
-pub(super) fn generate(mut fields: Fields, served: &Served) -> Result<(Question, History)> {
+pub(super) fn generate(mut fields: Fields, served: &Served) -> Result<(RequestParts<'_>, History)> {
     // As an array, `context` is Ollama's own.
     let is_history = fields.peek("context").is_some_and(|context| context.is_array());
     let mut history =
         if is_history { History::read(&fields.required::<Vec<u32>>("context")?)? } else { History::default() };
-    let mut question = read_settings(&mut fields, served)?;
+    let mut parts = read_settings(&mut fields, served)?;
     let mut text = |name| Result::Ok(fields.optional::<String>(name)?.filter(|text| !text.is_empty()));
     if let (system, Some(prompt)) = (text("system")?, text("prompt")?) {
         history.0.push(prompt);
-        question.chat.messages.extend(system.map(Message::System).into_iter().chain(history.messages()));
+        parts.messages.extend(system.map(Message::system).into_iter().chain(history.messages()));
     }
     fields.off(&["images", "raw", "suffix", "template"])?;
-    fields.finish().map(|()| (question, history))
+    Ok((parts.read_rest(fields)?, history))
 }
 
-fn read_settings(fields: &mut Fields, served: &Served) -> Result<Question> {
-    let mut question = Question::new(fields, served, true)?;
+fn read_settings<'a>(fields: &mut Fields, served: &'a Served) -> Result<RequestParts<'a>> {
+    let mut parts = RequestParts::new(fields, served, true)?;
     if fields.peek("think").is_some_and(|think| think != false) && !served.facts.thinks {
         return Err(fields.unsupported("think", "this model does not think"));
     } else if fields.peek("think").is_some_and(|think| think.is_boolean()) {
         let limit = if fields.required("think")? { Request::DEFAULT_MAX_THINKING_TOKENS } else { 0 };
-        question.chat.max_thinking_tokens.get_or_insert(limit);
+        parts.options.max_thinking_tokens = Some(limit);
     }
-    question.read_effort(fields, "think")?;
+    parts.read_effort(fields, "think")?;
     fields.ignore(&["keep_alive"]);
     fields.off(&["logprobs", "top_logprobs"])?;
     match fields.take("format").filter(|format| format != "") {
-        Some(format) if format == "json" => question.answer_with_any_object()?,
+        Some(format) if format == "json" => parts.answer_with_any_object(),
         Some(Value::String(_)) => return Err(fields.invalid("format", "it must be \"json\", or a schema as an object")),
-        Some(schema) => question.answer_with(schema, "format")?,
+        Some(schema) => parts.schema = Some((schema, "format".to_owned())),
         None => {}
     }
 
     let mut options = fields.object("options")?;
-    question.read_max_tokens(&mut options, "num_predict")?;
+    parts.read_max_tokens(&mut options, "num_predict")?;
     if options.peek("repeat_penalty").is_none_or(|penalty| penalty.as_f64() == Some(1.0)) {
         options.ignore(&["repeat_last_n"]);
     }
-    question.read_sampling(&mut options, "repeat_penalty")?;
-    question.read_stop(&mut options)?;
+    parts.read_sampling(&mut options, "repeat_penalty")?;
+    parts.read_stop(&mut options)?;
     options.ignore(&WITHOUT_EFFECT);
     options.off(&["mirostat", "vocab_only", "embedding_only"])?;
     options.ignore(&["mirostat_eta", "mirostat_tau"]);
     options.only("repeat_last_n", -1)?;
     options.only("tfs_z", 1)?;
     options.only("typical_p", 1)?;
-    options.finish().map(|()| question)
+    options.finish().map(|()| parts)
 }
 
 fn read_message(mut message: Fields) -> Result<Message> {
     message.off(&["images"])?;
-    let text = message.optional("content")?.unwrap_or_default();
+    let text: String = message.optional("content")?.unwrap_or_default();
     match message.required::<String>("role")?.as_str() {
-        "system" => Ok(Message::System(text)),
-        "user" => Ok(Message::User(text)),
-        "assistant" => Ok(Message::Assistant(text, tools::past_calls(&mut message)?)),
-        "tool" => {
-            Ok(Message::Result { id: message.optional("tool_call_id")?, name: message.optional("tool_name")?, text })
-        }
+        "system" => Ok(Message::system(text)),
+        "user" => Ok(Message::user(text)),
+        "assistant" => Ok(Message::tool_calls(text, tools::past_calls(&mut message)?)),
+        "tool" => Ok(Message::tool_result_by(message.optional("tool_call_id")?, message.optional("tool_name")?, text)),
         other => Err(message.invalid("role", format!("{other:?} is not a role that is supported"))),
     }
 }

@@ -4,15 +4,15 @@ use axum::response::Response;
 use axum::response::sse::Event;
 use futures_util::{Stream, StreamExt, stream};
 use serde_json::{Value, json};
-use turnstile::Finish;
-use turnstile::internal::{Message, Reply};
+use turnstile::{Finish, Generation, Message};
 
 use super::{Label, WITHOUT_EFFECT, no_messages, plain_message, read_format, server_sent, text_in};
 use crate::decoding::Part;
-use crate::exchange::Dialect;
+use crate::exchange::{Dialect, reasoning};
 use crate::failure::{Failure, Result};
 use crate::fields::Fields;
-use crate::question::{Question, remarks};
+use crate::parts::RequestParts;
+use crate::remarks::remarks;
 use crate::served::Served;
 use crate::tools;
 
@@ -25,19 +25,19 @@ pub(crate) struct Completion {
 impl Dialect for Completion {
     type Record = Value;
 
-    fn read(mut fields: Fields, served: &Served) -> Result<(Self, Question)> {
-        let mut question = Question::new(&mut fields, served, false)?;
-        question.chat.messages = fields.objects("messages")?.into_iter().map(read_message).collect::<Result<_>>()?;
-        if !question.chat.messages.is_empty() {
-            question.read_verbosity(&mut fields)?;
+    fn read(mut fields: Fields, served: &Served) -> Result<(Self, RequestParts<'_>)> {
+        let mut parts = RequestParts::new(&mut fields, served, false)?;
+        parts.messages = fields.objects("messages")?.into_iter().map(read_message).collect::<Result<_>>()?;
+        if !parts.messages.is_empty() {
+            parts.read_verbosity(&mut fields)?;
         }
         if fields.peek("max_tokens").zip(fields.peek("max_completion_tokens")).is_some_and(|(old, new)| old != new) {
             return Err(fields.invalid("max_tokens", "it differs from max_completion_tokens; send one of them"));
         }
-        question.read_max_tokens(&mut fields, "max_tokens")?;
-        question.read_max_tokens(&mut fields, "max_completion_tokens")?;
-        question.read_sampling(&mut fields, "repetition_penalty")?;
-        question.read_effort(&mut fields, "reasoning_effort")?;
+        parts.read_max_tokens(&mut fields, "max_tokens")?;
+        parts.read_max_tokens(&mut fields, "max_completion_tokens")?;
+        parts.read_sampling(&mut fields, "repetition_penalty")?;
+        parts.read_effort(&mut fields, "reasoning_effort")?;
         let mut streaming = fields.object("stream_options")?;
         let has_usage_chunk = streaming.optional("include_usage")?.unwrap_or(false);
         streaming.ignore(&["include_obfuscation"]);
@@ -47,24 +47,23 @@ impl Dialect for Completion {
         fields.off(&["logit_bias", "logprobs", "top_logprobs", "functions"])?;
         fields.only("n", 1)?;
         fields.only("modalities", json!(["text"]))?;
-        read_format(&mut fields, "response_format", &mut question)?;
-        question.read_stop(&mut fields)?;
-        tools::read(&mut fields, &mut question, |_| {})?;
-        fields.finish()?;
-        Ok((Self { label: Label::new(served), has_usage_chunk }, question))
+        read_format(&mut fields, "response_format", &mut parts)?;
+        parts.read_stop(&mut fields)?;
+        tools::read(&mut fields, &mut parts, |_| {})?;
+        Ok((Self { label: Label::new(served), has_usage_chunk }, parts.read_rest(fields)?))
     }
 
     fn without_messages(&self) -> Result<Value> {
         no_messages("messages")
     }
 
-    fn whole(&self, reply: &Reply) -> Value {
-        let content = (reply.calls.is_empty() || !reply.text.is_empty()).then_some(&reply.text);
+    fn whole(&self, reply: &Generation) -> Value {
+        let content = (reply.tool_calls.is_empty() || !reply.text.is_empty()).then_some(&reply.text);
         let mut message = json!({"role": "assistant", "content": content, "refusal": null});
-        if !reply.reasoning.is_empty() {
-            message["reasoning_content"] = reply.reasoning.as_str().into();
+        if let Some(reasoning) = reasoning(reply) {
+            message["reasoning_content"] = reasoning.into();
         }
-        if !reply.calls.is_empty() {
+        if !reply.tool_calls.is_empty() {
             message["tool_calls"] = self.calls(reply).collect();
         }
         let choice = json!({"index": 0, "message": message, "logprobs": null, "finish_reason": finish_reason(reply)});
@@ -80,7 +79,7 @@ impl Dialect for Completion {
         vec![self.chunk(json!({key: text}), None)]
     }
 
-    fn end(&mut self, result: std::result::Result<&Reply, &Failure>) -> Vec<Value> {
+    fn end(&mut self, result: std::result::Result<&Generation, &Failure>) -> Vec<Value> {
         let reply = match result {
             Ok(reply) => reply,
             Err(failure) => return vec![failure.for_openai()],
@@ -89,7 +88,8 @@ impl Dialect for Completion {
             call["index"] = index.into();
             self.chunk(json!({"tool_calls": [call]}), None)
         }));
-        let delta = if reply.text.is_empty() && reply.calls.is_empty() { json!({"content": ""}) } else { json!({}) };
+        let delta =
+            if reply.text.is_empty() && reply.tool_calls.is_empty() { json!({"content": ""}) } else { json!({}) };
         let mut last = self.chunk(delta, Some(finish_reason(reply)));
         if self.has_usage_chunk {
             chunks.push(std::mem::replace(&mut last, self.record("chat.completion.chunk", json!([]))));
@@ -114,9 +114,9 @@ impl Completion {
         self.record("chat.completion.chunk", json!([{"index": 0, "delta": delta, "finish_reason": finish_reason}]))
     }
 
-    fn calls(&self, reply: &Reply) -> impl Iterator<Item = Value> {
-        reply.calls.iter().enumerate().map(|(index, call)| {
-            let function = json!({"name": call.name, "arguments": call.arguments});
+    fn calls(&self, reply: &Generation) -> impl Iterator<Item = Value> {
+        reply.tool_calls.iter().enumerate().map(|(index, call)| {
+            let function = json!({"name": call.name, "arguments": call.text});
             json!({"id": self.label.call_id(index), "type": "function", "function": function})
         })
     }
@@ -126,29 +126,28 @@ impl Completion {
 fn read_message(mut message: Fields) -> Result<Message> {
     message.off(&["audio", "function_call", "images", "prefix"])?;
     match message.required::<String>("role")?.as_str() {
-        "tool" => Ok(Message::Result {
-            id: message.optional("tool_call_id")?,
-            name: message.optional("name")?,
-            text: text_in(&mut message, "content")?,
-        }),
+        "tool" => {
+            let (id, name) = (message.optional("tool_call_id")?, message.optional("name")?);
+            Ok(Message::tool_result_by(id, name, text_in(&mut message, "content")?))
+        }
         "assistant" => {
             let name = ["content", "refusal"].into_iter().find(|name| message.peek(name).is_some());
             let text = name.map(|name| text_in(&mut message, name)).transpose()?;
-            Ok(Message::Assistant(text.unwrap_or_default(), tools::past_calls(&mut message)?))
+            Ok(Message::tool_calls(text.unwrap_or_default(), tools::past_calls(&mut message)?))
         }
         role => plain_message(role, &mut message),
     }
 }
 
-fn finish_reason(reply: &Reply) -> &'static str {
+fn finish_reason(reply: &Generation) -> &'static str {
     match reply.finish {
-        Finish::Stop if reply.calls.is_empty() => "stop",
+        Finish::Stop if reply.tool_calls.is_empty() => "stop",
         Finish::Stop => "tool_calls",
         _ => "length",
     }
 }
 
-fn with_totals(mut record: Value, reply: &Reply) -> Value {
+fn with_totals(mut record: Value, reply: &Generation) -> Value {
     let (usage, written) = (reply.usage, reply.usage.completion_tokens + reply.usage.reasoning_tokens);
     record["usage"] = json!({
         "prompt_tokens": usage.prompt_tokens,

@@ -13,11 +13,11 @@ use axum::response::sse::{Event, KeepAlive};
 use axum::response::{IntoResponse, Sse};
 use futures_util::{Stream, StreamExt};
 use serde_json::{Value, json};
-use turnstile::internal::Message;
+use turnstile::Message;
 
 use crate::failure::{Failure, Result};
 use crate::fields::Fields;
-use crate::question::Question;
+use crate::parts::RequestParts;
 use crate::served::Served;
 pub(crate) use completion::Completion;
 pub(crate) use response::Response;
@@ -68,9 +68,9 @@ impl Label {
 fn plain_message(role: &str, message: &mut Fields) -> Result<Message> {
     let text = text_in(message, "content")?;
     match role {
-        "system" | "developer" => Ok(Message::System(text)),
-        "user" => Ok(Message::User(text)),
-        "assistant" => Ok(Message::Assistant(text, Vec::new())),
+        "system" | "developer" => Ok(Message::system(text)),
+        "user" => Ok(Message::user(text)),
+        "assistant" => Ok(Message::assistant(text)),
         _ => Err(message.invalid("role", format!("{role:?} is not a role that is supported"))),
     }
 }
@@ -93,30 +93,31 @@ fn text_in(message: &mut Fields, name: &str) -> Result<String> {
 }
 
 /// Reads `response_format` or `text.format`. The first nests the schema's fields under `json_schema`.
-fn read_format(parent: &mut Fields, name: &str, question: &mut Question) -> Result<()> {
+fn read_format(parent: &mut Fields, name: &str, parts: &mut RequestParts<'_>) -> Result<()> {
     let Some(format) = parent.take(name) else { return Ok(()) };
     let mut format = Fields::of(format, parent.path_of(name))?;
     match format.required::<String>("type")?.as_str() {
         "text" => {}
-        "json_object" if format.peek("schema").is_none() => question.answer_with_any_object()?,
+        "json_object" if format.peek("schema").is_none() => parts.answer_with_any_object(),
         "json_schema" if format.peek("json_schema").is_some() => {
             let mut named = format.object("json_schema")?;
-            read_named_schema(&mut named, question).and_then(|()| named.finish())?;
+            read_named_schema(&mut named, parts).and_then(|()| named.finish())?;
         }
-        "json_schema" | "json_object" => read_named_schema(&mut format, question)?,
+        "json_schema" | "json_object" => read_named_schema(&mut format, parts)?,
         _ => return Err(format.unsupported("type", "it must be text, json_object or json_schema")),
     }
     format.finish()
 }
 
-fn read_named_schema(named: &mut Fields, question: &mut Question) -> Result<()> {
+fn read_named_schema(named: &mut Fields, parts: &mut RequestParts<'_>) -> Result<()> {
     let mut schema: Value = named.required("schema")?;
     if let (Some(members), Some(description)) = (schema.as_object_mut(), named.optional::<String>("description")?) {
         members.entry("description").or_insert(description.into());
     }
     // A schema is enforced whether or not it is called strict.
     named.ignore(&["name", "strict"]);
-    question.answer_with(schema, &named.path_of("schema"))
+    parts.schema = Some((schema, named.path_of("schema")));
+    Ok(())
 }
 
 fn no_messages(param: &str) -> Result<Value> {

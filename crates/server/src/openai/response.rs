@@ -3,15 +3,15 @@
 use axum::response::sse::Event;
 use futures_util::{Stream, StreamExt};
 use serde_json::{Value, json};
-use turnstile::Finish;
-use turnstile::internal::{Call, Reply};
+use turnstile::{Finish, Generation, ToolCall};
 
 use super::{Label, no_messages, response_request, server_sent};
 use crate::decoding::Part;
-use crate::exchange::{Dialect, merged};
+use crate::exchange::{Dialect, merged, reasoning};
 use crate::failure::{Failure, Result};
 use crate::fields::Fields;
-use crate::question::{Question, remarks};
+use crate::parts::RequestParts;
+use crate::remarks::remarks;
 use crate::served::Served;
 
 pub(crate) struct Response {
@@ -27,7 +27,7 @@ pub(crate) struct Response {
 impl Dialect for Response {
     type Record = Value;
 
-    fn read(fields: Fields, served: &Served) -> Result<(Self, Question)> {
+    fn read(fields: Fields, served: &Served) -> Result<(Self, RequestParts<'_>)> {
         let mut settings = json!({
             "instructions": null, "max_output_tokens": null, "metadata": {}, "parallel_tool_calls": true,
             "temperature": served.settings.default_temperature, "text": {"format": {"type": "text"}},
@@ -36,20 +36,19 @@ impl Dialect for Response {
         for (name, setting) in settings.as_object_mut().into_iter().flatten() {
             *setting = fields.peek(name).unwrap_or_else(|| setting.take());
         }
-        let question = response_request::read(fields, served)?;
-        Ok((Self { label: Label::new(served), settings, open: None, items_done: 0, events_sent: 0 }, question))
+        let parts = response_request::read(fields, served)?;
+        Ok((Self { label: Label::new(served), settings, open: None, items_done: 0, events_sent: 0 }, parts))
     }
 
     fn without_messages(&self) -> Result<Value> {
         no_messages("input")
     }
 
-    fn whole(&self, reply: &Reply) -> Value {
+    fn whole(&self, reply: &Generation) -> Value {
         let (status, usage) = (status(reply), reply.usage);
-        let reasoning =
-            (!reply.reasoning.is_empty()).then(|| self.item(Part::Reasoning, Some(&reply.reasoning), "completed"));
+        let reasoning = reasoning(reply).map(|text| self.item(Part::Reasoning, Some(text), "completed"));
         let message = has_message(reply).then(|| self.item(Part::Text, Some(&reply.text), status));
-        let calls = reply.calls.iter().enumerate().map(|(index, call)| self.call(index, call));
+        let calls = reply.tool_calls.iter().enumerate().map(|(index, call)| self.call(index, call));
         let written = usage.completion_tokens + usage.reasoning_tokens;
         let outcome = json!({
             "output": Value::from_iter(reasoning.into_iter().chain(message).chain(calls)),
@@ -78,7 +77,7 @@ impl Dialect for Response {
         events
     }
 
-    fn end(&mut self, result: std::result::Result<&Reply, &Failure>) -> Vec<Value> {
+    fn end(&mut self, result: std::result::Result<&Generation, &Failure>) -> Vec<Value> {
         let reply = match result {
             Ok(reply) => reply,
             Err(failure) => {
@@ -91,12 +90,11 @@ impl Dialect for Response {
         let status = status(reply);
         let mut events = if has_message(reply) { self.open(Part::Text) } else { Vec::new() };
         events.extend(self.close(status));
-        for (index, call) in reply.calls.iter().enumerate() {
+        for (index, call) in reply.tool_calls.iter().enumerate() {
             let item = self.call(index, call);
             let place = json!({"item_id": item["id"], "output_index": self.items_done});
             let empty = merged(item.clone(), json!({"arguments": "", "status": "in_progress"}));
-            let (delta, done) =
-                (json!({"delta": call.arguments}), json!({"name": call.name, "arguments": call.arguments}));
+            let (delta, done) = (json!({"delta": call.text}), json!({"name": call.name, "arguments": call.text}));
             events.extend([
                 self.item_event("added", empty),
                 self.event("function_call_arguments.delta", merged(place.clone(), delta)),
@@ -140,10 +138,10 @@ impl Response {
         }
     }
 
-    fn call(&self, index: usize, call: &Call) -> Value {
+    fn call(&self, index: usize, call: &ToolCall) -> Value {
         json!({
             "id": format!("fc_{}{index}", self.label.key), "type": "function_call", "status": "completed",
-            "call_id": self.label.call_id(index), "name": call.name, "arguments": call.arguments,
+            "call_id": self.label.call_id(index), "name": call.name, "arguments": call.text,
         })
     }
 
@@ -194,12 +192,12 @@ impl Response {
     }
 }
 
-fn status(reply: &Reply) -> &'static str {
+fn status(reply: &Generation) -> &'static str {
     if reply.finish == Finish::Stop { "completed" } else { "incomplete" }
 }
 
-fn has_message(reply: &Reply) -> bool {
-    reply.calls.is_empty() || !reply.text.is_empty()
+fn has_message(reply: &Generation) -> bool {
+    reply.tool_calls.is_empty() || !reply.text.is_empty()
 }
 
 fn content(part: Part, text: &str) -> Value {

@@ -1,231 +1,308 @@
-//! One answer in the making: what it needs from the model next, and what it does with the logits.
+//! One attempt at an answer: its tokens, its constraint, and a record for each token that was written.
 //!
-//! It decodes as if there were no limit, so that a document that fits is the same whatever the limit is.
+//! A sequence writes whatever needs no choice, and then waits with its [queries](Sequence::queries) for the model. It
+//! decodes as if there were no limit, so that a document that fits is the same whatever the limit is.
 
-mod calling;
-mod masked;
-mod room;
+mod record;
 #[cfg(test)]
 mod tests;
-mod traced;
 
-use std::borrow::Cow;
+use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use turnstile_mask::{Grammar, LeadingSpace, Matcher, TokenId, Vocab};
-use turnstile_vocab::internal::allow;
-use turnstile_vocab::tokenizer::Tokenizer;
+use turnstile_mask::{TokenId, Vocab};
+use turnstile_vocab::internal::{allow, is_allowed};
 
-use crate::forced::whole_characters;
-use crate::generation::timed;
-use crate::sampler::Sampler;
-use crate::thinking::{Stage, Thinking, all_text};
+use crate::constraint::{Advance, Closing, Constraint, Mask, Next, Output, Role};
+use crate::draft::{Draft, Drafter, Proposal};
+use crate::runner::{Choice, Query, Sampler, Scores, Wanted};
 use crate::{Error, Finish, OnLimit, Timing, Usage};
-pub(crate) use calling::{CallPlan, Calling, NextCall};
-pub(crate) use room::Wanted;
-use room::{Opening, Room};
-pub(crate) use traced::Tracer;
+pub(crate) use record::{Observation, TokenRecord};
+use record::{Origin, Unscored};
 
+/// How a sequence is decoded.
+#[derive(Clone)]
+pub(crate) struct Settings {
+    /// The most tokens in the answer.
+    pub max_tokens: usize,
+    pub on_limit: OnLimit,
+    /// The most tokens that the model can hold.
+    pub context: usize,
+    /// With one, tokens that leave no choice are written without asking. Without, each token takes a step.
+    pub drafter: Option<Arc<dyn Drafter>>,
+    /// Whether each token of the answer gets an [`Observation`].
+    pub is_observed: bool,
+}
+
+#[derive(Clone)]
+enum State {
+    Choosing(Draft),
+    Finished(Finish),
+}
+
+/// A clone is a fork: it goes its own way from the same place.
+#[derive(Clone)]
 pub(crate) struct Sequence {
-    tokenizer: Arc<Tokenizer>,
-    /// Free decoding has none.
-    matcher: Option<Matcher>,
-    pub sampler: Sampler,
-    room: Room,
-    thinking: Option<Thinking>,
-    /// The place of the answer's first token, once it has one.
-    answer_start: usize,
-    /// The prompt and all that was written after it. The model reads them once there is a choice to make.
-    pub tokens: Vec<TokenId>,
-    /// Tokens that probably come next. The model reads them in the same pass, and each that it then chooses saves one.
-    pub guesses: Vec<TokenId>,
-    /// The mask of the next token, and of the one after each guess.
-    pub masks: Vec<Vec<u32>>,
-    /// With one, the logits come unmasked.
-    pub tracer: Option<Tracer>,
-    /// With one, the answer may be tool calls.
-    pub calling: Option<Calling>,
-    pub finish: Option<Finish>,
-    pub steered: Vec<String>,
+    vocab: Vocab,
+    settings: Settings,
+    constraint: Box<dyn Constraint>,
+    sampler: Sampler,
+    state: State,
+    /// The prompt, and all that was written after it. Closing does not change them.
+    tokens: Vec<TokenId>,
+    /// One for each token after the prompt, and one for the end if the answer had one.
+    records: Vec<TokenRecord>,
+    /// Oldest first.
+    unscored: VecDeque<Unscored>,
+    /// The repetition penalty covers the tokens from here on, and so spares the prompt and any reasoning.
+    penalty_start: usize,
+    closing: Option<Closing>,
+    has_chosen: bool,
     pub usage: Usage,
     pub timing: Timing,
 }
 
 impl Sequence {
-    /// It is ready for the model once [`choose`](Self::choose) has been given no logits.
+    /// Writes up to the first choice.
     pub(crate) fn new(
-        grammar: Option<&Grammar>,
-        tokenizer: &Arc<Tokenizer>,
-        opening: Opening,
+        vocab: &Vocab,
+        prompt: Vec<TokenId>,
+        constraint: Box<dyn Constraint>,
         sampler: Sampler,
-    ) -> Self {
-        Self {
-            tokenizer: Arc::clone(tokenizer),
-            matcher: grammar.map(Grammar::matcher),
+        settings: Settings,
+    ) -> Result<Self, Error> {
+        let start = Instant::now();
+        let mut sequence = Self {
+            vocab: vocab.clone(),
+            settings,
+            constraint,
             sampler,
-            room: opening.room,
-            thinking: opening.thinking,
-            answer_start: 0,
-            usage: Usage { prompt_tokens: opening.prompt.len(), ..Usage::default() },
-            tokens: opening.prompt,
-            guesses: Vec::new(),
-            masks: Vec::new(),
-            tracer: None,
-            calling: None,
-            finish: None,
-            steered: Vec::new(),
+            state: State::Choosing(Draft { tokens: Vec::new(), masks: Vec::new() }),
+            records: Vec::new(),
+            unscored: VecDeque::new(),
+            penalty_start: prompt.len(),
+            closing: None,
+            has_chosen: false,
+            usage: Usage { prompt_tokens: prompt.len(), ..Usage::default() },
             timing: Timing::default(),
-        }
-    }
-
-    /// Takes the logits under each of the masks, and goes as far as the next choice.
-    pub(crate) fn choose(&mut self, logits: &[Vec<f32>]) -> Result<(), Error> {
-        let (mut matcher, mut calling) = (self.matcher.take(), self.calling.take());
-        let result = match &mut calling {
-            Some(calling) => self.choose_among_calls(calling, &mut matcher, logits),
-            None => self.take_choices(matcher.as_mut(), logits).and_then(|()| self.go_on(matcher.as_mut())),
+            tokens: prompt,
         };
-        (self.matcher, self.calling) = (matcher, calling);
-        result
+        sequence.write_up_to_a_choice()?;
+        sequence.timing.mask = start.elapsed();
+        Ok(sequence)
     }
 
-    pub(crate) fn reasoning(&self) -> Option<String> {
-        self.thinking.as_ref()?.text(self.tokenizer.vocab())
+    pub(crate) fn tokens(&self) -> &[TokenId] {
+        &self.tokens
     }
 
-    pub(crate) fn warning(&self) -> Option<String> {
-        let Thinking { budget, .. } = self.thinking.as_ref().filter(|thinking| thinking.was_cut)?;
-        Some(format!("the reasoning was cut off at its limit of {budget} tokens"))
+    pub(crate) fn prompt(&self) -> &[TokenId] {
+        &self.tokens[..self.usage.prompt_tokens]
     }
 
-    /// The first `tokens` tokens of a free answer, less a leading space that is the tokenizer's own.
-    pub(crate) fn free_bytes(&self, tokens: usize) -> Vec<u8> {
-        let vocab = self.tokenizer.vocab();
-        let mut bytes = vocab.joined(&self.tokens[self.answer_start..][..tokens]);
-        if vocab.leading_space() == LeadingSpace::Stripped && bytes.first() == Some(&b' ') {
-            bytes.remove(0);
+    /// The tokens that the model is to verify after [`tokens`](Self::tokens).
+    pub(crate) fn draft(&self) -> &[TokenId] {
+        match &self.state {
+            State::Choosing(draft) => &draft.tokens,
+            State::Finished(_) => &[],
         }
-        bytes
     }
 
-    /// The answer so far, and whether it has U+FFFD for bytes that are not UTF-8. Under masks there are none, but a last
-    /// character may be left out.
-    pub(crate) fn answer(&self) -> (String, bool) {
-        if let Some(matcher) = &self.matcher {
-            return (whole_characters(matcher.text()).to_owned(), false);
+    pub(crate) fn records(&self) -> &[TokenRecord] {
+        &self.records
+    }
+
+    pub(crate) fn closing(&self) -> Option<&Closing> {
+        self.closing.as_ref()
+    }
+
+    pub(crate) fn sampler(&self) -> Sampler {
+        self.sampler
+    }
+
+    /// Why it ended, once it needs nothing more from the model.
+    pub(crate) fn finish(&self) -> Option<Finish> {
+        match self.state {
+            State::Finished(finish) if self.unscored.is_empty() => Some(finish),
+            _ => None,
         }
-        let bytes = self.free_bytes(self.usage.completion_tokens);
-        let text = String::from_utf8_lossy(&bytes);
-        (text.to_string(), matches!(text, Cow::Owned(_)))
     }
 
-    /// The masked document so far if closing at the limit would keep all of it, and otherwise nothing.
-    pub(crate) fn lasting_text(&mut self) -> &str {
-        let (Some(matcher), left) = (&mut self.matcher, self.room.answer - self.usage.completion_tokens) else {
-            return "";
-        };
-        let lasts =
-            self.room.on_limit == OnLimit::Cut || timed(&mut self.timing.mask, || matcher.completion(left).is_some());
-        if lasts { whole_characters(matcher.text()) } else { "" }
+    pub(crate) fn output(&self) -> Output {
+        self.constraint.output()
     }
 
-    fn take_choices(&mut self, mut matcher: Option<&mut Matcher>, logits: &[Vec<f32>]) -> Result<(), Error> {
-        if let Some(mut tracer) = self.tracer.take_if(|_| !logits.is_empty()) {
-            let result = self.take_traced_choice(&mut tracer, matcher, &logits[0]);
-            self.tracer = Some(tracer);
-            return result;
+    /// What has been written, and will be in the answer whatever follows.
+    pub(crate) fn stable_output(&mut self) -> Output {
+        let start = Instant::now();
+        let tokens_left = self.settings.max_tokens - self.usage.completion_tokens;
+        let output = self.constraint.stable_output((self.settings.on_limit == OnLimit::Close).then_some(tokens_left));
+        self.timing.mask += start.elapsed();
+        output
+    }
+
+    /// How many of its first tokens a cache may hold. The model has to read the next one afresh, for what follows it.
+    pub(crate) fn cacheable(&self) -> usize {
+        self.unscored.front().map_or(self.tokens.len(), |first| first.position) - 1
+    }
+
+    /// What it asks of a pass that reads the tokens in `span`, and the draft too if those are its last.
+    pub(crate) fn queries(&self, span: Range<usize>) -> Vec<Query<'_>> {
+        let mut queries = Vec::new();
+        for unscored in self.unscored.iter().take_while(|unscored| unscored.position <= span.end) {
+            let &Unscored { position, token, ref mask, sampler, penalty_start } = unscored;
+            let draw = sampler.draw(&self.tokens[penalty_start..position], &[]);
+            queries.push(Query { row: position - 1 - span.start, mask, draw, wanted: Wanted::ScoresOf(token) });
         }
-        let mut guesses = std::mem::take(&mut self.guesses).into_iter();
-        for logits in logits {
-            let token = timed(&mut self.timing.decode, || self.sampler.choose(logits))?;
-            match (self.think(token), &mut matcher) {
-                (true, _) => {}
-                (false, Some(matcher)) => _ = self.write_masked(matcher, token)?,
-                (false, None) => self.write_freely(token),
+        if let State::Choosing(Draft { tokens, masks }) = &self.state
+            && span.end == self.tokens.len()
+        {
+            let wanted = if self.settings.is_observed { Wanted::TokenAndScores } else { Wanted::Token };
+            for (verified, mask) in masks.iter().enumerate() {
+                let draw = self.sampler.draw(&self.tokens[self.penalty_start..], &tokens[..verified]);
+                queries.push(Query { row: span.len() - 1 + verified, mask, draw, wanted });
             }
-            if self.finish.is_some() || guesses.next() != Some(token) {
+        }
+        queries
+    }
+
+    /// Takes the answers to its queries for `span`, and writes up to the next choice. `elapsed` is its share of the pass.
+    pub(crate) fn advance(&mut self, span: Range<usize>, choices: &[Choice], elapsed: Duration) -> Result<(), Error> {
+        if self.has_chosen {
+            self.timing.decode += elapsed;
+        } else {
+            self.timing.prefill += elapsed;
+        }
+        let mut choices = choices.iter();
+        while let Some(unscored) = self.unscored.pop_front_if(|unscored| unscored.position <= span.end) {
+            self.note_scores(&unscored, choices.next().and_then(|choice| choice.scores));
+        }
+        // A pass that only scores the last tokens for a trace is no part of decoding.
+        let State::Choosing(draft) = &mut self.state else { return Ok(()) };
+        self.usage.forward_passes += 1;
+        if span.end < self.tokens.len() {
+            return Ok(());
+        }
+
+        let (start, tokens, masks) =
+            (Instant::now(), std::mem::take(&mut draft.tokens), std::mem::take(&mut draft.masks));
+        self.has_chosen = true;
+        for (verified, (choice, mask)) in choices.zip(&masks).enumerate() {
+            self.write(choice.token, Origin::Chosen(mask, choice.scores))?;
+            if self.has_ended() || tokens.get(verified) != Some(&choice.token) {
                 break;
             }
         }
-        Ok(())
-    }
-
-    fn go_on(&mut self, matcher: Option<&mut Matcher>) -> Result<(), Error> {
-        let start = std::time::Instant::now();
-        match (self.stage(), matcher) {
-            // Free text keeps its mask for as long as it lasts.
-            (Stage::Open, _) if self.usage.reasoning_tokens > 0 => {}
-            (Stage::Over, None) if self.usage.completion_tokens > 1 && !self.masks.is_empty() => {}
-            (Stage::Open, _) => self.masks = vec![all_text(self.tokenizer.vocab())],
-            (_, None) => self.masks = vec![free_mask(self.tokenizer.vocab())],
-            (Stage::Undecided, Some(matcher)) => self.masks = vec![self.mask(matcher)?.0],
-            (Stage::Over, Some(matcher)) => {
-                if self.tracer.is_some() {
-                    self.offer_next_token(matcher)
-                } else {
-                    self.write_up_to_a_choice(matcher)
-                }?;
-                self.close_if_cut_short(matcher)?;
-            }
-        }
-        self.allow_thinking();
+        self.write_up_to_a_choice()?;
         self.timing.mask += start.elapsed();
         Ok(())
     }
 
-    fn stage(&self) -> Stage {
-        self.thinking.as_ref().map_or(Stage::Over, |thinking| thinking.stage)
+    fn write_up_to_a_choice(&mut self) -> Result<(), Error> {
+        let skips_forced = self.settings.drafter.is_some();
+        while !self.has_ended() {
+            let likely = self.write_certain_tokens();
+            if self.has_ended() {
+                break;
+            }
+            let (mask, next) = self.next_mask()?;
+            let end_id = self.vocab.end_ids()[0];
+            match next {
+                Next::Finished(finish) => self.state = State::Finished(finish),
+                Next::Insert(token) => self.write(token, Origin::Template)?,
+                Next::End if skips_forced => self.write(end_id, Origin::Forced)?,
+                _ if self.is_at_limit() && !is_allowed(&mask, end_id) => self.state = State::Finished(Finish::Length),
+                Next::Only(token) if skips_forced => self.write(token, Origin::Forced)?,
+                Next::Choice | Next::Only(_) | Next::End => {
+                    let likely = &likely[..likely.len().min(self.settings.context - self.tokens.len())];
+                    self.state = State::Choosing(Draft::new(mask, likely, &mut *self.constraint)?);
+                    return Ok(());
+                }
+            }
+        }
+        self.close_if_cut()
     }
 
-    fn allow_thinking(&mut self) {
-        if let Some(thinking) = self.thinking.as_ref().filter(|thinking| thinking.stage != Stage::Over) {
-            thinking.allow(&mut self.masks[0]);
+    /// Writes what the drafter is certain of, and gives what it thinks likely after that.
+    fn write_certain_tokens(&mut self) -> Vec<TokenId> {
+        let Some(drafter) = &self.settings.drafter else { return Vec::new() };
+        let Proposal { certain, likely } = drafter.propose(&self.tokens, &mut *self.constraint);
+        for token in certain {
+            // Where not every byte has a token, one that splits a character may not be allowed. The mask then decides.
+            if self.write(token, Origin::Forced).is_err() || self.has_ended() {
+                return Vec::new();
+            }
+        }
+        likely
+    }
+
+    fn next_mask(&mut self) -> Result<(Mask, Next), Error> {
+        let mut mask = vec![0; self.vocab.mask_words()];
+        let next = self.constraint.fill_mask(&mut mask)?;
+        if next == Next::End {
+            mask.fill(0);
+            for &end in self.vocab.end_ids() {
+                allow(&mut mask, end);
+            }
+        }
+        Ok((mask, next))
+    }
+
+    /// Adds `token`, unless the sequence ends there.
+    fn write(&mut self, token: TokenId, origin: Origin<'_>) -> Result<(), Error> {
+        let note = self.note_before(token, origin)?;
+        match self.constraint.advance(token)? {
+            Advance::Finished(Finish::Stop) => {
+                self.add_record(token, None, note);
+                self.state = State::Finished(Finish::Stop);
+            }
+            Advance::Finished(finish) => self.state = State::Finished(finish),
+            Advance::Wrote(_, Role::Answer) if self.is_at_limit() => {
+                self.constraint.rollback(1)?;
+                self.state = State::Finished(Finish::Length);
+            }
+            Advance::Wrote(token, role) => {
+                self.usage.forced_tokens += usize::from(note.counts_as_forced && role == Role::Answer);
+                self.add_record(token, Some(role), note);
+                self.tokens.push(token);
+                match role {
+                    Role::Reasoning => self.usage.reasoning_tokens += 1,
+                    Role::Markup => self.penalty_start = self.tokens.len(),
+                    Role::Answer => self.usage.completion_tokens += 1,
+                }
+                if !matches!(origin, Origin::Template) {
+                    self.sampler.advance();
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn note_scores(&mut self, unscored: &Unscored, scores: Option<Scores>) {
+        if let Some(observation) = &mut self.records[unscored.position - self.usage.prompt_tokens].observation {
+            observation.scores = scores;
+            observation.is_overruled = scores.is_some_and(|scores| !is_allowed(&unscored.mask, scores.first_choice));
         }
     }
 
-    /// Whether `token` belongs to the thinking.
-    fn think(&mut self, token: TokenId) -> bool {
-        let Some(thinking) = self.thinking.as_mut().filter(|thinking| thinking.stage != Stage::Over) else {
-            return false;
-        };
-        if !thinking.take(token, &mut self.tokens) {
-            return false;
+    fn close_if_cut(&mut self) -> Result<(), Error> {
+        if matches!(self.state, State::Finished(Finish::Length)) && self.settings.on_limit == OnLimit::Close {
+            self.closing = self.constraint.close(self.settings.max_tokens)?;
         }
-        self.usage.reasoning_tokens = thinking.token_count();
-        self.sampler.advance(token);
-        if thinking.stage == Stage::Over {
-            self.sampler.forget();
+        if let Some(Closing { kept, ending, .. }) = &self.closing {
+            self.usage.discarded_tokens = self.usage.completion_tokens.saturating_sub(kept + ending.len());
+            self.usage.completion_tokens = kept + ending.len();
         }
-        true
+        Ok(())
     }
 
-    fn write_freely(&mut self, token: TokenId) {
-        if self.tokenizer.vocab().end_ids().contains(&token) {
-            self.finish = Some(Finish::Stop);
-        } else if self.is_spent() {
-            self.finish = Some(Finish::Length);
-        } else {
-            self.push(token);
-        }
+    fn has_ended(&self) -> bool {
+        matches!(self.state, State::Finished(_))
     }
 
-    fn push(&mut self, token: TokenId) {
-        if self.usage.completion_tokens == 0 {
-            self.answer_start = self.tokens.len();
-        }
-        self.sampler.advance(token);
-        self.tokens.push(token);
-        self.usage.completion_tokens += 1;
+    fn is_at_limit(&self) -> bool {
+        self.usage.completion_tokens == self.settings.max_tokens
     }
-
-    fn is_spent(&self) -> bool {
-        self.usage.completion_tokens == self.room.answer
-    }
-}
-
-/// What free decoding allows: all text, and the end.
-fn free_mask(vocab: &Vocab) -> Vec<u32> {
-    let mut mask = all_text(vocab);
-    vocab.end_ids().iter().for_each(|&end| allow(&mut mask, end));
-    mask
 }

@@ -2,10 +2,16 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use serde_json::{Value, json};
-use turnstile_mask::{Schema, Style, apply_mask};
+use turnstile_mask::{Grammar, Schema, Style};
+use turnstile_vocab::tokenizer::Tokenizer;
 
 use super::*;
 use crate::Sampling;
+use crate::constraint::{FreeMasks, Json, Thinking, ThinkingTokens};
+use crate::draft::ForcedTextDrafter;
+use crate::runner::scripted::ScriptedRunner;
+use crate::scheduler::{Scheduler, StepBudget};
+use crate::utf8::complete_text;
 
 /// Tokens that are longer than a byte, each the merge of two others.
 const MERGES: [(&str, &str); 6] = [("I", "D"), ("ID", "S"), ("\"", ":"), ("▁", "\""), ("▁\"", "$"), ("N", "O")];
@@ -65,57 +71,70 @@ impl Run {
     fn with(&self, script: &str) -> Outcome {
         let tokenizer = Arc::new(tokenizer(self.has_merges));
         let (vocab, mut prompt) = (tokenizer.vocab(), tokenizer.prompt_writer([]).encode(self.prompt).unwrap());
-        let spelling = |token: &TokenId| match vocab.bytes(*token) {
-            [] if MARKERS.contains(&&*PIECES[*token as usize]) => PIECES[*token as usize].as_bytes(),
-            bytes => bytes,
-        };
-        let (start, mut thinking) = (prompt.len(), Thinking::after(&prompt, &tokenizer));
-        thinking.iter_mut().for_each(|thinking| thinking.begin(self.thinking_budget, &mut prompt));
+        let (start, masks) = (prompt.len(), FreeMasks::new(vocab));
         let grammar = Grammar::new(&Schema::parse(self.schema).unwrap(), vocab, Style::default()).unwrap();
-        let room = Room { answer: self.budget, on_limit: self.on_limit, context: 9999 };
-        let sampler = Sampler::new(Sampling::new());
-        let mut sequence = Sequence::new(Some(&grammar), &tokenizer, Opening { prompt, thinking, room }, sampler);
-        sequence.choose(&[]).unwrap();
-
-        let (script, mut pieces) = (format!("{script}<end>"), Vec::<String>::new());
-        let mut stream = |text: &str| {
-            pieces.extend(text.get(pieces.concat().len()..).filter(|new| !new.is_empty()).map(str::to_owned))
-        };
-        while sequence.finish.is_none() {
-            stream(sequence.lasting_text());
-            let logits = |(guessed, mask): (usize, &Vec<u32>)| {
-                let read =
-                    sequence.tokens[start..].iter().chain(&sequence.guesses[..guessed]).flat_map(spelling).count();
-                let rest = script.as_bytes().get(read..).unwrap_or_default();
-                let score = |token| {
-                    if rest.starts_with(spelling(&token)) {
-                        spelling(&token).len() as f32 + token as f32 / 1e3
-                    } else {
-                        0.0
-                    }
-                };
-                let mut logits = Vec::from_iter((0..vocab.width() as TokenId).map(score));
-                apply_mask(mask, &mut logits).unwrap();
-                logits
-            };
-            let logits = Vec::from_iter(sequence.masks.iter().enumerate().map(logits));
-            sequence.usage.forward_passes += 1;
-            sequence.choose(&logits).unwrap();
+        let mut constraint: Box<dyn Constraint> = Box::new(Json::new(&grammar, vocab));
+        match ThinkingTokens::after(&prompt, &tokenizer) {
+            Some(tokens) if self.thinking_budget > 0 => {
+                constraint = Box::new(Thinking::new(vocab, &masks, tokens, self.thinking_budget, constraint));
+            }
+            Some(tokens) if tokens.is_open => prompt.extend(tokens.ending),
+            _ => {}
         }
-        stream(&sequence.answer().0);
-        assert_eq!(pieces.concat(), sequence.answer().0);
+        let settings = Settings {
+            max_tokens: self.budget,
+            on_limit: self.on_limit,
+            context: 9999,
+            drafter: Some(Arc::new(ForcedTextDrafter(Arc::clone(&tokenizer)))),
+            is_observed: false,
+        };
+
+        let (script, model_vocab) = (format!("{script}<end>"), vocab.clone());
+        let runner = ScriptedRunner::new(&masks.text_or_end, move |tokens| {
+            let read = tokens[start..].iter().flat_map(|&token| spelling(&model_vocab, token)).count();
+            let rest = script.as_bytes().get(read..).unwrap_or_default();
+            let score = |token| match spelling(&model_vocab, token) {
+                bytes if rest.starts_with(bytes) => bytes.len() as f32 + token as f32 / 1e3,
+                _ => 0.0,
+            };
+            (0..model_vocab.width() as TokenId).map(score).collect()
+        });
+        let mut scheduler = Scheduler::new(Arc::new(runner), Arc::default(), StepBudget::new(false, false), usize::MAX);
+        scheduler.add(0, Sequence::new(vocab, prompt, constraint, Sampler::new(Sampling::new()), settings).unwrap());
+
+        let mut pieces = Vec::<String>::new();
+        let mut stream = |output: &Output| {
+            let text = complete_text(&output.text);
+            pieces.extend(text.get(pieces.concat().len()..).filter(|new| !new.is_empty()).map(str::to_owned));
+        };
+        let sequence = loop {
+            if let Some(finished) = scheduler.take_finished() {
+                break finished.sequence;
+            }
+            stream(&scheduler.sequence_mut(0).unwrap().stable_output());
+            scheduler.step();
+        };
+        let output = sequence.output();
+        stream(&output);
+        assert_eq!(pieces.concat(), complete_text(&output.text));
         assert!(sequence.usage.completion_tokens <= self.budget);
         let written =
-            sequence.tokens[start..].iter().map(|token| String::from_utf8_lossy(spelling(token)) + "|").collect();
-        let reasoning = sequence.thinking.and_then(|thinking| Some((thinking.text(vocab)?, thinking.was_cut)));
+            sequence.tokens[start..].iter().map(|&token| String::from_utf8_lossy(spelling(vocab, token)) + "|");
         Outcome {
-            finish: sequence.finish.unwrap(),
+            finish: sequence.finish().unwrap(),
             pieces,
             usage: sequence.usage,
-            steered: sequence.steered,
-            reasoning,
-            written,
+            written: written.collect(),
+            steered: sequence.closing.map(|closing| closing.steered).unwrap_or_default(),
+            reasoning: output.reasoning.map(|text| (text, output.reasoning_cut_at.is_some())),
         }
+    }
+}
+
+fn spelling(vocab: &Vocab, token: TokenId) -> &[u8] {
+    match vocab.bytes(token) {
+        [] if MARKERS.contains(&&*PIECES[token as usize]) => PIECES[token as usize].as_bytes(),
+        bytes => bytes,
     }
 }
 
@@ -178,7 +197,7 @@ fn the_model_runs_only_where_there_is_a_choice() {
 }
 
 #[test]
-fn forced_text_gets_its_usual_tokens_and_a_right_guess_saves_a_pass() {
+fn forced_text_gets_its_usual_tokens_and_a_right_draft_saves_a_pass() {
     let field = r#"{"type": "object", "required": ["IDS"], "properties": {"IDS": {"type": "string"}}}"#;
     let choice = r#"{"enum": ["NOID", "NOIDS"]}"#;
     for (schema, script, written, passes) in [

@@ -5,7 +5,7 @@ mod schema;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
-use crate::verdict::{Rule, read_as};
+use crate::request::{Rule, read_as};
 use crate::{Engine, Error, Finish, Generation, OnLimit, Request, Schema};
 pub(crate) use schema::{derived, tightened};
 
@@ -48,7 +48,9 @@ impl Engine {
     /// A document that `T` cannot be read from is repaired as if it broke a [rule](Request::rule). One that reaches the
     /// token limit is an [`Error::TokenLimit`], unless the request sets [`OnLimit::Close`] itself.
     pub fn generate_as<T: DeserializeOwned>(&self, request: &Request) -> Result<Typed<T>, Error> {
-        let on_limit = request.on_limit.unwrap_or(OnLimit::Cut);
+        let expected = "left out where a type is asked for, since calls have none; use generate";
+        Error::require(request.tools.is_empty(), "tools", expected, format_args!("a list of {}", request.tools.len()))?;
+        let on_limit = request.options.on_limit.unwrap_or(OnLimit::Cut);
         let mut request = request.clone().on_limit(on_limit);
         // A function pointer is `'static` whatever `T` is.
         let is_readable: fn(&str, &serde_json::Value) -> Vec<crate::Violation> =

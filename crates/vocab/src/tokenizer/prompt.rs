@@ -86,3 +86,18 @@ impl<'a> PromptWriter<'a> {
         })
     }
 }
+
+impl Tokenizer {
+    /// The text of a prompt's tokens, with each control token as the template wrote it.
+    pub fn decode_prompt(&self, tokens: &[TokenId]) -> String {
+        let mut bytes = Vec::new();
+        for &token in tokens {
+            let control = || self.controls.iter().find(|control| control.id == token);
+            bytes.extend_from_slice(match self.vocab.bytes(token) {
+                [] => control().map_or(&[], |control| control.text.as_bytes()),
+                text => text,
+            });
+        }
+        String::from_utf8_lossy(&bytes).into_owned()
+    }
+}

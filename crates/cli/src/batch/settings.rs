@@ -1,0 +1,80 @@
+//! The settings of a run as version 1 of the results lays them out for its hash.
+//!
+//! The layout is part of the stored format, so it stays as it is. Any other option is added after it, and only if it is
+//! not at its default, which lets earlier results be resumed.
+
+use serde::Serialize;
+use serde_json::{Map, Value, json};
+use turnstile::Options;
+use turnstile::internal::OptionSpec;
+
+use crate::args::SourcesArgs;
+
+#[derive(Serialize)]
+pub struct Settings<'a> {
+    system: Value,
+    mode: Value,
+    repairs: Value,
+    extract: Value,
+    sources: &'a SourcesArgs,
+    max_tokens: Value,
+    max_thinking_tokens: Value,
+    on_limit: Value,
+    hide_schema: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    trace: bool,
+    sampling: Sampling,
+    style: Value,
+    #[serde(flatten)]
+    later: Map<String, Value>,
+}
+
+/// These numbers are written with the digits of an `f32`.
+#[derive(Serialize)]
+struct Sampling {
+    temperature: Option<f32>,
+    top_k: Value,
+    top_p: Option<f32>,
+    min_p: Option<f32>,
+    repetition_penalty: Option<f32>,
+    seed: Value,
+}
+
+impl<'a> Settings<'a> {
+    pub fn new(options: &Options, sources: &'a SourcesArgs) -> Self {
+        let mut rest = Map::from_iter(OptionSpec::all().iter().map(|spec| (spec.name.clone(), spec.get(options))));
+        let mut take = |name: &str| rest.shift_remove(name).unwrap_or_default();
+        let short = |number: Value| number.as_f64().map(|number| number as f32);
+        let mut settings = Self {
+            system: take("system"),
+            mode: capitalised(take("mode")),
+            repairs: take("repairs"),
+            extract: take("extract"),
+            sources,
+            max_tokens: take("max_tokens"),
+            max_thinking_tokens: take("max_thinking_tokens"),
+            on_limit: capitalised(take("on_limit").as_str().unwrap_or("close").into()),
+            hide_schema: take("show_schema") == false,
+            trace: take("trace") == true,
+            sampling: Sampling {
+                temperature: short(take("temperature")),
+                top_k: take("top_k"),
+                top_p: short(take("top_p")),
+                min_p: short(take("min_p")),
+                repetition_penalty: short(take("repetition_penalty")),
+                seed: take("seed"),
+            },
+            style: Value::from_iter(
+                ["key_order", "whitespace", "undeclared_keys"].map(|name| (name, capitalised(take(name)))),
+            ),
+            later: Map::new(),
+        };
+        rest.retain(|name, value| OptionSpec::named(name).is_some_and(|spec| spec.default != *value));
+        settings.later = rest;
+        settings
+    }
+}
+
+fn capitalised(word: Value) -> Value {
+    word.as_str().map_or(Value::Null, |word| json!(word[..1].to_uppercase() + &word[1..]))
+}

@@ -1,0 +1,203 @@
+//! The parts of a [`Request`] while a dialect reads them, and the parameters that the dialects share.
+
+use axum::http::StatusCode;
+use serde_json::{Value, json};
+use turnstile::internal::{Job, OptionKind, OptionSpec};
+use turnstile::{Error, Message, Mode, Options, Request, Sampling, Schema, Tool};
+
+use crate::failure::{Failure, Result};
+use crate::fields::Fields;
+use crate::schemas::Contexts;
+use crate::served::Served;
+
+pub(crate) struct RequestParts<'a> {
+    served: &'a Served,
+    pub messages: Vec<Message>,
+    pub tools: Vec<Tool>,
+    pub requires_call: bool,
+    pub allows_parallel_calls: bool,
+    pub options: Options,
+    pub is_streamed: bool,
+    /// The answer's schema and its parameter. How it is compiled depends on options that may be read after it.
+    pub schema: Option<(Value, String)>,
+    contexts: Contexts,
+    stop_param: String,
+    other_model: Option<String>,
+}
+
+/// What reading a request found, to go before and after the warnings of its reply.
+#[derive(Default)]
+pub(crate) struct Warnings {
+    pub before: Vec<String>,
+    pub after: Vec<String>,
+}
+
+impl<'a> RequestParts<'a> {
+    /// Reads the model, `stream` and `context`.
+    pub(crate) fn new(fields: &mut Fields, served: &'a Served, streams_by_default: bool) -> Result<Self> {
+        let mut options = Options::default();
+        options.max_tokens = served.settings.default_max_tokens;
+        options.sampling = Sampling::new().temperature(served.settings.default_temperature);
+        Ok(Self {
+            served,
+            messages: Vec::new(),
+            tools: Vec::new(),
+            requires_call: false,
+            allows_parallel_calls: true,
+            options,
+            is_streamed: fields.optional("stream")?.unwrap_or(streams_by_default),
+            schema: None,
+            contexts: served.schemas.contexts(fields.optional("context")?.unwrap_or_default()),
+            stop_param: "stop".to_owned(),
+            other_model: fields.optional::<String>("model")?.filter(|name| *name != served.settings.model_name),
+        })
+    }
+
+    /// Compiles the schema at `param`. It is a value, so it can name no file.
+    pub(crate) fn compile(&mut self, schema: Value, param: &str, is_shown: bool, is_enforced: bool) -> Result<Schema> {
+        let text = schema.to_string();
+        if is_shown && text.len() > self.served.facts.context_bytes {
+            let message = "the schema cannot fit in the model's context; shorten it, or if it is the answer's, send \
+                           \"show_schema\": false";
+            return Err(Failure::new(StatusCode::BAD_REQUEST, "context_length_exceeded", message).at(param));
+        }
+        let compiled = self.served.schemas.compile(schema, &text, &mut self.contexts, is_enforced);
+        compiled.map_err(|error| Failure::from(error).at(param))
+    }
+
+    pub(crate) fn answer_with_any_object(&mut self) {
+        self.schema = Some((json!({"type": "object"}), "format".to_owned()));
+    }
+
+    /// Sets an option to what the field `name` stands for.
+    fn set(&mut self, option: &'static OptionSpec, value: Value, fields: &Fields, name: &str) -> Result<()> {
+        let value = if option.kind == OptionKind::Texts && value.is_string() { json!([value]) } else { value };
+        option.set(&mut self.options, &value).and_then(|()| self.options.validate()).map_err(|error| match error {
+            Error::Parameter { expected, value, .. } => {
+                fields.invalid(name, format!("it must be {expected}, but it is {value}"))
+            }
+            other => other.into(),
+        })
+    }
+
+    /// Reads the field `name`, which is a dialect's spelling of `option`. `respell` may give the option and the value that
+    /// it stands for.
+    fn read_as(
+        &mut self,
+        fields: &mut Fields,
+        name: &str,
+        respell: impl FnOnce(Value) -> (&'static str, Value),
+    ) -> Result<()> {
+        let Some((option, value)) = fields.optional::<Value>(name)?.map(respell) else { return Ok(()) };
+        let option =
+            OptionSpec::named(option).ok_or_else(|| Failure::internal(format!("there is no option {option}")))?;
+        self.set(option, value, fields, name)
+    }
+
+    pub(crate) fn read_max_tokens(&mut self, fields: &mut Fields, name: &str) -> Result<()> {
+        match fields.optional::<i64>(name)? {
+            Some(limit @ 1..) => self.options.max_tokens = usize::try_from(limit).unwrap_or(usize::MAX),
+            Some(-2 | -1) => self.options.max_tokens = usize::MAX,
+            Some(_) => return Err(fields.invalid(name, "it must be at least 1, or -1 for all the room that there is")),
+            None => {}
+        }
+        Ok(())
+    }
+
+    /// `penalty` is the dialect's name for the repetition penalty.
+    pub(crate) fn read_sampling(&mut self, fields: &mut Fields, penalty: &str) -> Result<()> {
+        self.read_as(fields, "temperature", |value| ("temperature", value))?;
+        // The fewest tokens that add up to nothing are the likeliest one.
+        self.read_as(fields, "top_p", |p| if p.as_f64() == Some(0.0) { ("top_k", 1.into()) } else { ("top_p", p) })?;
+        self.read_as(fields, "min_p", |value| ("min_p", value))?;
+        self.read_as(fields, penalty, |value| ("repetition_penalty", value))?;
+        // Other servers take 0 and -1 as no limit, and -1 as no seed.
+        if fields.peek("top_k").is_some_and(|k| matches!(k.as_f64(), Some(-1.0 | 0.0))) {
+            fields.ignore(&["top_k"]);
+        }
+        self.read_as(fields, "top_k", |value| ("top_k", value))?;
+        self.read_as(fields, "seed", |seed| match seed.as_i64() {
+            Some(-1) => ("seed", Value::Null),
+            Some(signed) => ("seed", signed.cast_unsigned().into()),
+            None => ("seed", seed),
+        })?;
+        fields.off(&["frequency_penalty", "presence_penalty"])
+    }
+
+    pub(crate) fn read_stop(&mut self, fields: &mut Fields) -> Result<()> {
+        if fields.peek("stop").is_some() {
+            self.stop_param = fields.path_of("stop");
+        }
+        self.read_as(fields, "stop", |value| ("stop", value))
+    }
+
+    /// Reads a level of reasoning as a limit on thinking. `max_thinking_tokens` replaces it.
+    pub(crate) fn read_effort(&mut self, fields: &mut Fields, name: &str) -> Result<()> {
+        let Some(effort) = fields.optional::<String>(name)? else { return Ok(()) };
+        self.options.max_thinking_tokens = Some(match effort.as_str() {
+            "none" | "minimal" => 0,
+            "low" => 512,
+            "medium" => 2048,
+            "high" | "xhigh" | "max" => 8192,
+            _ => return Err(fields.invalid(name, "it must be none, minimal, low, medium, high, xhigh or max")),
+        });
+        Ok(())
+    }
+
+    /// The messages have to have been read. The model gets the level as an instruction.
+    pub(crate) fn read_verbosity(&mut self, fields: &mut Fields) -> Result<()> {
+        let instruction = match fields.optional::<String>("verbosity")?.as_deref() {
+            None | Some("medium") => return Ok(()),
+            Some("low") => "Be brief.",
+            Some("high") => "Answer in detail.",
+            Some(_) => return Err(fields.invalid("verbosity", "it must be low, medium or high")),
+        };
+        let place = self.messages.iter().take_while(|message| message.is_system()).count();
+        self.messages.insert(place, Message::system(instruction));
+        Ok(())
+    }
+
+    /// Reads what the dialect has left: any of Turnstile's options, under its own name, and nothing else.
+    pub(crate) fn read_rest(mut self, mut fields: Fields) -> Result<Self> {
+        for option in OptionSpec::all() {
+            if let Some(value) = fields.optional(&option.name)? {
+                self.set(option, value, &fields, &option.name)?;
+            }
+        }
+        fields.finish().map(|()| self)
+    }
+
+    /// Compiles the request, and encodes its prompt.
+    pub(crate) fn into_job(mut self) -> Result<(Job, Warnings)> {
+        let Served { engine, facts, settings, .. } = self.served;
+        let mut request = Request::chat(std::mem::take(&mut self.messages));
+        if let Some((schema, param)) = self.schema.take() {
+            let Options { show_schema, mode, .. } = self.options;
+            request = request.schema(&self.compile(schema, &param, show_schema, mode == Mode::Turnstile)?);
+        }
+        let request = request.tools(self.tools).options(self.options);
+        let request = request.require_tool_call(self.requires_call).parallel_tool_calls(self.allows_parallel_calls);
+        let bytes = request.prompt_bytes();
+        if bytes > facts.context_bytes {
+            let message = format!(
+                "the messages have {bytes} bytes, which cannot fit in the model's context of {} tokens; shorten them",
+                facts.context
+            );
+            return Err(Failure::new(StatusCode::BAD_REQUEST, "context_length_exceeded", message));
+        }
+        let job = Job::new(engine, &request, self.is_streamed).map_err(|error| match error {
+            Error::Parameter { name: "stop", .. } => {
+                Failure::unsupported(&self.stop_param, "it could cut the document short, so it cannot go with masks")
+            }
+            Error::Parameter { name, .. } if OptionSpec::named(name).is_some() => Failure::from(error).at(name),
+            other => other.into(),
+        })?;
+
+        let ours = &settings.model_name;
+        let other =
+            self.other_model.map(|name| format!("the request names the model {name:?}, and {ours} answered it"));
+        let unused =
+            self.contexts.unused().map(|name| format!("no schema names the context {name:?}, so it is not used"));
+        Ok((job, Warnings { before: Vec::from_iter(other), after: unused.collect() }))
+    }
+}

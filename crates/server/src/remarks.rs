@@ -1,0 +1,19 @@
+//! What no dialect has a place for. It goes in each reply, under `turnstile`.
+
+use serde_json::{Value, json};
+use turnstile::Generation;
+
+pub(crate) fn remarks(reply: &Generation) -> Value {
+    let mut remarks = json!({"steered": reply.steered, "seed": reply.seed, "warnings": reply.warnings});
+    if !reply.failed_attempts.is_empty() {
+        remarks["valid"] = reply.valid.into();
+        remarks["failed_attempts"] = json!(reply.failed_attempts);
+    }
+    if let Some(answer) = &reply.extracted_from {
+        remarks["extracted_from"] = answer.as_str().into();
+    }
+    if let Some(trace) = &reply.trace {
+        remarks["trace"] = json!(trace);
+    }
+    remarks
+}

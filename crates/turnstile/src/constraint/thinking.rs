@@ -1,0 +1,204 @@
+//! Free text between `<think>` and `</think>`, and then another constraint.
+
+use std::sync::Arc;
+
+use turnstile_mask::{TokenId, Vocab};
+use turnstile_vocab::internal::allow;
+use turnstile_vocab::tokenizer::Tokenizer;
+
+use super::{Advance, Closing, Constraint, ForcedText, FreeMasks, Next, Output, Role, nothing_to_roll_back};
+use crate::Error;
+use crate::utf8::complete_text;
+
+/// How a model opens and ends its reasoning after one prompt.
+#[derive(Clone)]
+pub(crate) struct ThinkingTokens {
+    open: TokenId,
+    close: TokenId,
+    /// A line break, the closing token, and the blank line that models are trained to expect after it.
+    pub ending: Vec<TokenId>,
+    /// Whether the prompt ends with the opening token.
+    pub is_open: bool,
+}
+
+impl ThinkingTokens {
+    /// `None` if the model cannot think, or its template has already ended the reasoning.
+    pub(crate) fn after(prompt: &[TokenId], tokenizer: &Tokenizer) -> Option<Self> {
+        let [open, close] = tokenizer.thinking_ids()?;
+        let is_space = |bytes: &[u8]| !bytes.is_empty() && bytes.trim_ascii().is_empty();
+        let last = prompt.iter().copied().rfind(|&token| !is_space(tokenizer.vocab().bytes(token)));
+        if last == Some(close) {
+            return None;
+        }
+        let encode = |text| tokenizer.encode_after("", text).unwrap_or_default();
+        let ending = [encode("\n"), vec![close], encode("\n\n")].concat();
+        Some(Self { open, close, ending, is_open: last == Some(open) })
+    }
+
+    /// The most tokens that thinking adds to a sequence, beside the reasoning itself.
+    pub(crate) fn overhead(&self) -> usize {
+        1 + self.ending.len()
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Stage {
+    /// The first token may open the reasoning or the answer. Some models have the tokens and never use them.
+    Undecided,
+    Reasoning,
+    /// This many tokens of the ending are written.
+    Ending(usize),
+    Answer,
+}
+
+#[derive(Clone)]
+pub(crate) struct Thinking {
+    vocab: Vocab,
+    text_mask: Arc<[u32]>,
+    tokens: ThinkingTokens,
+    limit: usize,
+    answer: Box<dyn Constraint>,
+    stage: Stage,
+    /// The stage before each token.
+    trail: Vec<Stage>,
+    /// `None` until it opens.
+    reasoning: Option<Vec<TokenId>>,
+    was_cut: bool,
+}
+
+impl Thinking {
+    pub(crate) fn new(
+        vocab: &Vocab,
+        masks: &FreeMasks,
+        tokens: ThinkingTokens,
+        limit: usize,
+        answer: Box<dyn Constraint>,
+    ) -> Self {
+        Self {
+            vocab: vocab.clone(),
+            text_mask: Arc::clone(&masks.text),
+            stage: if tokens.is_open { Stage::Reasoning } else { Stage::Undecided },
+            reasoning: tokens.is_open.then(Vec::new),
+            tokens,
+            limit,
+            answer,
+            trail: Vec::new(),
+            was_cut: false,
+        }
+    }
+
+    /// Writes the ending's token at `index`.
+    fn write_ending(&mut self, index: usize) -> Advance {
+        let ending = &self.tokens.ending;
+        self.stage = if index + 1 < ending.len() { Stage::Ending(index + 1) } else { Stage::Answer };
+        Advance::Wrote(ending[index], Role::Markup)
+    }
+
+    fn advance_reasoning(&mut self, token: TokenId) -> Advance {
+        let reasoning = self.reasoning.get_or_insert_default();
+        if token == self.tokens.close {
+            let index = self.tokens.ending.iter().position(|&known| known == token);
+            self.write_ending(index.unwrap_or_default())
+        } else if reasoning.len() == self.limit {
+            self.was_cut = true;
+            self.write_ending(0)
+        } else {
+            reasoning.push(token);
+            Advance::Wrote(token, Role::Reasoning)
+        }
+    }
+
+    fn with_reasoning(&self, answer: Output) -> Output {
+        let text = |tokens: &Vec<TokenId>| complete_text(&self.vocab.joined(tokens)).trim().to_owned();
+        Output {
+            reasoning: self.reasoning.as_ref().map(text),
+            reasoning_cut_at: self.was_cut.then_some(self.limit),
+            ..answer
+        }
+    }
+}
+
+impl Constraint for Thinking {
+    fn fill_mask(&mut self, mask: &mut [u32]) -> Result<Next, Error> {
+        match self.stage {
+            Stage::Undecided => {
+                self.answer.fill_mask(mask)?;
+                allow(mask, self.tokens.open);
+                Ok(Next::Choice)
+            }
+            // With no end id in the mask, a model cannot stop before its answer.
+            Stage::Reasoning => {
+                mask.copy_from_slice(&self.text_mask);
+                allow(mask, self.tokens.close);
+                Ok(Next::Choice)
+            }
+            Stage::Ending(written) => {
+                mask.fill(0);
+                allow(mask, self.tokens.ending[written]);
+                Ok(Next::Insert(self.tokens.ending[written]))
+            }
+            Stage::Answer => self.answer.fill_mask(mask),
+        }
+    }
+
+    fn advance(&mut self, token: TokenId) -> Result<Advance, Error> {
+        let before = self.stage;
+        let advance = match before {
+            Stage::Undecided if token == self.tokens.open => {
+                (self.stage, self.reasoning) = (Stage::Reasoning, Some(Vec::new()));
+                Advance::Wrote(token, Role::Markup)
+            }
+            Stage::Reasoning => self.advance_reasoning(token),
+            Stage::Ending(written) => self.write_ending(written),
+            Stage::Undecided | Stage::Answer => match self.answer.advance(token)? {
+                finished @ Advance::Finished(_) => return Ok(finished),
+                wrote => {
+                    self.stage = Stage::Answer;
+                    wrote
+                }
+            },
+        };
+        self.trail.push(before);
+        Ok(advance)
+    }
+
+    fn rollback(&mut self, tokens: usize) -> Result<(), Error> {
+        for _ in 0..tokens {
+            let before = self.trail.pop().ok_or_else(nothing_to_roll_back)?;
+            match (before, self.stage) {
+                (Stage::Undecided | Stage::Answer, Stage::Answer) => self.answer.rollback(1)?,
+                (Stage::Undecided, _) => self.reasoning = None,
+                (Stage::Reasoning, Stage::Reasoning) => _ = self.reasoning.get_or_insert_default().pop(),
+                (Stage::Reasoning, _) => self.was_cut = false,
+                (Stage::Ending(_) | Stage::Answer, _) => {}
+            }
+            self.stage = before;
+        }
+        Ok(())
+    }
+
+    fn forced(&mut self) -> ForcedText {
+        if self.stage == Stage::Answer { self.answer.forced() } else { ForcedText::default() }
+    }
+
+    fn close(&mut self, max_tokens: usize) -> Result<Option<Closing>, Error> {
+        self.answer.close(max_tokens)
+    }
+
+    fn fork(&self) -> Box<dyn Constraint> {
+        Box::new(self.clone())
+    }
+
+    fn pointer(&self) -> Option<String> {
+        self.answer.pointer()
+    }
+
+    fn output(&self) -> Output {
+        self.with_reasoning(self.answer.output())
+    }
+
+    fn stable_output(&mut self, closes_within: Option<usize>) -> Output {
+        let answer = self.answer.stable_output(closes_within);
+        self.with_reasoning(answer)
+    }
+}

@@ -1,0 +1,68 @@
+//! Reads a reply's tool calls, and puts each to the door check of its own tool. A call that the token limit cut is an
+//! action that the model never finished, so no part of it is handed over.
+
+use std::collections::BTreeMap;
+
+use serde_json::Deserializer;
+use serde_json::value::RawValue;
+
+use super::answer::free_text;
+use super::{Checked, masks_were_wrong};
+use crate::constraint::Output;
+use crate::prepare::Prepared;
+use crate::{Error, Finish, ToolCall, Violation};
+
+/// The keyword of the violation in a reply whose first call was cut by the token limit.
+pub const CUT_CALL: &str = "tool_call";
+
+type Members<'a> = BTreeMap<String, &'a RawValue>;
+
+pub(super) fn check_calls(prepared: &mut Prepared, output: &Output, finish: Finish) -> Result<Checked, Error> {
+    let mut checked = Checked { text: free_text(&output.text, &mut prepared.warnings), ..Checked::default() };
+    for (index, document) in output.call_documents.iter().enumerate() {
+        let may_be_cut = finish == Finish::Length && index + 1 == output.call_documents.len();
+        for members in completed_calls(document, may_be_cut)? {
+            let call = check_call(prepared, &members, format!("call_{}", checked.calls.len()));
+            checked.calls.push(call.map_err(|violations| masks_were_wrong(document, &violations))?);
+        }
+    }
+    if finish == Finish::Length {
+        prepared.warnings.add(format!(
+            "the token limit was reached before the model had finished its tool calls, so the reply has only the {} that \
+             it completed; raise the limit",
+            checked.calls.len()
+        ));
+    }
+    if checked.calls.is_empty() {
+        checked.errors.push(Violation::new("", CUT_CALL, "The token limit cut the tool call short."));
+    }
+    Ok(checked)
+}
+
+/// The whole objects in a call's JSON, or in that of a list of calls.
+fn completed_calls(document: &str, may_be_cut: bool) -> Result<Vec<Members<'_>>, Error> {
+    let (mut calls, mut rest) = (Vec::new(), document);
+    loop {
+        rest = rest.trim_start_matches(|c: char| c.is_ascii_whitespace() || "[,]".contains(c));
+        let mut values = Deserializer::from_str(rest).into_iter();
+        match values.next() {
+            Some(Ok(call)) => calls.push(call),
+            Some(Err(error)) if !may_be_cut => {
+                return Err(masks_were_wrong(document, &[Violation::new("", "json", error.to_string())]));
+            }
+            Some(Err(_)) | None => return Ok(calls),
+        }
+        rest = &rest[values.byte_offset()..];
+    }
+}
+
+fn check_call(prepared: &Prepared, members: &Members<'_>, id: String) -> Result<ToolCall, Vec<Violation>> {
+    let (name_key, arguments_key) = prepared.engine.call_format().keys();
+    let member = |key: &str| members.get(key).map_or("", |member| member.get());
+    let name: String = serde_json::from_str(member(name_key)).unwrap_or_default();
+    let Some(tool) = prepared.request.tools.iter().find(|tool| tool.name == name) else {
+        return Err(vec![Violation::new("", "json", format!("No tool is named {name:?}."))]);
+    };
+    let text = member(arguments_key).to_owned();
+    Ok(ToolCall { id: Some(id), name, arguments: tool.schema.door_check().check(&text)?, text })
+}

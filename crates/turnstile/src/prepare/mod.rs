@@ -1,0 +1,189 @@
+//! Takes a request to a sequence: its prompt's tokens, its constraint and its limits.
+//!
+//! All that can refuse a request happens here. It needs no weights, and any thread can do it.
+
+mod calls;
+mod contexts;
+mod history;
+mod limits;
+mod prompt;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use serde_json::json;
+use turnstile_mask::{Grammar, TokenId};
+
+use crate::constraint::{CallSyntax, Constraint, FreeText, Json, Thinking, ToolCalls};
+use crate::draft::{Drafter, ForcedTextDrafter};
+use crate::engine::Loaded;
+use crate::generation::Warnings;
+use crate::runner::Sampler;
+use crate::sequence::{self, Sequence};
+use crate::{Attempt, Engine, Error, Mode, ModelError, Refusal, RefusalKind, Request, Schema};
+pub(crate) use calls::CallFormat;
+use contexts::Contexts;
+use limits::Limits;
+use prompt::Folding;
+
+/// A request with its masks, from which each attempt starts.
+pub(crate) struct Prepared {
+    pub engine: Engine,
+    /// Less any tools that the token limit has no room for.
+    pub request: Request,
+    pub warnings: Warnings,
+    /// Of the answer. There is none for free decoding, or if a call is required.
+    grammar: Option<Grammar>,
+    calls: Option<Arc<CallSyntax>>,
+    contexts: Contexts,
+    compile_time: Duration,
+}
+
+impl Prepared {
+    pub(crate) fn new(engine: &Engine, request: &Request) -> Result<Self, Error> {
+        request.validate()?;
+        let (mut request, mut warnings, start) = (request.clone(), Warnings::default(), Instant::now());
+        warnings.extend(request.schema.iter().flat_map(Schema::warnings).cloned());
+        for tool in &request.tools {
+            warnings
+                .extend(tool.schema.warnings().iter().map(|warning| format!("the tool {:?}: {warning}", tool.name)));
+        }
+        warnings.extend(engine.0.placement.fallback().map(str::to_owned));
+        warnings.extend(request.idle_settings());
+
+        let calls = call_syntax(engine, &mut request, &mut warnings)?;
+        let grammar = answer_grammar(engine, &request)?;
+        let (compile_time, contexts) = (start.elapsed(), Contexts::of(&request));
+        Ok(Self { engine: engine.clone(), request, warnings, grammar, calls, contexts, compile_time })
+    }
+
+    /// The first attempt. It shows the model as many of the contexts as there is room for, leaving out the longest first.
+    pub(crate) fn first_attempt(&mut self) -> Result<Sequence, Error> {
+        let (context, sampler) = (self.engine.0.config.context(), Sampler::new(self.request.options.sampling));
+        loop {
+            if self.contexts.may_fit(context) {
+                match self.attempt(&[], sampler) {
+                    Err(Error::PromptTooLong { .. }) if !self.contexts.is_empty() => {}
+                    Err(error) => return Err(error),
+                    Ok(mut sequence) => {
+                        sequence.timing.compile = self.compile_time;
+                        return Ok(sequence);
+                    }
+                }
+            }
+            self.warnings.extend(self.contexts.hide_longest().map(|name| {
+                format!(
+                    "the context {name:?} does not fit in the model's context of {context} tokens, so it is enforced but \
+                     not shown; put the part that matters in the prompt"
+                )
+            }));
+        }
+    }
+
+    /// The attempt that follows those that `failed`.
+    pub(crate) fn attempt(&mut self, failed: &[Attempt], sampler: Sampler) -> Result<Sequence, Error> {
+        let mut prompt = self.encode_prompt(failed)?;
+        let Self { engine, request: Request { options, .. }, grammar, calls, warnings, .. } = self;
+        let is_enough = |tokens| {
+            calls.as_ref().is_none_or(|calls| tokens >= calls.least_tokens)
+                && grammar.as_ref().is_none_or(|grammar| grammar.check_budget(tokens).is_ok())
+        };
+        let limits = Limits::after(&mut prompt, &engine.0, options, is_enough, warnings)?;
+
+        let Loaded { tokenizer, config, .. } = &*engine.0;
+        let drafter: Arc<dyn Drafter> = Arc::new(ForcedTextDrafter(Arc::clone(tokenizer)));
+        let settings = sequence::Settings {
+            max_tokens: limits.answer,
+            on_limit: options.on_limit.unwrap_or_default(),
+            context: config.context(),
+            drafter: options.skip_forced.then_some(drafter),
+            is_observed: options.trace,
+        };
+        Sequence::new(self.engine.0.tokenizer.vocab(), prompt, self.constraint(limits), sampler, settings)
+    }
+
+    fn constraint(&self, limits: Limits) -> Box<dyn Constraint> {
+        let (vocab, masks) = (self.engine.0.tokenizer.vocab(), &self.engine.0.free_masks);
+        let mut constraint: Box<dyn Constraint> = match &self.grammar {
+            Some(grammar) => Box::new(Json::new(grammar, vocab)),
+            None => Box::new(FreeText::new(vocab, masks, &self.request.options.stop)),
+        };
+        if let Some(syntax) = &self.calls {
+            let answer = (!self.request.requires_call).then_some(constraint);
+            constraint = Box::new(ToolCalls::new(vocab, masks, Arc::clone(syntax), answer));
+        }
+        if let Some((tokens, limit)) = limits.thinking {
+            constraint = Box::new(Thinking::new(vocab, masks, tokens, limit, constraint));
+        }
+        constraint
+    }
+
+    /// Templates refuse or drop some histories, such as those with instructions in the middle or two calls in one turn.
+    fn encode_prompt(&mut self, failed: &[Attempt]) -> Result<Vec<TokenId>, Error> {
+        let Self { engine, request, contexts, .. } = &*self;
+        let has_tool_format = engine.call_format().is_the_templates;
+        let encode = |folding| {
+            let (messages, tools) = prompt::for_template(request, &contexts.text(), failed, has_tool_format, folding);
+            let thinks = request.options.max_thinking_tokens != Some(0);
+            engine.0.template.encode(&engine.0.tokenizer, &messages, &tools, thinks)
+        };
+        match encode(Folding::None) {
+            Err(ModelError::Template(cause)) => {
+                let prompt = encode(Folding::Instructions).or_else(|_| encode(Folding::Everything))?;
+                self.warnings.add(format!(
+                    "the chat template cannot take these messages ({cause}), so some became the user's words"
+                ));
+                Ok(prompt)
+            }
+            prompt => Ok(prompt?),
+        }
+    }
+}
+
+/// If no call fits in the token limit, it takes the tools out of a request that can do without them.
+fn call_syntax(
+    engine: &Engine,
+    request: &mut Request,
+    warnings: &mut Warnings,
+) -> Result<Option<Arc<CallSyntax>>, Error> {
+    if request.tools.is_empty() {
+        return Ok(None);
+    }
+    let (syntax, limit) = (engine.call_format().syntax(request, &engine.0.tokenizer)?, request.options.max_tokens);
+    if syntax.least_tokens <= limit {
+        return Ok(Some(syntax));
+    }
+    let message = format!("the shortest tool call needs {} tokens, but the limit is {limit}", syntax.least_tokens);
+    if request.requires_call {
+        return Err(Refusal::whole(RefusalKind::Budget, message).into());
+    }
+    warnings.add(format!("{message}, so no tool was offered"));
+    request.tools.clear();
+    Ok(None)
+}
+
+fn answer_grammar(engine: &Engine, request: &Request) -> Result<Option<Grammar>, Refusal> {
+    let (vocab, style) = (engine.0.tokenizer.vocab(), request.chosen_style());
+    let grammar = match (&request.schema, request.options.mode) {
+        _ if request.requires_call => return Ok(None),
+        (None, _) | (_, Mode::Sign | Mode::Door) => return Ok(None),
+        (Some(_), Mode::Json) => Grammar::new(&turnstile_mask::Schema::new(json!({"type": "object"}))?, vocab, style)?,
+        (Some(schema), Mode::Turnstile) => schema.grammar(vocab, style)?,
+    };
+    grammar.check_budget(request.options.max_tokens)?;
+    Ok(Some(grammar))
+}
+
+#[cfg(test)]
+impl Prepared {
+    /// The first attempt's constraint, before any token.
+    pub(crate) fn fresh_constraint(mut self) -> Box<dyn Constraint> {
+        let (mut prompt, options) = (self.encode_prompt(&[]).unwrap(), self.request.options.clone());
+        let limits = Limits::after(&mut prompt, &self.engine.0, &options, |_| true, &mut self.warnings).unwrap();
+        self.constraint(limits)
+    }
+
+    pub(crate) fn call_syntax(self) -> Option<Arc<CallSyntax>> {
+        self.calls
+    }
+}

@@ -1,0 +1,143 @@
+//! What the model is told: the schema, its contexts, the examples, the conversation, and what was wrong with each
+//! earlier attempt. A template with no place for tools gets them as text.
+//!
+//! Small models copy whatever JSON is nearest. So in that text a call is spelled out last of all while one may be due, and
+//! nowhere once a result has come.
+
+use serde_json::{Value, json};
+use turnstile_model::{message, spaced_json};
+
+use super::history::{self, join};
+use crate::request::Speaker;
+use crate::{Attempt, Message, Request, Whitespace};
+
+/// More errors than this only bury the first ones.
+const MAX_ERRORS_SHOWN: usize = 10;
+const PLAIN_CALL: &str = r#"reply with this JSON alone: {"tool": ..., "arguments": {...}}"#;
+const AFTER_RESULTS: &str =
+    "Call one only if the results so far are not enough. A call is JSON with the keys tool and arguments.";
+
+/// How much of a conversation is put in the few shapes that every template takes.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Folding {
+    None,
+    /// Instructions become the user's words, and the user speaks first.
+    Instructions,
+    /// Earlier calls and their results do too.
+    Everything,
+}
+
+/// The messages and the tools for a template, in the attempt that follows those that `failed`.
+pub(super) fn for_template(
+    request: &Request,
+    contexts: &str,
+    failed: &[Attempt],
+    has_tool_format: bool,
+    folding: Folding,
+) -> (Vec<Value>, Vec<Value>) {
+    let system_role = if folding == Folding::None { "system" } else { "user" };
+    let mut turns = history::turns(&messages(request), has_tool_format && folding < Folding::Everything, system_role);
+    if folding > Folding::None && turns.first().is_some_and(|turn| turn["role"] != "user") {
+        turns.insert(0, message("user", ""));
+    }
+
+    // Whatever requests have in common comes first, so that they start with the same tokens and read them once.
+    let is_user = |turn: &Value| turn["role"] == "user";
+    let last_question = turns.iter().rposition(is_user);
+    let first_question = if request.examples.is_empty() { last_question } else { turns.iter().position(is_user) };
+    match first_question.zip(last_question) {
+        Some((first, last)) => {
+            prepend(&mut turns[last], contexts);
+            prepend(&mut turns[first], &instruction(request));
+        }
+        None => {
+            let preface = instruction(request) + contexts;
+            turns.extend((!preface.is_empty()).then(|| message("user", preface.trim_end())));
+        }
+    }
+
+    let mut tools = Vec::new();
+    if has_tool_format {
+        tools.extend(request.tools.iter().map(|tool| {
+            let function =
+                json!({"name": tool.name, "description": tool.description, "parameters": tool.schema.json()});
+            json!({"type": "function", "function": function})
+        }));
+    } else if !request.tools.is_empty() {
+        describe_tools(&mut turns, request, system_role);
+    }
+    for attempt in failed {
+        join(&mut turns, "assistant", &attempt.text);
+        join(&mut turns, "user", &objection(request, attempt));
+    }
+    (turns, tools)
+}
+
+/// The instructions, the examples as exchanges, and then the rest of the conversation.
+fn messages(request: &Request) -> Vec<Message> {
+    let instructions = request.messages.iter().take_while(|message| message.is_system()).count();
+    let mut messages = Vec::from_iter(request.options.system.iter().map(Message::system));
+    messages.extend_from_slice(&request.messages[..instructions]);
+    for (prompt, answer) in &request.examples {
+        let answer = match answer {
+            Value::String(text) if request.schema.is_none() => text.clone(),
+            _ if request.chosen_style().whitespace == Whitespace::Compact => answer.to_string(),
+            _ => spaced_json(answer),
+        };
+        messages.extend([Message::user(prompt), Message::assistant(answer)]);
+    }
+    messages.extend_from_slice(&request.messages[instructions..]);
+    messages
+}
+
+fn prepend(turn: &mut Value, text: &str) {
+    if let Value::String(content) = &mut turn["content"] {
+        content.insert_str(0, text);
+    }
+}
+
+/// Whether the last message is a tool's result, and the model may now answer.
+fn has_results(request: &Request) -> bool {
+    !request.requires_call && request.messages.last().is_some_and(|last| matches!(last.speaker, Speaker::Tool { .. }))
+}
+
+fn instruction(request: &Request) -> String {
+    let Some(schema) = request.schema.as_ref().filter(|_| request.options.show_schema && !request.requires_call) else {
+        return String::new();
+    };
+    let lead = if request.tools.is_empty() || has_results(request) {
+        "Answer with one JSON document that fits this JSON Schema"
+    } else {
+        "When you have what you need, your final answer fits this JSON Schema"
+    };
+    format!("{lead}:\n{}\n\n", schema.0.shown)
+}
+
+fn describe_tools(turns: &mut Vec<Value>, request: &Request, system_role: &str) {
+    let mut text = "You can call these tools:\n".to_owned();
+    for tool in &request.tools {
+        text += &format!("- {}: {}\n  Arguments: {}\n", tool.name, tool.description, tool.schema.0.shown);
+    }
+    text +=
+        &if has_results(request) { format!("\n{AFTER_RESULTS}") } else { format!("\nTo call a tool, {PLAIN_CALL}") };
+    let rest = turns.split_off(usize::from(turns.first().is_some_and(|turn| turn["role"] == system_role)));
+    join(turns, system_role, &text);
+    turns.extend(rest);
+    // A small model that may write free text would echo this.
+    if !has_results(request) && (request.requires_call || request.schema.is_some()) {
+        let when = if request.requires_call { "Call a tool, and" } else { "If a tool would help," };
+        join(turns, "user", &format!("{when} {PLAIN_CALL}"));
+    }
+}
+
+fn objection(request: &Request, attempt: &Attempt) -> String {
+    let mut text = "That answer was rejected:\n".to_owned();
+    for error in attempt.errors.iter().take(MAX_ERRORS_SHOWN) {
+        text += &format!("- {error}\n");
+    }
+    if attempt.errors.len() > MAX_ERRORS_SHOWN {
+        text += &format!("- And {} more.\n", attempt.errors.len() - MAX_ERRORS_SHOWN);
+    }
+    let wanted = if request.schema.is_some() { "JSON document" } else { "text" };
+    format!("{text}Answer again with the corrected {wanted}, and nothing else.")
+}

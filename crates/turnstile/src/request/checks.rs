@@ -1,0 +1,108 @@
+//! What a request's settings come to together, and which of them cannot go together or have no effect.
+
+use serde_json::Value;
+
+use crate::{Error, Mode, Request, Schema, Style};
+
+impl Request {
+    /// Checks every setting, as generating does first. It needs no model.
+    pub fn validate(&self) -> Result<(), Error> {
+        self.options.validate()?;
+        Error::require(!self.messages.is_empty(), "messages", "at least one", "empty")?;
+
+        let only_type = self.schema.as_ref().and_then(|schema| schema.json()["type"].as_str());
+        let suits_mode = self.options.mode != Mode::Json || only_type.is_none_or(|name| name == "object");
+        Error::require(suits_mode, "mode", "another for a schema whose type is not object", "json")?;
+        let (stop, expected) = (&self.options.stop, "empty under masks, where it could cut the document short");
+        Error::require(stop.is_empty() || !self.has_masks(), "stop", expected, format_args!("{stop:?}"))?;
+
+        Error::require(!self.requires_call || !self.tools.is_empty(), "tools", "given if a call is required", "empty")?;
+        for (index, tool) in self.tools.iter().enumerate() {
+            let is_new = self.tools[..index].iter().all(|earlier| earlier.name != tool.name);
+            Error::require(is_new, "a tool's name", "that of no other", format_args!("{:?}", tool.name))?;
+        }
+        self.examples.iter().try_for_each(|(_, answer)| self.validate_example(answer))
+    }
+
+    /// A model copies its examples, faults and all.
+    fn validate_example(&self, answer: &Value) -> Result<(), Error> {
+        const NAME: &str = "an example's answer";
+        let text = answer.to_string();
+        match &self.schema {
+            None => {
+                Error::require(answer.is_string(), NAME, "a string if there is no schema", format_args!("{text:.200}"))
+            }
+            // An example of a grounded field has a source of its own.
+            Some(schema) if !schema.0.grounds.is_empty() => Ok(()),
+            Some(schema) => schema.door_check().check(&text).map(drop).map_err(|violations| Error::Parameter {
+                name: NAME,
+                expected: "a value that fits the schema",
+                value: format!("{text:.200}: {}", violations[0]),
+            }),
+        }
+    }
+
+    /// The length of its messages. It is not part of the stable interface.
+    #[doc(hidden)]
+    pub fn prompt_bytes(&self) -> usize {
+        let texts = self.messages.iter().map(|message| message.text()).chain(self.options.system.as_deref());
+        texts.map(str::len).sum()
+    }
+
+    /// Whether masks hold the answer to JSON.
+    pub(crate) fn has_masks(&self) -> bool {
+        self.schema.is_some() && self.options.mode.has_masks()
+    }
+
+    pub(crate) fn chosen_style(&self) -> Style {
+        let takes_any_object = self.has_masks() && self.schema.as_ref().is_some_and(takes_any_object);
+        self.options.style_over(if takes_any_object { Mode::Json } else { self.options.mode }.default_style())
+    }
+
+    /// Whether the answer cannot fail, so that it can be shown as it is written.
+    pub(crate) fn is_sure_to_pass(&self) -> bool {
+        self.rules.is_empty() && (self.schema.is_none() || self.options.mode == Mode::Turnstile)
+    }
+
+    /// How many repairs the mode and the rules leave room for.
+    pub(crate) fn most_repairs(&self) -> usize {
+        let can_repair = matches!(self.options.mode, Mode::Door | Mode::Turnstile) && !self.is_sure_to_pass();
+        if can_repair { self.options.repairs.unwrap_or(Self::DEFAULT_REPAIRS) } else { 0 }
+    }
+
+    /// The settings that the others make idle, a sentence each.
+    pub(crate) fn idle_settings(&self) -> Vec<String> {
+        let (options, has_schema) = (&self.options, self.schema.is_some());
+        let has_style = options.style_over(Style::default()) != Style::default();
+        let mut sentences = Vec::from_iter(options.sampling.idle_settings());
+        for (is_idle, sentence) in [
+            (
+                options.repairs > Some(0) && matches!(options.mode, Mode::Sign | Mode::Json),
+                "the modes sign and json make one attempt, so repairs have no effect",
+            ),
+            (
+                has_schema && has_style && !options.mode.has_masks(),
+                "the modes sign and door have no masks, so the style has no effect",
+            ),
+            (
+                !has_schema && (has_style || options.extract || options.mode != Mode::Turnstile),
+                "the answer has no schema, so the mode, the style and extraction have no effect",
+            ),
+        ] {
+            if is_idle {
+                sentences.push(sentence.to_owned());
+            }
+        }
+        sentences
+    }
+}
+
+/// Whether it is `{"type": "object"}`, with nothing beside that which narrows it.
+fn takes_any_object(schema: &Schema) -> bool {
+    let says_nothing = |(keyword, value): (&String, &Value)| match keyword.as_str() {
+        "type" | "$schema" | "$id" | "$comment" | "title" | "description" => true,
+        "additionalProperties" => *value == true || value.as_object().is_some_and(|members| members.is_empty()),
+        _ => false,
+    };
+    schema.json()["type"] == "object" && schema.json().as_object().is_some_and(|all| all.iter().all(says_nothing))
+}

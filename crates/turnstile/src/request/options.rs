@@ -1,0 +1,154 @@
+//! The settings of a request, declared once.
+//!
+//! A field of [`Options`] is also a flag of `generate` and `batch`, a field of a row and of an HTTP request, a Python
+//! keyword, and a change of an arm in `compare`. They all read it from the [`OptionSpec`](super::OptionSpec) that its
+//! type, its default and its doc comment give. So the doc comments here are help text, and have no links.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, KeyOrder, Request, Sampling, Style, UndeclaredKeys, Whitespace};
+
+const MAX_STOP_STRINGS: usize = 32;
+const MAX_STOP_BYTES: usize = 256;
+
+/// Every setting of a [`Request`]. It is read and written by serde under the names of its fields, with those of
+/// [`Sampling`] among them.
+///
+/// ```
+/// use turnstile::{Mode, Options, Request};
+///
+/// let mut options = Options::default();
+/// options.max_tokens = 64;
+/// options.stop = vec!["\n".to_owned()];
+/// let request = Request::text("Name a colour.").options(options);
+/// ```
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Options {
+    /// The system message.
+    pub system: Option<String>,
+    /// How the schema is brought to bear. Every mode gives a valid document or an error.
+    #[serde(default)]
+    pub mode: Mode,
+    /// The most times that a failed answer goes back to the model with its errors. The default is 1.
+    pub repairs: Option<usize>,
+    /// Look for the document inside prose or a Markdown fence.
+    #[serde(default)]
+    pub extract: bool,
+    /// The most tokens that the answer may take.
+    #[serde(default = "number::<{ Request::DEFAULT_MAX_TOKENS }>")]
+    pub max_tokens: usize,
+    /// The most tokens that a thinking model may spend before the answer; 0 turns thinking off. The default is 2048.
+    pub max_thinking_tokens: Option<usize>,
+    /// What to do with a document that does not fit in the token limit. The default is close, and for a type cut.
+    pub on_limit: Option<OnLimit>,
+    /// A text before which an answer without masks ends.
+    #[serde(default)]
+    pub stop: Vec<String>,
+    /// Show the schema and its contexts to the model. They are enforced either way.
+    #[serde(default = "yes")]
+    #[schemars(extend("x-flag" = "hide-schema"))]
+    pub show_schema: bool,
+    /// Skip asking the model for text that the schema leaves no choice about. Asking takes a step for each token, and
+    /// lets the model pick the tokens that spell such text.
+    #[serde(default = "yes")]
+    pub skip_forced: bool,
+    /// Record what the mask did to each token. The answer is the same.
+    #[serde(default)]
+    pub trace: bool,
+    /// How each token is chosen among those that the schema allows.
+    #[serde(flatten)]
+    pub sampling: Sampling,
+    /// The order of an object's keys. The default is declared, and for replay and sample any.
+    #[schemars(extend("x-style" = true))]
+    pub key_order: Option<KeyOrder>,
+    /// White space between values. The default is spaced, and where any object will do, or for replay, flexible.
+    #[schemars(extend("x-style" = true))]
+    pub whitespace: Option<Whitespace>,
+    /// Other keys, where an object declares some and is silent about the rest. The default is omit, and for replay and
+    /// sample allow.
+    #[schemars(extend("x-style" = true))]
+    pub undeclared_keys: Option<UndeclaredKeys>,
+}
+
+fn yes() -> bool {
+    true
+}
+
+fn number<const N: usize>() -> usize {
+    N
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self::deserialize(serde_json::json!({})).expect("every option has a default")
+    }
+}
+
+impl Options {
+    /// `default`, changed by the three options of style that are set.
+    pub fn style_over(&self, default: Style) -> Style {
+        default
+            .with_key_order(self.key_order.unwrap_or(default.key_order))
+            .with_whitespace(self.whitespace.unwrap_or(default.whitespace))
+            .with_undeclared_keys(self.undeclared_keys.unwrap_or(default.undeclared_keys))
+    }
+
+    /// Checks that each value is in its range.
+    pub fn validate(&self) -> Result<(), Error> {
+        Error::require(self.max_tokens > 0, "max-tokens", "at least 1", self.max_tokens)?;
+        let count = format_args!("{} strings", self.stop.len());
+        Error::require(self.stop.len() <= MAX_STOP_STRINGS, "stop", "at most 32 strings", count)?;
+        for stop in &self.stop {
+            let is_allowed = (1..=MAX_STOP_BYTES).contains(&stop.len());
+            Error::require(is_allowed, "stop", "strings of 1 to 256 bytes", format_args!("one of {}", stop.len()))?;
+        }
+        self.sampling.validate()
+    }
+}
+
+/// How the schema is brought to bear. Every mode has the same prompt, and gives a valid document or an error.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Mode {
+    /// Masks hold the model to the schema. Only an answer that breaks a rule needs a repair.
+    #[default]
+    Turnstile = 3,
+    /// The model writes freely, and a failed answer goes back to it with the errors.
+    Door = 2,
+    /// Masks hold the model to some JSON object, and its one attempt is checked against the schema.
+    Json = 1,
+    /// The prompt asks, the model writes freely, and its one attempt is checked.
+    Sign = 0,
+}
+
+impl Mode {
+    /// The style of a request that sets none. [`Mode::Json`] leaves white space to the model: with no keys to force, a
+    /// model that may not start a new line after `{` tends to make up a meaningless key. For the same reason a schema
+    /// that any object fits, such as `{"type": "object"}`, has that mode's style.
+    pub fn default_style(self) -> Style {
+        match self {
+            Self::Json => Style::default().with_whitespace(Whitespace::Flexible),
+            _ => Style::default(),
+        }
+    }
+
+    pub(crate) fn has_masks(self) -> bool {
+        matches!(self, Self::Turnstile | Self::Json)
+    }
+}
+
+/// What happens to a document that does not fit in the token limit. Either way its finish is
+/// [`Finish::Length`](crate::Finish::Length). Free text and tool calls are never closed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum OnLimit {
+    /// It is closed early as a valid document, and the record names the values that the model did not choose.
+    #[default]
+    Close,
+    /// It is cut at the limit, which nearly always makes it an error.
+    Cut,
+}

@@ -1,0 +1,92 @@
+//! The model as the scheduler sees it: tokens go in, and choices come out.
+//!
+//! Logits stay behind this contract, so a runner may choose on its own device. Whatever wants to know more than the
+//! token, such as a trace, asks for [`Scores`], and asking never changes the choice.
+
+mod model;
+mod sampler;
+#[cfg(test)]
+pub(crate) mod scripted;
+
+use turnstile_mask::TokenId;
+
+use crate::Error;
+pub(crate) use model::ModelRunner;
+pub(crate) use sampler::{Draw, Sampler};
+
+pub(crate) trait Runner: Send + Sync {
+    type Cache: Cache;
+
+    fn new_cache(&self) -> Self::Cache;
+
+    /// The memory that a cache of this many tokens takes, if it shares none.
+    fn cache_bytes(&self, tokens: usize) -> usize;
+
+    /// Takes all inputs through the model in one pass, and answers the queries of each, in their order. After the outer
+    /// error, a cache may or may not hold its new tokens.
+    fn run(&self, inputs: &mut [Input<'_, Self::Cache>]) -> Result<Vec<Choices>, Error>;
+}
+
+/// What the model remembers of the first tokens of one sequence.
+///
+/// It cannot be cut to any length, because a recurrent layer keeps only its latest state. It goes back to a checkpoint,
+/// and the scheduler has the model read again whatever lies between that and the sequence's end.
+pub(crate) trait Cache: Send + Sync + Sized {
+    type Checkpoint;
+
+    /// The number of tokens held.
+    fn len(&self) -> usize;
+
+    /// The latest point that it can go back to, at or before `tokens` tokens. Its own end is always one.
+    fn checkpoint(&self, tokens: usize) -> Self::Checkpoint;
+
+    fn restore(&mut self, checkpoint: Self::Checkpoint);
+
+    /// A cache that starts from `checkpoint`, and goes its own way.
+    fn fork(&self, checkpoint: Self::Checkpoint) -> Result<Self, Error>;
+}
+
+/// One sequence's part in a pass.
+pub(crate) struct Input<'a, C> {
+    /// The tokens that follow those in the cache.
+    pub tokens: Vec<TokenId>,
+    pub cache: &'a mut C,
+    pub queries: Vec<Query<'a>>,
+}
+
+/// Asks what follows one of an input's tokens.
+pub(crate) struct Query<'a> {
+    /// The place of that token in the input.
+    pub row: usize,
+    pub mask: &'a [u32],
+    pub draw: Draw<'a>,
+    pub wanted: Wanted,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Wanted {
+    Token,
+    TokenAndScores,
+    /// The scores of a token that was written without asking.
+    ScoresOf(TokenId),
+}
+
+/// The answers to one input's queries. A fault in them is that sequence's alone.
+pub(crate) type Choices = Result<Vec<Choice>, Error>;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Choice {
+    pub token: TokenId,
+    pub scores: Option<Scores>,
+}
+
+/// What the model thought at one place. Probabilities are its own: before the mask, and at temperature 1.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Scores {
+    /// The natural logarithm of the token's probability.
+    pub logprob: f32,
+    /// The probability of all that the mask allowed.
+    pub allowed_mass: f32,
+    /// What the same draw gives in free text.
+    pub first_choice: TokenId,
+}

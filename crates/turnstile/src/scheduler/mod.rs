@@ -1,0 +1,177 @@
+//! Takes any number of sequences through the model together, a step at a time.
+//!
+//! [`memory`] decides which sequences have a cache, and [`budget`] how many tokens each of those brings to a step.
+//! Neither changes what a sequence writes.
+
+mod budget;
+mod memory;
+mod prefixes;
+#[cfg(test)]
+mod tests;
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use turnstile_mask::TokenId;
+
+use crate::Error;
+use crate::error::catch_bugs;
+use crate::runner::{Cache, Choices, Input, Runner};
+use crate::sequence::Sequence;
+pub(crate) use budget::StepBudget;
+pub(crate) use prefixes::PrefixCache;
+
+pub(crate) struct Scheduler<R: Runner> {
+    runner: Arc<R>,
+    prefixes: Arc<PrefixCache<R::Cache>>,
+    budget: StepBudget,
+    /// The most memory for caches, in bytes.
+    cache_memory: usize,
+    /// By id, which is oldest first.
+    slots: Vec<Slot<R::Cache>>,
+}
+
+/// A sequence, with what the model has read of it.
+struct Slot<C> {
+    id: usize,
+    sequence: Sequence,
+    /// Holds the first of the sequence's tokens. There is none while it waits.
+    cache: Option<C>,
+    /// Whether the memory for caches has room for it.
+    has_memory: bool,
+    /// Whether its cache alone has been larger than that memory.
+    is_oversized: bool,
+    /// Whether it is part way through a long prompt.
+    is_long: bool,
+    failure: Option<Error>,
+}
+
+/// A sequence that needs no more steps.
+pub(crate) struct Finished {
+    pub id: usize,
+    pub sequence: Sequence,
+    pub is_oversized: bool,
+    pub failure: Option<Error>,
+}
+
+/// A slot's part in a step: the tokens of its sequence that are read.
+struct Chunk {
+    slot: usize,
+    span: Range<usize>,
+}
+
+impl<R: Runner> Scheduler<R> {
+    pub(crate) fn new(
+        runner: Arc<R>,
+        prefixes: Arc<PrefixCache<R::Cache>>,
+        budget: StepBudget,
+        cache_memory: usize,
+    ) -> Self {
+        Self { runner, prefixes, budget, cache_memory, slots: Vec::new() }
+    }
+
+    /// A lower `id` is older, so a repair keeps the place of its request.
+    pub(crate) fn add(&mut self, id: usize, sequence: Sequence) {
+        let slot =
+            Slot { id, sequence, cache: None, has_memory: true, is_oversized: false, is_long: false, failure: None };
+        self.slots.insert(self.slots.partition_point(|slot| slot.id < id), slot);
+    }
+
+    pub(crate) fn remove(&mut self, id: usize) -> Option<Sequence> {
+        let index = self.slots.iter().position(|slot| slot.id == id)?;
+        Some(self.slots.remove(index).sequence)
+    }
+
+    pub(crate) fn sequence_mut(&mut self, id: usize) -> Option<&mut Sequence> {
+        self.slots.iter_mut().find(|slot| slot.id == id).map(|slot| &mut slot.sequence)
+    }
+
+    /// How many sequences wait for memory.
+    pub(crate) fn waiting(&self) -> usize {
+        self.slots.iter().filter(|slot| !slot.has_memory).count()
+    }
+
+    /// Takes out the oldest sequence that is done, and leaves its cache to later prompts that start the same way.
+    pub(crate) fn take_finished(&mut self) -> Option<Finished> {
+        let index = self.slots.iter().position(Slot::is_done)?;
+        let Slot { id, sequence, cache, is_oversized, failure, .. } = self.slots.remove(index);
+        if let (Some(cache), None) = (cache, &failure) {
+            let bytes = self.runner.cache_bytes(cache.len());
+            self.prefixes.keep(&sequence.tokens()[..cache.len()], cache, bytes);
+            self.prefixes.shrink_to(self.free_memory());
+        }
+        Some(Finished { id, sequence, is_oversized, failure })
+    }
+
+    /// One decode step: schedule, run, advance.
+    pub(crate) fn step(&mut self) {
+        self.admit();
+        let chunks = self.budget.share_out(&mut self.slots);
+
+        let start = Instant::now();
+        let choices = self.run(&chunks);
+        let time_per_token =
+            start.elapsed().div_f64(chunks.iter().map(|chunk| chunk.span.len()).sum::<usize>().max(1) as f64);
+
+        for (Chunk { slot, span }, choices) in chunks.into_iter().zip(choices) {
+            let elapsed = time_per_token.mul_f64(span.len() as f64);
+            self.slots[slot].advance(span, choices, elapsed);
+        }
+    }
+
+    /// If a pass fails, each of its sequences has one of its own, so that none fails because of another.
+    fn run(&mut self, chunks: &[Chunk]) -> Vec<Choices> {
+        let mut inputs = Vec::new();
+        for (index, slot) in self.slots.iter_mut().enumerate() {
+            if let Some(chunk) = chunks.iter().find(|chunk| chunk.slot == index) {
+                inputs.extend(slot.input(chunk.span.clone()));
+            }
+        }
+        if inputs.is_empty() {
+            return Vec::new();
+        }
+        let starts = Vec::from_iter(inputs.iter().map(|input| input.cache.checkpoint(input.cache.len())));
+        match catch_bugs(|| self.runner.run(&mut inputs)) {
+            Ok(choices) => choices,
+            Err(error) if inputs.len() == 1 => vec![Err(error)],
+            Err(_) => {
+                let alone = |(input, start): (Input<'_, R::Cache>, _)| {
+                    input.cache.restore(start);
+                    catch_bugs(|| self.runner.run(&mut [input]))?.remove(0)
+                };
+                inputs.into_iter().zip(starts).map(alone).collect()
+            }
+        }
+    }
+}
+
+impl<C: Cache> Slot<C> {
+    fn is_done(&self) -> bool {
+        self.failure.is_some() || self.sequence.finish().is_some()
+    }
+
+    /// The draft that a pass over `span` verifies.
+    fn draft(&self, span: &Range<usize>) -> &[TokenId] {
+        if span.end == self.sequence.tokens().len() { self.sequence.draft() } else { &[] }
+    }
+
+    fn input(&mut self, span: Range<usize>) -> Option<Input<'_, C>> {
+        let tokens = [&self.sequence.tokens()[span.clone()], self.draft(&span)].concat();
+        Some(Input { tokens, cache: self.cache.as_mut()?, queries: self.sequence.queries(span) })
+    }
+
+    fn advance(&mut self, span: Range<usize>, choices: Choices, elapsed: Duration) {
+        let (draft, end) = (self.draft(&span).to_vec(), span.end);
+        self.failure = catch_bugs(|| self.sequence.advance(span, &choices?, elapsed)).err();
+        // The model has read the whole draft, and has to forget the tokens that it did not choose.
+        let accepted = common_prefix(&self.sequence.tokens()[end..], &draft);
+        if let Some(cache) = self.cache.as_mut().filter(|_| accepted < draft.len()) {
+            cache.restore(cache.checkpoint(end + accepted));
+        }
+    }
+}
+
+pub(crate) fn common_prefix(a: &[TokenId], b: &[TokenId]) -> usize {
+    a.iter().zip(b).take_while(|(a, b)| a == b).count()
+}

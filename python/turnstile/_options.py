@@ -1,0 +1,56 @@
+"""The types of a request's options. `scripts/python-options.py` writes this file from Rust's."""
+
+from collections.abc import Sequence
+from typing import Literal, TypedDict
+
+
+class Style(TypedDict, total=False):
+    """How a document is written."""
+
+    # The order of an object's keys. The default is declared, and for replay and sample any.
+    key_order: Literal["declared", "any"]
+    # White space between values. The default is spaced, and where any object will do, or for replay, flexible.
+    whitespace: Literal["compact", "spaced", "flexible"]
+    # Other keys, where an object declares some and is silent about the rest. The default is omit, and for replay and
+    # sample allow.
+    undeclared_keys: Literal["omit", "allow"]
+
+
+class DeclaredOptions(Style, total=False):
+    """The options that the command and the server have too."""
+
+    # The system message.
+    system: str | None
+    # How the schema is brought to bear. Every mode gives a valid document or an error. The default is 'turnstile'.
+    mode: Literal["turnstile", "door", "json", "sign"]
+    # The most times that a failed answer goes back to the model with its errors. The default is 1.
+    repairs: int | None
+    # Look for the document inside prose or a Markdown fence. The default is False.
+    extract: bool
+    # The most tokens that the answer may take. The default is 1024.
+    max_tokens: int
+    # The most tokens that a thinking model may spend before the answer; 0 turns thinking off. The default is 2048.
+    max_thinking_tokens: int | None
+    # What to do with a document that does not fit in the token limit. The default is close, and for a type cut.
+    on_limit: Literal["close", "cut"]
+    # A text before which an answer without masks ends.
+    stop: str | Sequence[str]
+    # Show the schema and its contexts to the model. They are enforced either way. The default is True.
+    show_schema: bool
+    # Skip asking the model for text that the schema leaves no choice about. Asking takes a step for each token, and
+    # lets the model pick the tokens that spell such text. The default is True.
+    skip_forced: bool
+    # Record what the mask did to each token. The answer is the same. The default is False.
+    trace: bool
+    # 0 always takes the likeliest token; 1 samples from the model's own distribution. The default is 0.0.
+    temperature: float
+    # Sample among this many of the likeliest tokens.
+    top_k: int | None
+    # Sample among the likeliest tokens whose probabilities add up to this. The default is 1.0.
+    top_p: float
+    # Sample among the tokens at least this many times as likely as the likeliest. The default is 0.0.
+    min_p: float
+    # Above 1, discourages tokens that are already in the answer. The default is 1.0.
+    repetition_penalty: float
+    # Makes sampling repeatable. Without one, a random seed is used and reported.
+    seed: int | None
