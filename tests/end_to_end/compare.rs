@@ -134,7 +134,7 @@ fn an_arm_can_set_any_option_and_only_skipping_forced_text_saves_steps() {
     let run =
         lab.compare(model.path(), &["--max-thinking-tokens", "0", "--arms", "turnstile,turnstile:skip_forced=true"]);
     assert_eq!(run.code, 0, "{}", run.stderr);
-    let passes = |arm| lab.run("1", arm)["usage"]["forward_passes"].as_u64().unwrap();
+    let passes = |arm| lab.run("1", arm)["forward_passes"].as_u64().unwrap();
     assert!(passes("turnstile") > 5 && passes("turnstile:skip_forced=true") == 0);
     assert!(lab.compare(model.path(), &["--arms", "turnstile:top_k=many"]).stderr.contains("a whole number"));
 }

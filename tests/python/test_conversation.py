@@ -80,7 +80,7 @@ def test_a_cut_call_is_never_returned(engine: Engine) -> None:
     request: dict[str, Any] = {"tools": [shell], "require_tool_call": True, "parallel_tool_calls": False}
     prompt = "Run: rm -r /srv/app/cache/thumbnails/2019/old"
     tokens = engine.generate(TEXT, prompt, **request).usage["completion_tokens"]
-    with pytest.raises(turnstile.TokenLimitError) as raised:
+    with pytest.raises(turnstile.TokenLimitError) as raised, pytest.warns(match="tool calls"):
         engine.generate(TEXT, prompt, max_tokens=tokens - 1, **request)
     assert raised.value.generation.tool_calls == []
 

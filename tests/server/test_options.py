@@ -59,9 +59,9 @@ def test_an_answer_that_fails_the_door_check_is_an_error_with_its_attempts(serve
 
 
 def test_a_stream_shows_nothing_of_an_answer_that_is_rejected(server: Server) -> None:
-    response = server.http.post(CHAT, json=chat(QUESTION, {"const": 7}, mode="sign", max_tokens=5, stream=True))
+    response = server.http.post(CHAT, json=chat(QUESTION, {"const": 7}, mode="sign", stop=".", stream=True))
     *chunks, last = stream_records(response)
-    assert last["error"]["code"] == "token_limit_reached"
+    assert last["error"]["code"] == "answer_rejected"
     assert not any(chunk["choices"][0]["delta"].get("content") for chunk in chunks)
 
 

@@ -197,8 +197,9 @@ fn rolling_back_and_forking_give_the_constraint_as_it_was_at_any_token() {
 
 #[test]
 fn the_same_tools_are_compiled_once() {
-    let request = with_tools();
-    let syntax = |request: &Request| Prepared::new(&TAGGED, request).unwrap().call_syntax().unwrap();
+    // An engine of its own, whose cache no other test fills.
+    let (engine, request) = (engine_with("", false), with_tools());
+    let syntax = |request: &Request| Prepared::new(&engine, request).unwrap().call_syntax().unwrap();
     assert!(std::sync::Arc::ptr_eq(&syntax(&request), &syntax(&request.clone().system("Other."))));
     assert!(!std::sync::Arc::ptr_eq(&syntax(&request), &syntax(&request.clone().parallel_tool_calls(false))));
 }

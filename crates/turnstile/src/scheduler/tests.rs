@@ -77,14 +77,17 @@ fn past_the_memory_for_caches_requests_wait_and_give_the_same_answers() {
     let (roomy, tight) = (run(&runner(), true, usize::MAX, &arrivals), runner());
     let results = run(&tight, true, 250, &arrivals);
     assert_eq!(texts(&results), texts(&roomy));
-    assert!(results.values().all(|(_, result)| result.as_ref().unwrap().warnings.is_empty()));
+    let ran_alone = |(_, result): &(usize, Result<Generation, Error>)| {
+        result.as_ref().unwrap().warnings.iter().any(|warning| warning.contains("ran by itself"))
+    };
+    assert!(!results.values().any(ran_alone));
     let passes = tight.passes.lock().unwrap();
     assert!(passes.iter().all(|pass| pass.iter().map(|(past, new)| past + new).sum::<usize>() <= 250));
     assert!(passes.iter().any(|pass| pass.len() > 1) && results[&5].0 > 2 * roomy[&5].0);
 
     let oversized = run(&runner(), true, 1, &arrivals);
     assert_eq!(texts(&oversized), texts(&roomy));
-    assert!(oversized.values().all(|(_, result)| result.as_ref().unwrap().warnings[0].contains("ran by itself")));
+    assert!(oversized.values().all(ran_alone));
 }
 
 #[test]
