@@ -118,9 +118,11 @@ class Pending(Generic[T]):
         try:
             if not generation.tool_calls:
                 return replace(generation, value=self.request._read(generation.text))
+            if self.request._rules:
+                generation.warnings.append("rules are for answers, so the tool calls were not put to them")
             schemas = {tool.name: tool.arguments for tool in self.request._tools}
             calls = [replace(call, arguments=schemas[call.name]._read(call.text)) for call in generation.tool_calls]
             return replace(generation, tool_calls=calls)
         except RejectedError as error:
-            failed = replace(generation, value=None, valid=False, errors=error.errors)
+            failed = replace(generation, value=None, tool_calls=[], valid=False, errors=error.errors)
             raise RejectedError(str(error), error.errors, failed) from error.__cause__

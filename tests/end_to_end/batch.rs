@@ -134,16 +134,16 @@ fn a_bad_line_gets_an_error_record_and_the_rest_go_on() {
 #[test]
 fn a_row_can_set_any_option_and_a_column_that_only_shares_its_name_is_left_alone() {
     let rows = [
-        json!({"prompt": "One", "trace": true}),
-        json!({"prompt": "Two", "mode": "by train"}),
-        json!({"prompt": "Three", "schema": {"const": [1, 2]}, "whitespace": "compact"}),
+        json!({"prompt": "One", "options": {"trace": true}}),
+        json!({"prompt": "Two", "stop": ["Main Street"], "options": {"mode": "by train", "seats": 2}}),
+        json!({"prompt": "Three", "schema": {"const": [1, 2]}, "options": {"whitespace": "compact"}}),
     ];
     let job = Job::of(String::from_iter(rows.iter().map(|row| format!("{row}\n"))));
     let run = job.run(&[]);
     assert_eq!(run.code, 0, "{}", run.stderr);
     assert_eq!(Vec::from_iter(job.column("trace").iter().map(Value::is_object)), [true, false, false]);
     assert_eq!(job.column("text")[2], "[1,2]");
-    for warning in ["\"trace\" of the rows replaces the option", "\"mode\" of the rows is not used"] {
+    for warning in ["\"stop\" of the rows is not used", "\"options\" of the rows is not used"] {
         assert!(run.stderr.contains(warning), "{}", run.stderr);
     }
 }

@@ -65,6 +65,15 @@ def test_a_stream_shows_nothing_of_an_answer_that_is_rejected(server: Server) ->
     assert not any(chunk["choices"][0]["delta"].get("content") for chunk in chunks)
 
 
+def test_a_cut_document_is_an_error_and_so_is_a_limit_that_is_given_twice(server: Server) -> None:
+    cut = server.http.post(
+        CHAT, json=chat("Go on.", {"type": "string"}, on_limit="cut", max_tokens=2, seed=1, temperature=9)
+    )
+    assert (cut.status_code, cut.json()["error"]["code"]) == (422, "token_limit_reached")
+    twice = server.http.post("/v1/responses", json={"input": QUESTION, "max_output_tokens": 3, "max_tokens": 8})
+    assert (twice.status_code, twice.json()["error"]["param"]) == (400, "max_tokens")
+
+
 def test_any_object_is_the_same_however_it_is_asked_for(server: Server) -> None:
     bodies = [
         chat(QUESTION, {"type": "object"}, max_tokens=30),

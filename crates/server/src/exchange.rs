@@ -13,7 +13,7 @@ use serde::Serialize;
 use serde_json::Value;
 use tokio::sync::mpsc::UnboundedReceiver;
 use turnstile::internal::CUT_CALL;
-use turnstile::{Error, Generation, Mode, OnLimit};
+use turnstile::{Error, Generation};
 
 use crate::decoding::{Event, Part, Place};
 use crate::failure::{Failure, Result};
@@ -75,8 +75,6 @@ struct Listener {
     served: Arc<Served>,
     events: UnboundedReceiver<Event>,
     is_streamed: bool,
-    /// Whether the request asked for a masked document to be cut at the token limit.
-    wants_cut_text: bool,
     warnings: Warnings,
 }
 
@@ -124,11 +122,10 @@ fn start<D: Dialect>(served: Arc<Served>, body: &[u8], place: Place) -> Result<S
         return dialect.without_messages().map(Started::Answered);
     }
     let is_streamed = parts.is_streamed;
-    let wants_cut_text = parts.options.on_limit == Some(OnLimit::Cut) && parts.options.mode == Mode::Turnstile;
     let (job, warnings) = parts.into_job()?;
     served.metrics.compile_seconds.inc_by(begun.elapsed().as_secs_f64());
     let events = served.queue.submit(job, place);
-    Ok(Started::Decoding(dialect, Listener { served, events, is_streamed, wants_cut_text, warnings }))
+    Ok(Started::Decoding(dialect, Listener { served, events, is_streamed, warnings }))
 }
 
 impl Listener {
@@ -146,11 +143,7 @@ impl Listener {
         Heard::Done(match result {
             Ok(reply) => Ok(Box::new(reply)),
             // The dialects have a way to say that a reply ends at the limit, and a cut call leaves nothing invalid in it.
-            Err(Error::TokenLimit(reply))
-                if self.wants_cut_text || reply.errors.iter().any(|error| error.keyword == CUT_CALL) =>
-            {
-                Ok(reply)
-            }
+            Err(Error::TokenLimit(reply)) if reply.errors.iter().any(|error| error.keyword == CUT_CALL) => Ok(reply),
             Err(error) => {
                 let failure = Failure::from(error);
                 if failure.status.is_server_error() {

@@ -35,16 +35,13 @@ pub(crate) struct Warnings {
 impl<'a> RequestParts<'a> {
     /// Reads the model, `stream` and `context`.
     pub(crate) fn new(fields: &mut Fields, served: &'a Served, streams_by_default: bool) -> Result<Self> {
-        let mut options = Options::default();
-        options.max_tokens = served.settings.default_max_tokens;
-        options.sampling = Sampling::new().temperature(served.settings.default_temperature);
         Ok(Self {
             served,
             messages: Vec::new(),
             tools: Vec::new(),
             requires_call: false,
             allows_parallel_calls: true,
-            options,
+            options: default_options(served),
             is_streamed: fields.optional("stream")?.unwrap_or(streams_by_default),
             schema: None,
             contexts: served.schemas.contexts(fields.optional("context")?.unwrap_or_default()),
@@ -159,9 +156,18 @@ impl<'a> RequestParts<'a> {
 
     /// Reads what the dialect has left: any of Turnstile's options, under its own name, and nothing else.
     pub(crate) fn read_rest(mut self, mut fields: Fields) -> Result<Self> {
+        let defaults = default_options(self.served);
         for option in OptionSpec::all() {
             if let Some(value) = fields.optional(&option.name)? {
+                let before = option.get(&self.options);
                 self.set(option, value, &fields, &option.name)?;
+                // An effort is only a rough limit on thinking, so a number may replace it.
+                let was_set = before != option.get(&defaults) && option.name != "max_thinking_tokens";
+                if was_set && before != option.get(&self.options) {
+                    return Err(
+                        fields.invalid(&option.name, format!("another field sets this to {before}; send one of them"))
+                    );
+                }
             }
         }
         fields.finish().map(|()| self)
@@ -200,4 +206,11 @@ impl<'a> RequestParts<'a> {
             self.contexts.unused().map(|name| format!("no schema names the context {name:?}, so it is not used"));
         Ok((job, Warnings { before: Vec::from_iter(other), after: unused.collect() }))
     }
+}
+
+fn default_options(served: &Served) -> Options {
+    let mut options = Options::default();
+    options.max_tokens = served.settings.default_max_tokens;
+    options.sampling = Sampling::new().temperature(served.settings.default_temperature);
+    options
 }

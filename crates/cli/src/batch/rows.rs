@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -15,9 +15,8 @@ use crate::input::{Input, WHITESPACE};
 
 /// The fields that a row can have, beside the options.
 const FIELDS: [&str; 4] = ["id", "prompt", "schema", "context"];
-/// A row fails if one of these options has a value that it cannot take. A field with the name of any other option, such
-/// as `mode`, may be the user's own data, and is then left alone with a warning.
-const RESERVED: [&str; 5] = ["system", "max_tokens", "max_thinking_tokens", "temperature", "seed"];
+/// The options that are fields of a row. Any other is in its `options`, since a field such as `stop` may be the user's data.
+const ROW_OPTIONS: [&str; 5] = ["system", "max_tokens", "max_thinking_tokens", "temperature", "seed"];
 
 /// A line that is not blank.
 pub struct Row<'a> {
@@ -44,24 +43,19 @@ impl<'a> Row<'a> {
     }
 
     pub fn sets(&self, field: &str) -> bool {
-        self.fields().is_ok_and(|fields| fields.contains_key(field))
+        self.fields().is_ok_and(|fields| fields.contains_key(field) || options_in(&fields).contains_key(field))
     }
 
-    /// A sentence for each field that is not used, or that might have been meant as data and is.
+    /// A sentence for each field that is not used.
     pub fn warnings(&self) -> Vec<String> {
-        let mut warnings = Vec::new();
-        for (name, text) in self.fields().unwrap_or_default() {
-            match OptionSpec::named(&name) {
-                _ if FIELDS.contains(&name.as_str()) || RESERVED.contains(&name.as_str()) => {}
-                Some(spec) if set(spec, text, &mut Options::default()) => {
-                    warnings.push(format!("the field {name:?} of the rows replaces the option of that name"));
-                }
-                Some(spec) => warnings
-                    .push(format!("the field {name:?} of the rows is not used where it is not {}", spec.expected())),
-                None => warnings.push(format!("the field {name:?} of the rows is not used")),
-            }
-        }
-        warnings
+        let fields = self.fields().unwrap_or_default();
+        let is_used = |name: &str| {
+            FIELDS.contains(&name)
+                || ROW_OPTIONS.contains(&name)
+                || (name == "options" && !options_in(&fields).is_empty())
+        };
+        let unused = fields.keys().filter(|name| !is_used(name));
+        unused.map(|name| format!("the field {name:?} of the rows is not used")).collect()
     }
 
     /// `options` are the run's.
@@ -74,13 +68,12 @@ impl<'a> Row<'a> {
         if let Some(seed) = OptionSpec::named("seed").and_then(|spec| spec.get(&options).as_u64()) {
             options.sampling = options.sampling.seed(seed.wrapping_add(self.number as u64 - 1));
         }
-        for (name, text) in &fields {
-            if let Some(spec) = OptionSpec::named(name)
-                && !set(spec, text, &mut options)
-                && RESERVED.contains(&name.as_str())
-            {
-                bail!("its {name:?} is not {}", spec.expected());
-            }
+        let own = fields.iter().filter(|(name, _)| ROW_OPTIONS.contains(&name.as_str()));
+        for (name, text) in own.chain(&options_in(&fields)) {
+            let spec = OptionSpec::named(name).with_context(|| format!("there is no option {name:?}"))?;
+            let value = serde_json::from_str::<Value>(text.get()).ok();
+            let is_set = value.is_some_and(|value| spec.set(&mut options, &value).is_ok());
+            ensure!(is_set, "its {name:?} is not {}", spec.expected());
         }
         let contents = field(&fields, "context", "an object of strings and lists of strings")?.unwrap_or_default();
         let schema = schemas.of_row(fields.get("schema").map(|text| text.get()), contents, options.mode)?;
@@ -110,9 +103,10 @@ impl<'a> Row<'a> {
 
 type Fields<'a> = BTreeMap<String, &'a RawValue>;
 
-/// False if the option cannot take the value in `text`.
-fn set(spec: &'static OptionSpec, text: &RawValue, options: &mut Options) -> bool {
-    serde_json::from_str::<Value>(text.get()).is_ok_and(|value| spec.set(options, &value).is_ok())
+/// The members of a row's `options`. There are none if that is the user's own data, such as the choices of a question.
+fn options_in<'a>(fields: &Fields<'a>) -> Fields<'a> {
+    let members = fields.get("options").and_then(|text| serde_json::from_str::<Fields<'a>>(text.get()).ok());
+    members.filter(|members| members.keys().all(|name| OptionSpec::named(name).is_some())).unwrap_or_default()
 }
 
 fn field<T: DeserializeOwned>(fields: &Fields<'_>, name: &str, kind: &str) -> Result<Option<T>> {

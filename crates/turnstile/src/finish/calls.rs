@@ -19,10 +19,12 @@ type Members<'a> = BTreeMap<String, &'a RawValue>;
 
 pub(super) fn check_calls(prepared: &mut Prepared, output: &Output, finish: Finish) -> Result<Checked, Error> {
     let mut checked = Checked { text: free_text(&output.text, &mut prepared.warnings), ..Checked::default() };
+    // Ids go on from the conversation's earlier calls, so that none is used twice.
+    let earlier: usize = prepared.request.messages.iter().map(|message| message.calls().len()).sum();
     for (index, document) in output.call_documents.iter().enumerate() {
         let may_be_cut = finish == Finish::Length && index + 1 == output.call_documents.len();
         for members in completed_calls(document, may_be_cut)? {
-            let call = check_call(prepared, &members, format!("call_{}", checked.calls.len()));
+            let call = check_call(prepared, &members, format!("call_{}", earlier + checked.calls.len()));
             checked.calls.push(call.map_err(|violations| masks_were_wrong(document, &violations))?);
         }
     }

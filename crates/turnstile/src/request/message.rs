@@ -60,6 +60,10 @@ impl Message {
         &self.text
     }
 
+    pub(crate) fn calls(&self) -> &[ToolCall] {
+        if let Speaker::Assistant { calls } = &self.speaker { calls } else { &[] }
+    }
+
     /// Whether it is instructions. It is not part of the stable interface.
     #[doc(hidden)]
     pub fn is_system(&self) -> bool {

@@ -1,6 +1,6 @@
 //! The settings of a request, declared once.
 //!
-//! A field of [`Options`] is also a flag of `generate` and `batch`, a field of a row and of an HTTP request, a Python
+//! A field of [`Options`] is also a flag of `generate` and `batch`, an option of a row, a field of an HTTP request, a Python
 //! keyword, and a change of an arm in `compare`. They all read it from the [`OptionSpec`](super::OptionSpec) that its
 //! type, its default and its doc comment give. So the doc comments here are help text, and have no links.
 
