@@ -22,7 +22,7 @@ from ._errors import (
     TurnstileWarning,
 )
 from ._options import Style
-from ._records import Attempt, Generation, ToolCall, Violation
+from ._records import Attempt, Generation, Overruled, ToolCall, Violation
 from ._request import TEXT, Options, Request
 from ._schema import Schema, score, validate
 
@@ -36,6 +36,7 @@ __all__ = [
     "InternalError",
     "ModelError",
     "Options",
+    "Overruled",
     "PromptError",
     "RejectedError",
     "Request",

@@ -10,7 +10,7 @@ from ._records import Generation, Violation, generation_from
 
 
 class TurnstileWarning(UserWarning):
-    """A setting that could not be followed, a keyword with no effect, or a document that was closed early."""
+    """A setting that could not be followed, a keyword with no effect, an overruled value, or an early close."""
 
 
 class TurnstileError(Exception):

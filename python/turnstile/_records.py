@@ -18,6 +18,14 @@ class Violation(NamedTuple):
         return f"{self.path}: {self.message}" if self.path else self.message
 
 
+class Overruled(NamedTuple):
+    """A value that the mask kept the model from writing as it wanted. `call` is the place of its tool call, if any."""
+
+    path: str
+    wanted: str
+    call: int | None = None
+
+
 @dataclass(frozen=True, kw_only=True)
 class Attempt:
     """An answer that failed."""
@@ -46,6 +54,7 @@ class Generation(Generic[T_co]):
     """A document and how it came about. One that is returned is valid; an invalid one comes only inside an exception.
 
     With `finish == "length"` it was closed early, and `steered` points at the values that the model did not choose.
+    `overruled` has the values that do not say what the model meant, and `restated` those that were mended.
     Free text is its own `value`. Beside `tool_calls` the value is None.
     """
 
@@ -66,6 +75,11 @@ class Generation(Generic[T_co]):
     timing_ms: dict[str, float] = field(repr=False)
     trace: dict[str, Any] | None = field(default=None, repr=False)
     tool_calls: list[ToolCall] = field(default_factory=list)
+    overruled: list[Overruled] = field(default_factory=list)
+    restated: list[Overruled] = field(default_factory=list)
+    confidence: dict[str, float] | None = field(default=None, repr=False)
+    runners_up: dict[str, list[dict[str, Any]]] | None = field(default=None, repr=False)
+    logprobs: list[dict[str, Any]] | None = field(default=None, repr=False)
 
     @property
     def message(self) -> dict[str, Any]:
@@ -84,4 +98,6 @@ def generation_from(record: str) -> Generation[Any]:
     fields = with_violations(json.loads(record))
     fields["failed_attempts"] = [Attempt(**with_violations(attempt)) for attempt in fields["failed_attempts"]]
     fields["tool_calls"] = [ToolCall(**call) for call in fields.get("tool_calls", ())]
+    for name in ("overruled", "restated"):
+        fields[name] = [Overruled(**value) for value in fields[name]]
     return Generation(**fields)

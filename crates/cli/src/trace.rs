@@ -38,7 +38,8 @@ fn remark(step: &Step) -> String {
         .wanted
         .as_ref()
         .map(|text| format!("overruled {}", if text.is_empty() { "(end)".to_owned() } else { bracketed(text) }));
-    let flags = [(step.forced, "forced"), (step.steered, "steered")].into_iter().filter(|flag| flag.0);
+    let flags =
+        [(step.forced, "forced"), (step.mended, "mended"), (step.steered, "steered")].into_iter().filter(|flag| flag.0);
     Vec::from_iter(flags.map(|flag| flag.1.to_owned()).chain(wanted)).join(", ")
 }
 

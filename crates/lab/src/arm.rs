@@ -30,6 +30,11 @@ impl Arm {
         *self == Self { name: self.name.clone(), ..other.clone() }
     }
 
+    pub(crate) fn has_the_prompt_of(&self, other: &Self) -> bool {
+        let is_alike = |option: &str| self.changes.get(option) == other.changes.get(option);
+        self.is_reversed == other.is_reversed && ["schema_prompt", "show_schema", "system"].into_iter().all(is_alike)
+    }
+
     /// `options` as this arm has them.
     pub(crate) fn change(&self, mut options: Options) -> Result<Options, turnstile::Error> {
         options.mode = self.mode;
@@ -52,9 +57,9 @@ impl FromStr for Arm {
             Some("sign") => (Mode::Sign, false),
             Some("json") => (Mode::Json, false),
             Some("door") => (Mode::Door, false),
-            Some("turnstile") => (Mode::Turnstile, false),
+            Some("turnstile" | "mend" | "generate") => (Mode::Turnstile, false),
             Some("draft") => (Mode::Turnstile, true),
-            _ => return Err("an arm is sign, json, door, turnstile or draft".to_owned()),
+            _ => return Err("an arm is sign, json, door, turnstile, draft, mend or generate".to_owned()),
         };
         let mut arm = Self { name: name.to_owned(), mode, drafts, changes: Map::new(), is_reversed: false };
         for change in parts {
@@ -78,6 +83,13 @@ impl FromStr for Arm {
                 ));
             };
             arm.changes.insert(spec.name.clone(), spec.read(word));
+        }
+        // The other arms keep the settings of version 1, so that their runs stay comparable.
+        for spec in OptionSpec::all().iter().filter(|spec| spec.default != spec.in_version_1) {
+            let is_for_mending = ["mend", "escapes"].contains(&spec.name.as_str());
+            if name.starts_with("generate") || (name.starts_with("mend") && is_for_mending) {
+                arm.changes.entry(&spec.name).or_insert_with(|| spec.default.clone());
+            }
         }
         arm.change(Options::default()).map_err(|error| error.to_string())?;
         Ok(arm)

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
+use turnstile::internal::OptionSpec;
 use turnstile::{Engine, ErrorKind, Finish, Generation, Mode, Options, Request, Sampling, Schema, SchemaOptions};
 
 use crate::arm::reverse_keys;
@@ -32,7 +33,7 @@ pub struct Settings {
 
 impl Settings {
     fn options(&self, case: usize) -> Options {
-        let mut options = Options::default();
+        let mut options = OptionSpec::version_1_options();
         options.sampling = Sampling::new().temperature(self.temperature).seed(self.seed.wrapping_add(case as u64));
         options.max_tokens = self.max_tokens;
         options.max_thinking_tokens = self.max_thinking_tokens;
@@ -225,7 +226,13 @@ impl<'t> Comparison<'t> {
         for generation in pending.draft.iter().chain(&result) {
             spent.add(generation, !arm.drafts);
             warnings.extend(
-                generation.warnings.iter().filter(|warning| !warnings.contains(*warning)).cloned().collect::<Vec<_>>(),
+                generation
+                    .split_warnings()
+                    .0
+                    .iter()
+                    .filter(|warning| !warnings.contains(*warning))
+                    .cloned()
+                    .collect::<Vec<_>>(),
             );
         }
         let answers = result
@@ -248,6 +255,8 @@ impl<'t> Comparison<'t> {
                 .collect(),
             draft_truncated: pending.draft.as_ref().is_some_and(|draft| draft.finish == Finish::Length),
             steered: last.steered.to_vec(),
+            overruled: result.iter().flat_map(|generation| generation.overruled.clone()).collect(),
+            restated: result.iter().flat_map(|generation| generation.restated.clone()).collect(),
             error: result.as_ref().err().cloned(),
             warnings,
             score: Score::of(&answers, self.schemas[pending.case][0].door_check(), &case.expected, &self.task.marking),

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use turnstile::{Finish, Generation, Trace};
+use turnstile::{Finish, Generation, Overruled, Trace};
 
 use crate::{Answer, Score, Settings};
 
@@ -55,6 +55,10 @@ pub struct Run {
     pub(crate) earlier_texts: Vec<String>,
     pub(crate) draft_truncated: bool,
     pub(crate) steered: Vec<String>,
+    #[serde(default)]
+    pub(crate) overruled: Vec<Overruled>,
+    #[serde(default)]
+    pub(crate) restated: Vec<Overruled>,
     /// Why the model could not be asked.
     pub error: Option<String>,
     /// Settings that could not be followed as given.
@@ -87,7 +91,7 @@ impl Spent {
     pub(crate) fn add(&mut self, Generation { usage, timing, attempts, .. }: &Generation, shares_prompt: bool) {
         self.prompt_tokens += usage.prompt_tokens;
         self.completion_tokens += usage.completion_tokens + usage.reasoning_tokens + usage.discarded_tokens;
-        self.forward_passes += usage.forward_passes;
+        self.forward_passes += usage.forward_passes + usage.probe_passes;
         self.retries += attempts - 1;
         if shares_prompt {
             self.prompt_seconds += timing.prefill.as_secs_f64();

@@ -21,6 +21,10 @@ pub struct ArmSummary {
     pub failed_to_run: usize,
     /// The drafts that the token limit cut off.
     pub drafts_truncated: usize,
+    /// The cases with a value that the mask kept the model from writing as it meant.
+    pub overruled: usize,
+    /// The cases with a value that was mended.
+    pub restated: usize,
     /// What it took.
     #[serde(flatten)]
     pub costs: Costs,
@@ -105,6 +109,8 @@ pub fn summarise(comparison: &Comparison<'_>, provenance: &Provenance) -> Vec<Ar
             scores: Scores::of(&Vec::from_iter(runs.iter().map(|run| &run.score))),
             failed_to_run: runs.iter().filter(|run| run.error.is_some()).count(),
             drafts_truncated: runs.iter().filter(|run| run.draft_truncated).count(),
+            overruled: runs.iter().filter(|run| !run.overruled.is_empty()).count(),
+            restated: runs.iter().filter(|run| !run.restated.is_empty()).count(),
             costs: costs(&table, arms, index),
             versus: versus.collect(),
             mask: traces().map(|trace| trace.document).reduce(|mut sum, pressure| {
@@ -129,7 +135,7 @@ fn costs(table: &[Vec<&Run>], arms: &[Arm], index: usize) -> Costs {
     let total = |count: fn(&Run) -> usize| table.iter().map(|row| count(row[index])).sum::<usize>();
     // A draft's restatement starts with that prompt too.
     let prompt_seconds = |row: &[&Run]| {
-        let sharing = row.iter().zip(arms).filter(|(_, arm)| arm.is_reversed == arms[index].is_reversed);
+        let sharing = row.iter().zip(arms).filter(|(_, arm)| arm.has_the_prompt_of(&arms[index]));
         sharing.map(|(run, _)| run.spent.prompt_seconds).fold(0.0, f64::max)
     };
     let seconds = table.iter().map(|row| prompt_seconds(row) + row[index].spent.answer_seconds).sum();

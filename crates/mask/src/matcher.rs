@@ -6,7 +6,7 @@ use std::fmt;
 use turnstile_vocab::internal::{NodeIndex, Trie, allow};
 use turnstile_vocab::{LeadingSpace, TokenId};
 
-use crate::machine::{Cursor, Machine, Marks, Store};
+use crate::machine::{At, Cursor, Kind, Machine, Marks, Phase, Store};
 use crate::{Grammar, MatchError};
 
 /// Offsets are 32 bits wide, and a byte of text can leave several entries in the store.
@@ -111,6 +111,41 @@ impl Matcher {
         });
         self.store.truncate(marks);
         settled
+    }
+
+    /// Whether the next token can have a say in a value: it is in one, or follows an item of an array, or follows a number
+    /// and a comma, as in `12,480`.
+    #[doc(hidden)]
+    pub fn is_at_a_value(&self) -> bool {
+        let mut outwards = std::iter::successors(Some(self.store.frame(&self.cursor)), |frame| {
+            (frame.kind != Kind::Document).then(|| &self.store.frames[frame.parent as usize])
+        });
+        match self.cursor.phase {
+            Phase::InString | Phase::InNumber | Phase::FirstItem => true,
+            Phase::AfterValue => outwards.any(|frame| frame.kind == Kind::Array),
+            Phase::Key => matches!(self.text(), [.., b'0'..=b'9', b',']),
+            _ => false,
+        }
+    }
+
+    /// Whether each value that can start with the next byte is one of a list: an enum's, `true`, `false` or `null`.
+    #[doc(hidden)]
+    pub fn offers_only_choices(&mut self) -> bool {
+        let (cursor, mut machine) = (self.cursor, self.machine());
+        let marks = machine.store.marks();
+        let is_choice = b"\"-0123456789[{".iter().all(|&byte| {
+            let Some(next) = machine.step(cursor, byte) else { return true };
+            let mut strands = machine.store.strands[next.strands.range()].iter();
+            let is_choice = match next.phase {
+                Phase::InString => strands.all(|strand| matches!(strand.at, At::Listed(..))),
+                Phase::InNumber => strands.all(|strand| machine.rules.numbers[strand.rule as usize].is_list()),
+                _ => false,
+            };
+            machine.store.truncate(marks);
+            is_choice
+        });
+        self.store.truncate(marks);
+        is_choice
     }
 
     /// Takes back the last `tokens` tokens.

@@ -16,7 +16,7 @@ use crate::failure::{Failure, Result};
 use crate::metrics::Metrics;
 use crate::{STACK_BYTES, Settings};
 
-/// What a request hears from the decoder. The pieces of each part join to that part of the reply.
+/// What a request hears from the decoder about one of its choices. The pieces of each part join to that part of the reply.
 pub(crate) enum Event {
     Piece(Part, String),
     Done(Box<std::result::Result<Generation, Error>>),
@@ -40,9 +40,11 @@ pub(crate) struct Queue {
 /// Whoever waits for a request's reply.
 struct Client {
     /// Its receiver is dropped when the client disconnects. The token limit bounds what a slow reader lets pile up.
-    events: UnboundedSender<Event>,
+    events: UnboundedSender<(usize, Event)>,
+    /// Which of the request's choices this is.
+    choice: usize,
     arrived: Instant,
-    place: Place,
+    place: Arc<Place>,
 }
 
 impl Queue {
@@ -69,11 +71,17 @@ impl Queue {
         })
     }
 
-    /// Dropping the receiver cancels the request.
-    pub(crate) fn submit(&self, job: Job, place: Place) -> UnboundedReceiver<Event> {
-        let (events, receiver) = unbounded_channel();
-        // Without a decoder the receiver finds its channel closed.
-        let _ = self.jobs.send((job, Client { events, arrived: Instant::now(), place }));
+    /// There is a job for each choice, and each event comes with its choice. Dropping the receiver cancels them all.
+    pub(crate) fn submit(&self, jobs: Vec<Job>, place: Place) -> UnboundedReceiver<(usize, Event)> {
+        let ((events, receiver), place) = (unbounded_channel(), Arc::new(place));
+        let client =
+            |choice| Client { events: events.clone(), choice, arrived: Instant::now(), place: Arc::clone(&place) };
+        let clients = Vec::from_iter((0..jobs.len()).map(client));
+        drop(place);
+        for job_and_client in jobs.into_iter().zip(clients) {
+            // Without a decoder the receiver finds its channel closed.
+            let _ = self.jobs.send(job_and_client);
+        }
         receiver
     }
 
@@ -144,7 +152,7 @@ impl Decoder {
         for Update { id, reasoning, text, result, work } in self.batch.step() {
             for (part, piece) in [(Part::Reasoning, reasoning), (Part::Text, text)] {
                 if let Some(client) = self.running.get(&id).filter(|_| !piece.is_empty()) {
-                    let _ = client.events.send(Event::Piece(part, piece));
+                    let _ = client.events.send((client.choice, Event::Piece(part, piece)));
                 }
             }
             if let Some(result) = result
@@ -156,7 +164,7 @@ impl Decoder {
         }
     }
 
-    fn reply(&self, Client { events, place, .. }: Client, result: std::result::Result<Generation, Error>) {
+    fn reply(&self, Client { events, choice, place, .. }: Client, result: std::result::Result<Generation, Error>) {
         self.metrics.count_reply(match &result {
             Ok(reply) if reply.finish == Finish::Stop => "stop",
             Ok(_) | Err(Error::TokenLimit(_)) => "length",
@@ -164,6 +172,6 @@ impl Decoder {
         });
         // The client's next request may come at once, and must find the place free.
         drop(place);
-        let _ = events.send(Event::Done(Box::new(result)));
+        let _ = events.send((choice, Event::Done(Box::new(result))));
     }
 }

@@ -36,17 +36,18 @@ pub(crate) trait Dialect: Sized + Send + 'static {
     /// The reply to a request that has no messages.
     fn without_messages(&self) -> Result<Self::Record>;
 
-    fn whole(&self, reply: &Generation) -> Self::Record;
+    /// There is a reply for each choice, and so only one unless the dialect has asked for more.
+    fn whole(&self, replies: &[Generation]) -> Self::Record;
 
     /// The first records of a stream.
     fn start(&mut self) -> Vec<Self::Record> {
         Vec::new()
     }
 
-    fn piece(&mut self, part: Part, text: String) -> Vec<Self::Record>;
+    fn piece(&mut self, choice: usize, part: Part, text: String) -> Vec<Self::Record>;
 
     /// The last records of a stream, once all of the reasoning and the text have been pieces.
-    fn end(&mut self, result: std::result::Result<&Generation, &Failure>) -> Vec<Self::Record>;
+    fn end(&mut self, result: std::result::Result<&[Generation], &Failure>) -> Vec<Self::Record>;
 
     /// Puts a stream's records on the wire.
     fn frame(records: impl Stream<Item = Self::Record> + Send + 'static) -> Response;
@@ -73,15 +74,17 @@ enum Started<D: Dialect> {
 /// Hears one request's events.
 struct Listener {
     served: Arc<Served>,
-    events: UnboundedReceiver<Event>,
+    events: UnboundedReceiver<(usize, Event)>,
+    /// For each choice, once it is done.
+    replies: Vec<Option<Generation>>,
     is_streamed: bool,
     warnings: Warnings,
 }
 
 /// An event, as a dialect takes it.
 enum Heard {
-    Piece(Part, String),
-    Done(Result<Box<Generation>>),
+    Piece(usize, Part, String),
+    Done(Result<Vec<Generation>>),
 }
 
 pub(crate) async fn answer<D: Dialect>(State(served): State<Arc<Served>>, request: Request) -> Response {
@@ -100,14 +103,14 @@ async fn exchange<D: Dialect>(served: Arc<Served>, body: Body) -> Result<Respons
         };
     while !listener.is_streamed {
         if let Heard::Done(result) = listener.next().await {
-            return Ok(Json(dialect.whole(&*result?)).into_response());
+            return Ok(Json(dialect.whole(&result?)).into_response());
         }
     }
     let first = stream::iter(dialect.start());
     let rest = stream::unfold(Some((dialect, listener)), async |state| {
         let (mut dialect, mut listener) = state?;
         Some(match listener.next().await {
-            Heard::Piece(part, text) => (dialect.piece(part, text), Some((dialect, listener))),
+            Heard::Piece(choice, part, text) => (dialect.piece(choice, part, text), Some((dialect, listener))),
             Heard::Done(result) => (dialect.end(result.as_deref()), None),
         })
     });
@@ -122,28 +125,39 @@ fn start<D: Dialect>(served: Arc<Served>, body: &[u8], place: Place) -> Result<S
         return dialect.without_messages().map(Started::Answered);
     }
     let is_streamed = parts.is_streamed;
-    let (job, warnings) = parts.into_job()?;
+    let (jobs, warnings) = parts.into_jobs()?;
     served.metrics.compile_seconds.inc_by(begun.elapsed().as_secs_f64());
-    let events = served.queue.submit(job, place);
-    Ok(Started::Decoding(dialect, Listener { served, events, is_streamed, warnings }))
+    let (replies, events) = (vec![None; jobs.len()], served.queue.submit(jobs, place));
+    Ok(Started::Decoding(dialect, Listener { served, events, replies, is_streamed, warnings }))
 }
 
 impl Listener {
+    /// The failure of any choice is that of the request.
     async fn next(&mut self) -> Heard {
-        let mut result = match self.events.recv().await {
-            Some(Event::Piece(part, text)) => return Heard::Piece(part, text),
-            Some(Event::Done(result)) => *result,
-            None => Err(Error::Internal("decoding failed".to_owned())),
-        };
+        while self.replies.iter().any(Option::is_none) {
+            let (choice, result) = match self.events.recv().await {
+                Some((choice, Event::Piece(part, text))) => return Heard::Piece(choice, part, text),
+                Some((choice, Event::Done(result))) => (choice, *result),
+                None => (0, Err(Error::Internal("decoding failed".to_owned()))),
+            };
+            match self.reply_of(result) {
+                Ok(reply) => self.replies[choice] = Some(reply),
+                Err(failure) => return Heard::Done(Err(failure)),
+            }
+        }
+        Heard::Done(Ok(self.replies.drain(..).flatten().collect()))
+    }
+
+    fn reply_of(&self, mut result: std::result::Result<Generation, Error>) -> Result<Generation> {
         if let Ok(reply) = &mut result {
             self.add_warnings(reply);
         } else if let Err(Error::TokenLimit(reply) | Error::Rejected(reply)) = &mut result {
             self.add_warnings(reply);
         }
-        Heard::Done(match result {
-            Ok(reply) => Ok(Box::new(reply)),
+        match result {
+            Ok(reply) => Ok(reply),
             // The dialects have a way to say that a reply ends at the limit, and a cut call leaves nothing invalid in it.
-            Err(Error::TokenLimit(reply)) if reply.errors.iter().any(|error| error.keyword == CUT_CALL) => Ok(reply),
+            Err(Error::TokenLimit(reply)) if reply.errors.iter().any(|error| error.keyword == CUT_CALL) => Ok(*reply),
             Err(error) => {
                 let failure = Failure::from(error);
                 if failure.status.is_server_error() {
@@ -151,13 +165,14 @@ impl Listener {
                 }
                 Err(failure)
             }
-        })
+        }
     }
 
-    fn add_warnings(&mut self, reply: &mut Generation) {
-        let Warnings { before, after } = std::mem::take(&mut self.warnings);
-        reply.warnings = [before, std::mem::take(&mut reply.warnings), after].concat();
-        self.served.log_warnings(&reply.warnings);
+    fn add_warnings(&self, reply: &mut Generation) {
+        let Warnings { before, after } = &self.warnings;
+        // The others quote the reply, which has no place in a log.
+        self.served.log_warnings(&[&before[..], reply.split_warnings().0, after].concat());
+        reply.warnings = [&before[..], &reply.warnings, after].concat();
     }
 }
 

@@ -87,8 +87,13 @@ impl From<Error> for Failure {
                 Self::new(StatusCode::BAD_REQUEST, code, format!("{error}{hint}"))
             }
             ErrorKind::Answer => {
-                let code =
-                    if matches!(error, Error::TokenLimit(_)) { "token_limit_reached" } else { "answer_rejected" };
+                let has_withheld_call =
+                    error.generation().is_some_and(|reply| reply.overruled.iter().any(|value| value.call.is_some()));
+                let code = match error {
+                    Error::TokenLimit(_) => "token_limit_reached",
+                    _ if has_withheld_call => "tool_call_withheld",
+                    _ => "answer_rejected",
+                };
                 let remarks = error.generation().map(|generation| Box::new(remarks(generation)));
                 Self { remarks, ..Self::new(StatusCode::UNPROCESSABLE_ENTITY, code, error.to_string()) }
             }

@@ -101,6 +101,15 @@ impl Fields {
         }
     }
 
+    /// Whether a field is there, and is not false, 0 or an empty value.
+    pub(crate) fn switch(&mut self, name: &str) -> Result<bool> {
+        match self.take(name) {
+            Some(Value::Bool(true)) => Ok(true),
+            Some(value) if !is_empty(&value) => Err(self.invalid(name, "it must be true or false")),
+            _ => Ok(false),
+        }
+    }
+
     /// For features that are not supported, and that false, 0 or an empty value does not ask for.
     pub(crate) fn off(&mut self, names: &[&str]) -> Result<()> {
         names.iter().try_for_each(|name| match self.take(name) {

@@ -10,6 +10,8 @@ use crate::fields::Fields;
 use crate::schemas::Contexts;
 use crate::served::Served;
 
+const MAX_CHOICES: usize = 16;
+
 pub(crate) struct RequestParts<'a> {
     served: &'a Served,
     pub messages: Vec<Message>,
@@ -18,6 +20,8 @@ pub(crate) struct RequestParts<'a> {
     pub allows_parallel_calls: bool,
     pub options: Options,
     pub is_streamed: bool,
+    /// How many replies are wanted.
+    choices: usize,
     /// The answer's schema and its parameter. How it is compiled depends on options that may be read after it.
     pub schema: Option<(Value, String)>,
     contexts: Contexts,
@@ -43,6 +47,7 @@ impl<'a> RequestParts<'a> {
             allows_parallel_calls: true,
             options: default_options(served),
             is_streamed: fields.optional("stream")?.unwrap_or(streams_by_default),
+            choices: 1,
             schema: None,
             contexts: served.schemas.contexts(fields.optional("context")?.unwrap_or_default()),
             stop_param: "stop".to_owned(),
@@ -121,6 +126,21 @@ impl<'a> RequestParts<'a> {
         fields.off(&["frequency_penalty", "presence_penalty"])
     }
 
+    /// `is_asked` says that the dialect's own switch for them is on. A count of 0 alone asks for nothing.
+    pub(crate) fn read_logprobs(&mut self, fields: &mut Fields, is_asked: bool) -> Result<()> {
+        self.read_as(fields, "top_logprobs", |count| ("top_logprobs", count))?;
+        self.options.top_logprobs = self.options.top_logprobs.filter(|&count| count > 0).or(is_asked.then_some(0));
+        Ok(())
+    }
+
+    pub(crate) fn read_choices(&mut self, fields: &mut Fields) -> Result<usize> {
+        self.choices = fields.optional("n")?.unwrap_or(1);
+        if !(1..=MAX_CHOICES).contains(&self.choices) {
+            return Err(fields.invalid("n", format!("it must be from 1 to {MAX_CHOICES}")));
+        }
+        Ok(self.choices)
+    }
+
     pub(crate) fn read_stop(&mut self, fields: &mut Fields) -> Result<()> {
         if fields.peek("stop").is_some() {
             self.stop_param = fields.path_of("stop");
@@ -173,14 +193,15 @@ impl<'a> RequestParts<'a> {
         fields.finish().map(|()| self)
     }
 
-    /// Compiles the request, and encodes its prompt.
-    pub(crate) fn into_job(mut self) -> Result<(Job, Warnings)> {
+    /// Compiles the request, and encodes its prompt. Each choice has a job, and the next seed.
+    pub(crate) fn into_jobs(mut self) -> Result<(Vec<Job>, Warnings)> {
         let Served { engine, facts, settings, .. } = self.served;
         let mut request = Request::chat(std::mem::take(&mut self.messages));
         if let Some((schema, param)) = self.schema.take() {
             let Options { show_schema, mode, .. } = self.options;
             request = request.schema(&self.compile(schema, &param, show_schema, mode == Mode::Turnstile)?);
         }
+        let sampling = self.options.sampling;
         let request = request.tools(self.tools).options(self.options);
         let request = request.require_tool_call(self.requires_call).parallel_tool_calls(self.allows_parallel_calls);
         let bytes = request.prompt_bytes();
@@ -191,20 +212,26 @@ impl<'a> RequestParts<'a> {
             );
             return Err(Failure::new(StatusCode::BAD_REQUEST, "context_length_exceeded", message));
         }
-        let job = Job::new(engine, &request, self.is_streamed).map_err(|error| match error {
-            Error::Parameter { name: "stop", .. } => {
-                Failure::unsupported(&self.stop_param, "it could cut the document short, so it cannot go with masks")
-            }
-            Error::Parameter { name, .. } if OptionSpec::named(name).is_some() => Failure::from(error).at(name),
-            other => other.into(),
-        })?;
+        let job =
+            |choice| Job::new(engine, &request.clone().sampling(sampling.with_later_seed(choice)), self.is_streamed);
+        let jobs =
+            (0..self.choices as u64).map(job).collect::<std::result::Result<_, _>>().map_err(|error| match error {
+                Error::Parameter { name: "stop", .. } => Failure::unsupported(
+                    &self.stop_param,
+                    "it could cut the document short, so it cannot go with masks",
+                ),
+                Error::Parameter { name, .. } if OptionSpec::named(name).is_some() => Failure::from(error).at(name),
+                other => other.into(),
+            })?;
 
         let ours = &settings.model_name;
         let other =
             self.other_model.map(|name| format!("the request names the model {name:?}, and {ours} answered it"));
         let unused =
             self.contexts.unused().map(|name| format!("no schema names the context {name:?}, so it is not used"));
-        Ok((job, Warnings { before: Vec::from_iter(other), after: unused.collect() }))
+        let alike = (self.choices > 1 && sampling.is_greedy())
+            .then(|| "at temperature 0 all the choices are the same".to_owned());
+        Ok((jobs, Warnings { before: other.into_iter().chain(alike).collect(), after: unused.collect() }))
     }
 }
 

@@ -4,7 +4,13 @@ use serde_json::{Value, json};
 use turnstile::Generation;
 
 pub(crate) fn remarks(reply: &Generation) -> Value {
-    let mut remarks = json!({"steered": reply.steered, "seed": reply.seed, "warnings": reply.warnings});
+    let Generation { steered, overruled, restated, seed, warnings, .. } = reply;
+    let mut remarks =
+        json!({"steered": steered, "overruled": overruled, "restated": restated, "seed": seed, "warnings": warnings});
+    if let Some(confidence) = &reply.confidence {
+        remarks["confidence"] = json!(confidence);
+        remarks["runners_up"] = json!(reply.runners_up);
+    }
     if !reply.failed_attempts.is_empty() {
         remarks["valid"] = reply.valid.into();
         remarks["failed_attempts"] = json!(reply.failed_attempts);

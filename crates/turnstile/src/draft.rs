@@ -14,7 +14,7 @@ use crate::Error;
 use crate::constraint::{Advance, Constraint, ForcedText, Mask, Next, Role};
 
 /// Each token that proves wrong has cost a row of a step for nothing.
-pub(crate) const MAX_DRAFT_TOKENS: usize = 3;
+const MAX_DRAFT_TOKENS: usize = 3;
 
 pub(crate) trait Drafter: Send + Sync {
     /// What follows `tokens`, which are the prompt and all that was written. It leaves `constraint` as it was.
@@ -49,12 +49,14 @@ impl Drafter for ForcedTextDrafter {
             end += self.0.vocab().bytes(token).len();
             end > settled
         });
-        Proposal { likely: certain.split_off(first_unsettled.unwrap_or(certain.len())), certain }
+        let mut likely = certain.split_off(first_unsettled.unwrap_or(certain.len()));
+        likely.truncate(MAX_DRAFT_TOKENS);
+        Proposal { certain, likely }
     }
 }
 
 /// A sequence's next choice, and the choices after it if the model agrees with the draft.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Draft {
     pub tokens: Vec<TokenId>,
     /// The mask of the next token, and of the one after each of `tokens`.
@@ -65,7 +67,7 @@ impl Draft {
     /// Keeps as much of `likely` as the masks allow, starting from the next token's `mask`.
     pub(crate) fn new(mask: Mask, likely: &[TokenId], constraint: &mut dyn Constraint) -> Result<Self, Error> {
         let (mut draft, mut advanced) = (Self { tokens: Vec::new(), masks: vec![mask] }, 0);
-        for &token in likely.iter().take(MAX_DRAFT_TOKENS) {
+        for &token in likely {
             if !is_allowed(&draft.masks[advanced], token) {
                 break;
             }

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use turnstile_model::{ChatTemplate, Config, Decoder, KvCache, ModelError, Placement, Source};
 use turnstile_vocab::tokenizer::Tokenizer;
 
-use crate::constraint::FreeMasks;
+use crate::constraint::{EscapeTokens, FreeMasks};
 use crate::pipeline::Job;
 use crate::prepare::CallFormat;
 use crate::runner::ModelRunner;
@@ -28,6 +28,7 @@ pub(crate) struct Loaded {
     pub tokenizer: Arc<Tokenizer>,
     pub template: ChatTemplate,
     pub free_masks: FreeMasks,
+    pub escape_tokens: EscapeTokens,
     call_format: OnceLock<CallFormat>,
     cache_memory: usize,
     prefixes: Arc<PrefixCache<KvCache>>,
@@ -56,6 +57,7 @@ impl Engine {
         let engine = Self(Arc::new(Loaded {
             template: ChatTemplate::load(&source)?,
             free_masks: FreeMasks::new(tokenizer.vocab()),
+            escape_tokens: EscapeTokens::new(tokenizer.vocab()),
             call_format: OnceLock::new(),
             cache_memory: options.cache_memory.unwrap_or(LoadOptions::DEFAULT_CACHE_MEMORY),
             prefixes: Arc::default(),

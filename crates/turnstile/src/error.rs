@@ -67,7 +67,7 @@ pub enum Error {
     #[error("the token limit was reached before the {} was complete{}", what_was_cut(.0), if .0.attempts > 1 { reasons(.0) } else { String::new() })]
     TokenLimit(Box<Generation>),
     /// The door check or a rule rejected every attempt. The record holds the text and the violations of each.
-    #[error("the model's answer was rejected{}", reasons(.0))]
+    #[error("{}{}", what_was_rejected(.0), reasons(.0))]
     Rejected(Box<Generation>),
     /// Turnstile went wrong in itself, as when the door check rejects what the masks allowed.
     #[error("this is a bug in Turnstile: {0}")]
@@ -94,6 +94,14 @@ fn what_was_cut(generation: &Generation) -> &'static str {
         "tool call"
     } else {
         "document"
+    }
+}
+
+fn what_was_rejected(generation: &Generation) -> &'static str {
+    if generation.overruled.iter().any(|value| value.call.is_some()) {
+        "the tool calls were withheld, because the schema would change what the model meant"
+    } else {
+        "the model's answer was rejected"
     }
 }
 

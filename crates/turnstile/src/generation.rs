@@ -1,11 +1,12 @@
 //! The record of one generation.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
-use crate::{Message, ToolCall, Trace, Violation};
+use crate::{Message, Overruled, RunnerUp, TokenLogprob, ToolCall, Trace, Violation};
 
 /// A generated document and how it came about. It serializes as the record that `turnstile generate --json` prints.
 ///
@@ -30,6 +31,20 @@ pub struct Generation {
     pub finish: Finish,
     /// JSON pointers of the values that were cut short or filled in, to close the document within the token limit.
     pub steered: Vec<String>,
+    /// The values that do not say what the model meant, because the mask did not allow it. Each has a warning too.
+    pub overruled: Vec<Overruled>,
+    /// The values that were written again, in a valid form of what the model meant.
+    pub restated: Vec<Overruled>,
+    /// The model's probability for each leaf value, by JSON pointer, if the request asked. It is how sure the model was,
+    /// which is not how often it is right.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub confidence: Option<BTreeMap<String, f64>>,
+    /// With that, the next likeliest values of each enum and boolean, the likeliest first.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub runners_up: Option<BTreeMap<String, Vec<RunnerUp>>>,
+    /// The tokens of the answer or the calls, if the request asked.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub logprobs: Option<Vec<TokenLogprob>>,
     /// How many answers the model wrote, this one included.
     pub attempts: usize,
     /// Each answer that failed, in order. In an [`Error`](crate::Error) this one is the last of them.
@@ -40,8 +55,11 @@ pub struct Generation {
     pub extracted_from: Option<String>,
     /// The seed that repeats this generation. Greedy decoding has none.
     pub seed: Option<u64>,
-    /// Settings that could not be followed as given, a sentence each.
+    /// Settings that could not be followed as given, overruled values and any loop, a sentence each.
     pub warnings: Vec<String>,
+    /// How many of those, at the end, are about what the model wrote.
+    #[serde(skip)]
+    pub(crate) warnings_about_text: usize,
     /// The work done in all attempts, in tokens and passes.
     pub usage: Usage,
     /// The same in time.
@@ -53,6 +71,12 @@ pub struct Generation {
 }
 
 impl Generation {
+    /// The warnings about the request, and those about what the model wrote. It is not part of the stable interface.
+    #[doc(hidden)]
+    pub fn split_warnings(&self) -> (&[String], &[String]) {
+        self.warnings.split_at(self.warnings.len().saturating_sub(self.warnings_about_text))
+    }
+
     /// The reply as a turn of the conversation, to go on from.
     pub fn message(&self) -> Message {
         Message::tool_calls(&self.text, self.tool_calls.clone())
@@ -78,8 +102,8 @@ pub struct Attempt {
 pub enum Finish {
     /// The reply was complete, and the model, the schema or a stop string ended it.
     Stop,
-    /// The token limit ended it, or it nested more than 127 levels deep. It may be valid even so, but the model had
-    /// more to write.
+    /// The token limit ended it, or it was in a loop that would have run to the limit, or it nested more than 127 levels
+    /// deep. It may be valid even so, but the model had more to write.
     Length,
 }
 
@@ -99,9 +123,11 @@ pub struct Usage {
     pub forced_tokens: usize,
     /// How many tokens shorter closing at the limit made the document.
     pub discarded_tokens: usize,
-    /// Passes through the model, the prompt's included. A trace may take one more to score the last tokens, which is not
-    /// counted.
+    /// Passes through the model, the prompt's included. One more may look at the last tokens if those were forced, and
+    /// is not counted.
     pub forward_passes: usize,
+    /// Further passes, which found out what the model wanted where it was overruled, or found runners-up.
+    pub probe_passes: usize,
 }
 
 /// Where the time went, loading the model aside. The parts do not overlap, and serialize as milliseconds.
@@ -156,6 +182,7 @@ impl Usage {
             forced_tokens: self.forced_tokens + other.forced_tokens,
             discarded_tokens: self.discarded_tokens + other.discarded_tokens,
             forward_passes: self.forward_passes + other.forward_passes,
+            probe_passes: self.probe_passes + other.probe_passes,
         }
     }
 }

@@ -44,6 +44,8 @@ mod error;
 mod facts;
 mod generation;
 mod load;
+mod meaning;
+mod outline;
 mod pipeline;
 mod replay;
 mod resource;
@@ -55,9 +57,12 @@ mod utf8;
 pub use batch::Batch;
 pub use engine::Engine;
 pub use error::{Error, ErrorKind};
+pub use finish::{Overruled, RunnerUp, TokenLogprob};
 pub use generation::{Attempt, Finish, Generation, Timing, Usage};
 pub use load::{DEFAULT_MODEL, LoadOptions, fetch};
-pub use request::{Message, Mode, OnLimit, Options, Request, Sampling, Tool, ToolCall};
+pub use request::{
+    Escapes, Message, Mode, OnLimit, OnOverrule, Options, Request, Sampling, SchemaPrompt, Tool, ToolCall,
+};
 pub use schema::{Schema, SchemaOptions};
 /// For `#[derive(JsonSchema)]` with `#[schemars(crate = "turnstile::schemars")]`, if you do not depend on it yourself.
 pub use schemars;
@@ -75,7 +80,7 @@ pub mod internal {
 
     pub use crate::bundle::bundle;
     pub use crate::facts::Facts;
-    pub use crate::finish::CUT_CALL;
+    pub use crate::finish::{CUT_CALL, OVERRULED};
     pub use crate::load::{Tokenizer, is_fetched};
     pub use crate::pipeline::{Job, Update};
     pub use crate::replay::{Replay, Stop, StopCause};

@@ -115,7 +115,7 @@ impl<R: Runner> Pipeline<R> {
             match running.judge(finished) {
                 Outcome::Done(result) => updates.push(running.last_update(id, result)),
                 Outcome::Repair(sequence) => {
-                    self.scheduler.add(id, sequence);
+                    self.scheduler.add(id, *sequence);
                     self.requests.insert(id, running);
                 }
             }
@@ -131,7 +131,8 @@ impl<R: Runner> Pipeline<R> {
                 && let Some(sequence) = self.scheduler.sequence_mut(id)
             {
                 let output = sequence.stable_output();
-                updates.push(sent.update(id, &output.reasoning.unwrap_or_default(), &complete_text(&output.text)));
+                let reasoning = attempts.said.0.clone() + &output.reasoning.unwrap_or_default();
+                updates.push(sent.update(id, &reasoning, &(attempts.said.1.clone() + &complete_text(&output.text))));
             }
         }
         updates.retain(|update| !update.reasoning.is_empty() || !update.text.is_empty());

@@ -31,6 +31,15 @@ impl Resource {
         if self.is_draft(&["draft-04", "draft-06", "draft-07"]) { "definitions" } else { "$defs" }
     }
 
+    /// A schema that means the same inside any other, and allows only `of_type`. It is a resource too, with this `number`.
+    pub(crate) fn embedded(self, number: usize, of_type: Option<&str>) -> Value {
+        // Draft 4's `id` starts a resource only inside one that names its draft.
+        let outer_draft = self.is_draft(&["draft-04"]).then(|| "http://json-schema.org/draft-07/schema#".to_owned());
+        let mut outer = Map::from_iter(of_type.map(|name| ("type".to_owned(), name.into())));
+        outer.insert("allOf".to_owned(), json!([self.into_schema(true)]));
+        Self::new(outer.into(), outer_draft, number).into_schema(true).into()
+    }
+
     /// The schema with its draft, and with its identifier if it `needs_id`.
     pub(crate) fn into_schema(self, needs_id: bool) -> Map<String, Value> {
         let is_older = self.definitions_keyword() == "definitions";

@@ -2,15 +2,17 @@
 
 use std::fmt;
 use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use schemars::JsonSchema;
-use serde_json::Value;
+use serde_json::{Value, json};
 use turnstile_check::internal::repeated_key;
 use turnstile_input::internal::grounded_uses;
 use turnstile_mask::{Grammar, Vocab};
 use turnstile_schema::internal::{admit, parse_or};
 
+use crate::constraint::WRAPPER_KEY;
+use crate::resource::Resource;
 use crate::{Context, DoorCheck, Error, Limits, Refusal, RefusalKind, Style, advice, bundle, typed};
 
 /// A JSON Schema, compiled once for any number of requests and models. Cloning is cheap.
@@ -37,8 +39,33 @@ pub(crate) struct Parts {
     /// The names of the contexts in use, each with whether it is quoted. Lists come first.
     pub grounds: Vec<(bool, String)>,
     warnings: Vec<String>,
-    /// The last grammar and what it was for. It remembers the masks that it has made.
-    grammar: Mutex<Option<(usize, Style, Grammar)>>,
+    /// It remembers the masks that it has made.
+    grammar: LastGrammar,
+    limits: Limits,
+    /// The masks and the grammar of an object that has this schema's value as its only member.
+    wrapped: (OnceLock<Result<turnstile_mask::Schema, Refusal>>, LastGrammar),
+}
+
+/// A grammar and what it was for.
+#[derive(Default)]
+struct LastGrammar(Mutex<Option<(usize, Style, Grammar)>>);
+
+impl LastGrammar {
+    fn of(
+        &self,
+        masks: &Result<turnstile_mask::Schema, Refusal>,
+        vocab: &Vocab,
+        style: Style,
+    ) -> Result<Grammar, Refusal> {
+        let mut last = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        // A grammar holds its vocabulary, so no other can come to have the same identity.
+        if let Some((.., grammar)) = last.as_ref().filter(|last| (last.0, last.1) == (vocab.identity(), style)) {
+            return Ok(grammar.clone());
+        }
+        let grammar = Grammar::new(masks.as_ref().map_err(Refusal::clone)?, vocab, style)?;
+        *last = Some((vocab.identity(), style, grammar.clone()));
+        Ok(grammar)
+    }
 }
 
 /// How a [`Schema`] is compiled.
@@ -115,14 +142,18 @@ impl Schema {
     /// Its masks for a vocabulary. It is not part of the stable interface.
     #[doc(hidden)]
     pub fn grammar(&self, vocab: &Vocab, style: Style) -> Result<Grammar, Refusal> {
-        let mut last = self.0.grammar.lock().unwrap_or_else(PoisonError::into_inner);
-        // A grammar holds its vocabulary, so no other can come to have the same identity.
-        if let Some((.., grammar)) = last.as_ref().filter(|last| (last.0, last.1) == (vocab.identity(), style)) {
-            return Ok(grammar.clone());
-        }
-        let grammar = Grammar::new(self.0.masks.as_ref().map_err(Refusal::clone)?, vocab, style)?;
-        *last = Some((vocab.identity(), style, grammar.clone()));
-        Ok(grammar)
+        self.0.grammar.of(&self.0.masks, vocab, style)
+    }
+
+    /// The same for an object whose one member fits this schema. There is none if that is past a limit.
+    pub(crate) fn wrapped_grammar(&self, vocab: &Vocab, style: Style) -> Option<Grammar> {
+        let Parts { json, context, limits, wrapped: (masks, grammar), .. } = &*self.0;
+        let masks = masks.get_or_init(|| {
+            let properties = json!({WRAPPER_KEY: Resource::new(json.clone(), None, 0).embedded(1, None)});
+            let object = json!({"type": "object", "properties": properties, "required": [WRAPPER_KEY], "additionalProperties": false});
+            turnstile_mask::Schema::grounded(object, context, limits)
+        });
+        grammar.of(masks, vocab, style).ok()
     }
 }
 
@@ -193,7 +224,8 @@ impl SchemaOptions {
         let warnings = advice::ignored_keywords(&json).iter().map(ToString::to_string).chain(unused).collect();
 
         let shown = shown.as_ref().unwrap_or(&json).to_string();
-        Ok(Schema(Arc::new(Parts { json, shown, masks, door, context, grounds, warnings, grammar: Mutex::default() })))
+        let (grammar, wrapped, limits) = (LastGrammar::default(), Default::default(), self.limits.clone());
+        Ok(Schema(Arc::new(Parts { json, shown, masks, door, context, grounds, warnings, grammar, limits, wrapped })))
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::AddAssign;
 
 use serde::{Deserialize, Serialize};
-use turnstile_mask::LeadingSpace;
+use turnstile_mask::{LeadingSpace, Vocab};
 use turnstile_vocab::tokenizer::Tokenizer;
 
 use crate::sequence::{Observation, Sequence, TokenRecord};
@@ -47,6 +47,9 @@ pub struct Step {
     pub wanted: Option<String>,
     /// Whether the schema left no choice about the text.
     pub forced: bool,
+    /// Whether it is part of a value that was written again, as mended or as null.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub mended: bool,
     /// Whether closing at the token limit added it, without asking the model.
     pub steered: bool,
     /// Whether it ends the answer.
@@ -86,41 +89,60 @@ impl Trace {
     }
 }
 
-/// The answer's tokens that closing did not take back, and then those that it added.
+/// The answer's tokens that closing did not take back, and then those that it added, which have no record. Each comes with
+/// its part of the text.
+pub(crate) fn spelled<'s>(sequence: &'s Sequence, vocab: &Vocab) -> Vec<(Option<&'s TokenRecord>, Vec<u8>)> {
+    let closing = sequence.closing();
+    let observed = sequence.records().iter().filter(|record| record.observation.is_some());
+    let kept = observed.take(closing.map_or(usize::MAX, |closing| closing.kept));
+    let bytes = |record: &TokenRecord| record.role.map_or(Vec::new(), |_| vocab.bytes(record.token).to_vec());
+    let mut tokens = Vec::from_iter(kept.map(|record| (Some(record), bytes(record))));
+    tokens.extend(closing.iter().flat_map(|closing| &closing.ending).map(|(bytes, _)| (None, bytes.clone())));
+
+    if sequence.is_wrapped() {
+        let (all, answer) =
+            (Vec::from_iter(tokens.iter().flat_map(|(_, bytes)| bytes.clone())), sequence.output().text);
+        let start = all.windows(answer.len().max(1)).position(|window| window == answer).unwrap_or(0);
+        let mut offsets = 0..;
+        for (_, bytes) in &mut tokens {
+            bytes.retain(|_| offsets.next().is_some_and(|offset| (start..start + answer.len()).contains(&offset)));
+        }
+    } else if let Some((_, first)) = tokens.first_mut().filter(|_| vocab.leading_space() == LeadingSpace::Stripped) {
+        first.drain(..usize::from(first.starts_with(b" ")));
+    }
+    tokens
+}
+
 fn steps(sequence: &Sequence, tokenizer: &Tokenizer) -> Vec<Step> {
-    let (vocab, closing) = (tokenizer.vocab(), sequence.closing());
-    let observed = sequence.records().iter().filter_map(|record| Some((record, record.observation.as_ref()?)));
+    let vocab = tokenizer.vocab();
+    let mut closing_fields = sequence.closing().into_iter().flat_map(|closing| &closing.ending).map(|(_, field)| field);
     let mut steps = Vec::new();
-    for (&TokenRecord { token, role, .. }, observation) in
-        observed.take(closing.map_or(usize::MAX, |closing| closing.kept))
-    {
-        let &Observation { ref field, allowed, is_forced, is_overruled, scores } = observation;
-        let wanted = scores.filter(|_| is_overruled).map(|scores| vocab.bytes(scores.first_choice));
+    for (record, bytes) in spelled(sequence, vocab) {
+        let Some(TokenRecord { token, role, observation: Some(observation), .. }) = record else {
+            steps.push((Step { field: closing_fields.next().cloned(), steered: true, ..Step::default() }, bytes));
+            continue;
+        };
+        let &Observation { ref field, allowed, is_forced, is_chosen, is_overruled, ref scores } = observation;
+        let wanted = scores.as_ref().filter(|_| is_overruled).map(|scores| vocab.bytes(scores.first_choice));
         let step = Step {
-            token: Some(token),
+            token: Some(*token),
             field: field.clone(),
             allowed: Some(allowed),
-            mass: scores.map(|scores| scores.allowed_mass),
-            logprob: scores.map(|scores| scores.logprob),
+            mass: scores.as_ref().map(|scores| scores.allowed_mass),
+            logprob: scores.as_ref().map(|scores| scores.logprob),
             overruled: is_overruled,
             wanted: wanted.map(|bytes| String::from_utf8_lossy(bytes).into_owned()),
             forced: is_forced,
+            mended: !is_forced && !is_chosen,
             end: role.is_none(),
             ..Step::default()
         };
-        let mut bytes = if step.end { &[] } else { vocab.bytes(token) };
-        if steps.is_empty() && vocab.leading_space() == LeadingSpace::Stripped {
-            bytes = bytes.strip_prefix(b" ").unwrap_or(bytes);
-        }
         steps.push((step, bytes));
-    }
-    for (bytes, field) in closing.iter().flat_map(|closing| &closing.ending) {
-        steps.push((Step { field: Some(field.clone()), steered: true, ..Step::default() }, bytes));
     }
 
     // A character that is split over tokens goes to the last of them.
     let mut pending = Vec::new();
-    let with_text = |(step, bytes): (Step, &[u8])| {
+    let with_text = |(step, bytes): (Step, Vec<u8>)| {
         pending.extend(bytes);
         let complete = Vec::from_iter(pending.drain(..without_cut_character(&pending).len()));
         Step { text: String::from_utf8_lossy(&complete).into_owned(), ..step }

@@ -21,6 +21,7 @@ from ..masks import Grammar, Vocabulary
 # A worker that dies loses no more than this many rows' work.
 ROWS_PER_TASK = 32
 ROW_OPTIONS = ["system", "max_tokens", "max_thinking_tokens", "temperature", "seed"]
+OVERRULED = pa.list_(pa.struct([("path", pa.string()), ("wanted", pa.string())]))
 RESULT = pa.struct(
     [
         ("text", pa.string()),
@@ -31,6 +32,9 @@ RESULT = pa.struct(
         ("warnings", pa.list_(pa.string())),
         ("reasoning", pa.string()),
         ("seed", pa.uint64()),
+        ("overruled", OVERRULED),
+        ("restated", OVERRULED),
+        ("confidence", pa.list_(pa.struct([("path", pa.string()), ("probability", pa.float64())]))),
     ]
 )
 
@@ -161,5 +165,10 @@ def _result(result: Generation[Any] | Exception, warnings: list[str]) -> dict[st
     generation = getattr(result, "generation", None) if isinstance(result, Exception) else result
     fields = {field.name: getattr(generation, field.name, None) for field in RESULT}
     fields["warnings"] = [*warnings, *(fields["warnings"] or ())]
+    if generation:
+        for name in ("overruled", "restated"):
+            fields[name] = [{"path": value.path, "wanted": value.wanted} for value in fields[name]]
+        if generation.confidence is not None:
+            fields["confidence"] = [{"path": path, "probability": p} for path, p in generation.confidence.items()]
     reason = " ".join([str(result), *getattr(result, "__notes__", ())]) if isinstance(result, Exception) else None
     return fields | ({"valid": False, "error": reason} if isinstance(result, Exception) else {})

@@ -6,9 +6,12 @@ use turnstile_input::internal::{ONE_OF, QUOTE_OF, child_pointer};
 
 use super::sites::Site;
 use super::{Finding, Level};
-use crate::view::{Object, UNIONS, has_type, list, listed_values};
+use crate::view::{Object, UNIONS, has_type, list, listed_values, names_null};
 
 const SHORT_FORMATS: [&str; 6] = ["date", "date-time", "ipv4", "ipv6", "time", "uuid"];
+
+/// Many an ordinary name has this many characters.
+const TIGHT_LENGTH: f64 = 16.0;
 
 /// Keywords, and the types that they apply to.
 const TYPED: [(&[&str], &[&str]); 4] = [
@@ -39,6 +42,7 @@ pub(super) fn check(site: &Site<'_>, findings: &mut Vec<Finding>) {
         let reason = "the value can be a number or a string, so 12 and \"12\" are both answers and readers need both";
         advise("number-or-string", reason, "use a nullable number, and a field of its own for the original wording");
     }
+    findings.extend(invitations_to_bend(site));
 
     for (keywords, types) in
         TYPED.into_iter().filter(|(_, types)| schema.contains_key("type") && !has_type(schema, types))
@@ -68,6 +72,41 @@ pub(super) fn check(site: &Site<'_>, findings: &mut Vec<Finding>) {
         let pointer = child_pointer(&site.pointer, keyword);
         findings.push(Finding::new(Level::Warning, "no-effect", pointer, reason, "add \"type\": \"string\""));
     }
+}
+
+/// Where a mask would turn a value that does not fit into another, or lead the model on and on.
+fn invitations_to_bend(site: &Site<'_>) -> Vec<Finding> {
+    let (schema, mut findings) = (site.schema, Vec::new());
+    let number = |keyword: &str| schema.get(keyword).and_then(Value::as_f64);
+    let (least, most) =
+        (number("minimum").or(number("exclusiveMinimum")), number("maximum").or(number("exclusiveMaximum")));
+    // A small scale, such as a rating, is the model's to pick from and is not copied from a text.
+    let is_scale = least.zip(most).is_some_and(|(least, most)| least <= 1.0 && least >= -100.0 && most <= 100.0);
+    let tight = if !is_scale && (most.is_some_and(|most| most < 1e6) || least >= Some(10.0)) {
+        Some("a number outside the bounds")
+    } else {
+        number("maxLength").filter(|&length| length < TIGHT_LENGTH).map(|_| "a longer text")
+    };
+    let parts = site.parts();
+    if let Some(value) =
+        tight.filter(|_| !names_null(&parts) && parts.iter().all(|part| listed_values(part).next().is_none()))
+    {
+        let reason =
+            format!("the mask would turn {value} into a valid, wrong value, and there is no null to give instead");
+        let fix = "widen the bounds and check them in a rule, or allow null and use --on-overrule null";
+        findings.push(Finding::new(Level::Warning, "tight-bounds", &site.pointer, reason, fix));
+    }
+    let pattern = schema.get("pattern").and_then(Value::as_str).and_then(|pattern| regex_syntax::parse(pattern).ok());
+    if pattern.is_some_and(|pattern| {
+        let pattern = pattern.properties();
+        !pattern.look_set_prefix_any().contains(Look::Start) && !pattern.look_set_suffix_any().contains(Look::End)
+    }) {
+        let reason =
+            "the pattern may match anywhere, so any text can come around it, and a string that lacks it cannot end";
+        let (pointer, fix) = (child_pointer(&site.pointer, "pattern"), "put ^ before it and $ after it");
+        findings.push(Finding::new(Level::Warning, "unanchored-pattern", pointer, reason, fix));
+    }
+    findings
 }
 
 fn bounds_strings(schema: &Object) -> bool {

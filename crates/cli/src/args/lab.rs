@@ -40,7 +40,7 @@ pub struct CompareArgs {
     /// Where runs.jsonl, summary.json and report.html go. Runs that it holds already are not made again
     #[arg(long, value_name = "DIR")]
     pub out: PathBuf,
-    /// What to compare. An arm may end in :reversed, :any-order, :compact, :spaced or :flexible, as in turnstile:reversed,
+    /// What to compare: these, or mend, which adds mending to turnstile, or generate, which has all its defaults. An arm may end in :reversed, :any-order, :compact, :spaced or :flexible, as in turnstile:reversed,
     /// or in any option of generate, as in turnstile:repetition_penalty=1.2
     #[arg(long, value_name = "A,B", value_delimiter = ',', default_value = Arm::DEFAULT)]
     pub arms: Vec<Arm>,

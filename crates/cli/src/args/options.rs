@@ -21,7 +21,11 @@ impl<const ONLY_STYLE: bool> Flags<ONLY_STYLE> {
 
     /// The defaults, changed by the flags.
     pub fn resolve(&self) -> Result<Options, Error> {
-        let mut options = Options::default();
+        self.over(Options::default())
+    }
+
+    /// `options`, changed by the flags.
+    pub fn over(&self, mut options: Options) -> Result<Options, Error> {
         for (spec, value) in &self.0 {
             spec.set(&mut options, value)?;
         }

@@ -9,6 +9,7 @@ mod shard;
 use std::collections::HashMap;
 
 use anyhow::{Context, Result, ensure};
+use turnstile::internal::OptionSpec;
 use turnstile::{Engine, Error, ErrorKind, Generation, Options};
 
 use crate::args::{BatchArgs, ContextArgs};
@@ -36,7 +37,7 @@ pub fn run(args: &BatchArgs) -> Result<Exit> {
     let mut reader = Reader::default();
     let source = args.schema.as_deref().map(|argument| reader.schema(argument)).transpose()?;
     let contexts = args.contexts.texts(&mut reader)?;
-    let options = args.request.options.resolve()?;
+    let mut options = args.request.options.resolve()?;
     let (input, malformed) = reader.damaged_file(&args.prompts)?;
     let rows = rows::read(&input, malformed);
     ensure!(!rows.is_empty(), "{} holds no prompts", input.name);
@@ -46,11 +47,19 @@ pub fn run(args: &BatchArgs) -> Result<Exit> {
     );
     let context = ContextArgs::of(contexts.clone());
     let schemas = Schemas::new(source.as_ref(), context, options.mode, rows.iter().any(|row| row.sets("context")))?;
-    let request = Settings::new(&options, &args.request.sources);
-    let settings = (source.as_ref().map(Input::json).transpose()?, contexts, request, &args.model);
+    let (schema, older) =
+        (source.as_ref().map(Input::json).transpose()?, args.request.options.over(OptionSpec::version_1_options())?);
+    let settings = |options| (&schema, &contexts, Settings::new(options, &args.request.sources), &args.model);
 
     let engine = args.model.load()?;
-    let results = Results::open(&args.out, &settings, &rows)?;
+    let results = Results::open(&args.out, &settings(&options), &settings(&older), &rows)?;
+    if results.has_older_settings {
+        note(format_args!(
+            "the rows in {} were made with --schema-prompt raw, --no-mend, --escapes any and --no-stop-loops, so the rest will be too",
+            args.out.display()
+        ));
+        options = older;
+    }
     let ours = Vec::from_iter(rows.iter().filter(|row| args.shard.holds(row.number)));
     let waiting = Vec::from_iter(ours.iter().copied().filter(|row| !results.outcomes.contains_key(&row.number)));
     let done_before = ours.len() - waiting.len();
@@ -112,8 +121,12 @@ impl Run<'_> {
         if let Some(error) = error {
             self.progress.note(format_args!("error: {}: line {}: {error}", self.input_name, row.line));
         }
-        for warning in generation.iter().flat_map(|generation| &generation.warnings) {
+        let (about_request, about_text) = generation.map(Generation::split_warnings).unwrap_or_default();
+        for warning in about_request {
             self.progress.warn(warning);
+        }
+        for warning in about_text {
+            self.progress.note(format_args!("warning: {}: line {}: {warning}", self.input_name, row.line));
         }
         self.progress.advance();
         Ok(())
@@ -132,6 +145,11 @@ fn summarise(rows: &[&Row<'_>], results: &Results) -> Exit {
     let count = |outcome| rows.iter().filter(|row| results.outcomes.get(&row.number) == Some(&outcome)).count();
     let [valid, limited, failed] = [Outcome::Valid, Outcome::Limited, Outcome::Failed].map(count);
     note(format_args!("{} rows: {valid} valid, {limited} at the token limit, {failed} failed", rows.len()));
+    if let overruled @ 1.. = rows.iter().filter(|row| results.overruled.contains(&row.number)).count() {
+        note(format_args!(
+            "warning: in {overruled} of them a value is not what the model meant; see \"overruled\" in their records"
+        ));
+    }
     match (failed, limited) {
         (1.., _) => Exit::Invalid,
         (0, 1..) => Exit::TokenLimit,

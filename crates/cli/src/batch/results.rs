@@ -1,9 +1,10 @@
 //! The results of a batch: a record for each row, stamped so that a run can be resumed.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use anyhow::{Result, ensure};
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
@@ -50,6 +51,8 @@ struct Earlier {
     row: usize,
     valid: bool,
     finish: Option<String>,
+    #[serde(default)]
+    overruled: Vec<IgnoredAny>,
     batch: Stamp,
 }
 
@@ -60,20 +63,31 @@ pub struct Results {
     settings: String,
     /// By row.
     pub outcomes: HashMap<usize, Outcome>,
+    /// The rows that have an overruled value.
+    pub overruled: HashSet<usize>,
+    /// Whether the earlier run had the older defaults, with which this one then has to go on.
+    pub has_older_settings: bool,
 }
 
 impl Results {
-    /// Reads what an earlier run left, which has to be for these rows and settings.
-    pub fn open(path: &Path, settings: &impl Serialize, rows: &[Row<'_>]) -> Result<Self> {
-        let (name, settings) = (path.display(), hash(&serde_json::to_string(settings)?));
-        let mut results = Self { journal: None, output: Output::default(), settings, outcomes: HashMap::new() };
+    /// Reads what an earlier run left, which has to be for these rows, and for these settings or else the `older` ones.
+    pub fn open<S: Serialize>(path: &Path, settings: &S, older: &S, rows: &[Row<'_>]) -> Result<Self> {
+        let (name, older) = (path.display(), hash(&serde_json::to_string(older)?));
+        let mut results = Self {
+            journal: None,
+            output: Output::default(),
+            settings: hash(&serde_json::to_string(settings)?),
+            outcomes: HashMap::new(),
+            overruled: HashSet::new(),
+            has_older_settings: false,
+        };
         if path != STDIN {
             ensure!(
                 path.extension().is_none_or(|extension| extension != "gz"),
                 "{name}: results are not compressed; leave out the .gz"
             );
             ensure!(!path.exists() || path.is_file(), "{name}: it is not a file; give one, or - for standard output");
-            results.journal = Some(Journal::open(path, "batch", "id", |record| results.note(record, rows))?);
+            results.journal = Some(Journal::open(path, "batch", "id", |record| results.note(record, &older, rows))?);
         }
         Ok(results)
     }
@@ -92,12 +106,21 @@ impl Results {
             None => self.output.record(&record)?,
         }
         let is_limited = generation.is_some_and(|generation| generation.finish == Finish::Length);
+        self.overruled.extend(generation.filter(|generation| !generation.overruled.is_empty()).map(|_| row.number));
         self.outcomes.insert(row.number, outcome(error.is_none(), is_limited));
         Ok(())
     }
 
-    fn note(&mut self, Earlier { row, valid, finish, batch }: Earlier, rows: &[Row<'_>]) -> Result<()> {
+    fn note(
+        &mut self,
+        Earlier { row, valid, finish, overruled, batch }: Earlier,
+        older: &str,
+        rows: &[Row<'_>],
+    ) -> Result<()> {
         ensure!(batch.version == VERSION, "it has format version {}, which needs a newer turnstile", batch.version);
+        if self.outcomes.is_empty() && batch.settings == older && self.settings != older {
+            (self.settings, self.has_older_settings) = (older.to_owned(), true);
+        }
         ensure!(
             batch.settings == self.settings,
             "it comes from a run with another schema, model or settings; repeat that command, or give another --out"
@@ -107,6 +130,7 @@ impl Results {
             "it answers a row {row} that the prompts no longer hold; delete this line to run the row again, or give \
              another --out"
         );
+        self.overruled.extend((!overruled.is_empty()).then_some(row));
         self.outcomes.insert(row, outcome(valid, finish.as_deref() == Some("length")));
         Ok(())
     }

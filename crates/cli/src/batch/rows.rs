@@ -65,9 +65,7 @@ impl<'a> Row<'a> {
         }
         let (fields, mut options) = (self.fields()?, options.clone());
         // With one seed for all, the same noise would tilt every row towards the same tokens.
-        if let Some(seed) = OptionSpec::named("seed").and_then(|spec| spec.get(&options).as_u64()) {
-            options.sampling = options.sampling.seed(seed.wrapping_add(self.number as u64 - 1));
-        }
+        options.sampling = options.sampling.with_later_seed(self.number as u64 - 1);
         let own = fields.iter().filter(|(name, _)| ROW_OPTIONS.contains(&name.as_str()));
         for (name, text) in own.chain(&options_in(&fields)) {
             let spec = OptionSpec::named(name).with_context(|| format!("there is no option {name:?}"))?;

@@ -1,7 +1,7 @@
 //! The settings of a run as version 1 of the results lays them out for its hash.
 //!
 //! The layout is part of the stored format, so it stays as it is. Any other option is added after it, and only if it is
-//! not at its default, which lets earlier results be resumed.
+//! not as version 1 had it, which lets earlier results be resumed.
 
 use serde::Serialize;
 use serde_json::{Map, Value, json};
@@ -69,7 +69,7 @@ impl<'a> Settings<'a> {
             ),
             later: Map::new(),
         };
-        rest.retain(|name, value| OptionSpec::named(name).is_some_and(|spec| spec.default != *value));
+        rest.retain(|name, value| OptionSpec::named(name).is_some_and(|spec| spec.in_version_1 != *value));
         settings.later = rest;
         settings
     }

@@ -32,9 +32,19 @@ pub fn of_arms(arms: &[ArmSummary]) -> String {
     let against = format!("against {reference}");
     let [mut strict, mut tolerant] =
         ["strictly", "with extraction"].map(|name| Table::new([name].into_iter().chain(RATES).chain([&*against])));
-    let mut costs =
-        Table::new(["costs", "truncated", "closed early", "tokens", "passes", "retries", "seconds", "s per correct"]);
-    for ArmSummary { arm, scores, versus, costs: spent, drafts_truncated, .. } in arms {
+    let mut costs = Table::new([
+        "costs",
+        "truncated",
+        "closed early",
+        "overruled",
+        "restated",
+        "tokens",
+        "passes",
+        "retries",
+        "seconds",
+        "s per correct",
+    ]);
+    for ArmSummary { arm, scores, versus, costs: spent, drafts_truncated, overruled, restated, .. } in arms {
         let versus = versus.iter().find(|versus| versus.arm == *reference);
         let row =
             |rates, pairing: Option<&Pairing>| [arm.clone()].into_iter().chain(cells(rates)).chain(pairing.map(flips));
@@ -46,7 +56,7 @@ pub fn of_arms(arms: &[ArmSummary]) -> String {
         if *drafts_truncated > 0 {
             shares[0] += &format!(" (drafts: {drafts_truncated})");
         }
-        let counts = [completion_tokens, forward_passes, retries].map(ToString::to_string);
+        let counts = [overruled, restated, completion_tokens, forward_passes, retries].map(ToString::to_string);
         let times =
             [Some(*seconds), *seconds_per_correct].map(|time| time.map_or("-".to_owned(), |time| format!("{time:.1}")));
         costs.row([arm.clone()].into_iter().chain(shares).chain(counts).chain(times));

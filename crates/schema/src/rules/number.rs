@@ -44,6 +44,11 @@ pub struct NumberRule {
 }
 
 impl NumberRule {
+    /// Whether it has only single values, as from an enum, and no range.
+    pub fn is_list(&self) -> bool {
+        self.sides.iter().flatten().all(|run| run.low == run.high)
+    }
+
     /// The smallest permitted magnitude that is at least `floor`.
     fn first(&self, negative: bool, is_loose: bool, mut floor: Decimal) -> Option<Decimal> {
         if negative && floor == Decimal::ZERO && !(is_loose && self.minus_zero) {

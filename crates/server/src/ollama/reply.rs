@@ -83,18 +83,20 @@ impl<const IS_CHAT: bool> Dialect for Ollama<IS_CHAT> {
         Ok(self.record("", "", &[], json!({"done": true, "done_reason": "load"})))
     }
 
-    fn whole(&self, reply: &Generation) -> Record {
+    fn whole(&self, replies: &[Generation]) -> Record {
+        let reply = &replies[0];
         self.record(&reply.text, reasoning(reply).unwrap_or_default(), &reply.tool_calls, self.totals(reply))
     }
 
-    fn piece(&mut self, part: Part, text: String) -> Vec<Record> {
+    fn piece(&mut self, _choice: usize, part: Part, text: String) -> Vec<Record> {
         let (text, thinking) = if part == Part::Text { (&*text, "") } else { ("", &*text) };
         vec![self.record(text, thinking, &[], Value::Null)]
     }
 
-    fn end(&mut self, result: std::result::Result<&Generation, &Failure>) -> Vec<Record> {
+    fn end(&mut self, result: std::result::Result<&[Generation], &Failure>) -> Vec<Record> {
         match result {
-            Ok(reply) => {
+            Ok(replies) => {
+                let reply = &replies[0];
                 let calls = (!reply.tool_calls.is_empty()).then(|| self.record("", "", &reply.tool_calls, Value::Null));
                 calls.into_iter().chain([self.record("", "", &[], self.totals(reply))]).collect()
             }
@@ -127,7 +129,7 @@ impl<const IS_CHAT: bool> Ollama<IS_CHAT> {
 
     fn totals(&self, reply: &Generation) -> Value {
         let (nanoseconds, Generation { usage, timing, .. }) = (|time: Duration| time.as_nanos() as u64, reply);
-        let totals = json!({
+        let mut totals = json!({
             "done": true,
             "done_reason": if reply.finish == Finish::Stop { "stop" } else { "length" },
             "total_duration": nanoseconds(self.begun.elapsed()),
@@ -138,6 +140,9 @@ impl<const IS_CHAT: bool> Ollama<IS_CHAT> {
             "eval_duration": nanoseconds(timing.decode + timing.mask),
             "turnstile": remarks(reply),
         });
+        if let Some(logprobs) = &reply.logprobs {
+            totals["logprobs"] = json!(logprobs);
+        }
         if IS_CHAT { totals } else { merged(totals, json!({"context": self.history.with_response(&reply.text)})) }
     }
 }

@@ -60,7 +60,8 @@ fn read_settings<'a>(fields: &mut Fields, served: &'a Served) -> Result<RequestP
     }
     parts.read_effort(fields, "think")?;
     fields.ignore(&["keep_alive"]);
-    fields.off(&["logprobs", "top_logprobs"])?;
+    let wants_logprobs = fields.switch("logprobs")?;
+    parts.read_logprobs(fields, wants_logprobs)?;
     match fields.take("format").filter(|format| format != "") {
         Some(format) if format == "json" => parts.answer_with_any_object(),
         Some(Value::String(_)) => return Err(fields.invalid("format", "it must be \"json\", or a schema as an object")),

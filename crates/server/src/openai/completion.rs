@@ -4,7 +4,7 @@ use axum::response::Response;
 use axum::response::sse::Event;
 use futures_util::{Stream, StreamExt, stream};
 use serde_json::{Value, json};
-use turnstile::{Finish, Generation, Message};
+use turnstile::{Finish, Generation, Message, Usage};
 
 use super::{Label, WITHOUT_EFFECT, no_messages, plain_message, read_format, server_sent, text_in};
 use crate::decoding::Part;
@@ -20,6 +20,7 @@ pub(crate) struct Completion {
     label: Label,
     /// Whether a stream's usage gets a chunk of its own, with no choices.
     has_usage_chunk: bool,
+    choices: usize,
 }
 
 impl Dialect for Completion {
@@ -44,57 +45,67 @@ impl Dialect for Completion {
         streaming.finish()?;
 
         fields.ignore(&WITHOUT_EFFECT);
-        fields.off(&["logit_bias", "logprobs", "top_logprobs", "functions"])?;
-        fields.only("n", 1)?;
+        fields.off(&["logit_bias", "functions"])?;
+        let wants_logprobs = fields.switch("logprobs")?;
+        parts.read_logprobs(&mut fields, wants_logprobs)?;
+        let choices = parts.read_choices(&mut fields)?;
         fields.only("modalities", json!(["text"]))?;
         read_format(&mut fields, "response_format", &mut parts)?;
         parts.read_stop(&mut fields)?;
         tools::read(&mut fields, &mut parts, |_| {})?;
-        Ok((Self { label: Label::new(served), has_usage_chunk }, parts.read_rest(fields)?))
+        Ok((Self { label: Label::new(served), has_usage_chunk, choices }, parts.read_rest(fields)?))
     }
 
     fn without_messages(&self) -> Result<Value> {
         no_messages("messages")
     }
 
-    fn whole(&self, reply: &Generation) -> Value {
-        let content = (reply.tool_calls.is_empty() || !reply.text.is_empty()).then_some(&reply.text);
-        let mut message = json!({"role": "assistant", "content": content, "refusal": null});
-        if let Some(reasoning) = reasoning(reply) {
-            message["reasoning_content"] = reasoning.into();
-        }
-        if !reply.tool_calls.is_empty() {
-            message["tool_calls"] = self.calls(reply).collect();
-        }
-        let choice = json!({"index": 0, "message": message, "logprobs": null, "finish_reason": finish_reason(reply)});
-        with_totals(self.record("chat.completion", json!([choice])), reply)
+    fn whole(&self, replies: &[Generation]) -> Value {
+        let choices = replies.iter().enumerate().map(|(index, reply)| {
+            let content = (reply.tool_calls.is_empty() || !reply.text.is_empty()).then_some(&reply.text);
+            let mut message = json!({"role": "assistant", "content": content, "refusal": null});
+            if let Some(reasoning) = reasoning(reply) {
+                message["reasoning_content"] = reasoning.into();
+            }
+            if !reply.tool_calls.is_empty() {
+                message["tool_calls"] = self.calls(replies, index).collect();
+            }
+            self.ended(json!({"index": index, "message": message}), reply)
+        });
+        with_totals(self.record("chat.completion", choices.collect()), replies)
     }
 
     fn start(&mut self) -> Vec<Value> {
-        vec![self.chunk(json!({"role": "assistant"}), None)]
+        (0..self.choices).map(|choice| self.chunk(choice, json!({"role": "assistant"}))).collect()
     }
 
-    fn piece(&mut self, part: Part, text: String) -> Vec<Value> {
+    fn piece(&mut self, choice: usize, part: Part, text: String) -> Vec<Value> {
         let key = if part == Part::Text { "content" } else { "reasoning_content" };
-        vec![self.chunk(json!({key: text}), None)]
+        vec![self.chunk(choice, json!({key: text}))]
     }
 
-    fn end(&mut self, result: std::result::Result<&Generation, &Failure>) -> Vec<Value> {
-        let reply = match result {
-            Ok(reply) => reply,
+    fn end(&mut self, result: std::result::Result<&[Generation], &Failure>) -> Vec<Value> {
+        let replies = match result {
+            Ok(replies) => replies,
             Err(failure) => return vec![failure.for_openai()],
         };
-        let mut chunks = Vec::from_iter(self.calls(reply).enumerate().map(|(index, mut call)| {
-            call["index"] = index.into();
-            self.chunk(json!({"tool_calls": [call]}), None)
-        }));
-        let delta =
-            if reply.text.is_empty() && reply.tool_calls.is_empty() { json!({"content": ""}) } else { json!({}) };
-        let mut last = self.chunk(delta, Some(finish_reason(reply)));
-        if self.has_usage_chunk {
-            chunks.push(std::mem::replace(&mut last, self.record("chat.completion.chunk", json!([]))));
+        let mut chunks = Vec::new();
+        for (choice, reply) in replies.iter().enumerate() {
+            for (index, mut call) in self.calls(replies, choice).enumerate() {
+                call["index"] = index.into();
+                chunks.push(self.chunk(choice, json!({"tool_calls": [call]})));
+            }
+            let delta =
+                if reply.text.is_empty() && reply.tool_calls.is_empty() { json!({"content": ""}) } else { json!({}) };
+            let last = self.ended(json!({"index": choice, "delta": delta}), reply);
+            chunks.push(self.record("chat.completion.chunk", json!([last])));
         }
-        chunks.push(with_totals(last, reply));
+        if self.has_usage_chunk {
+            chunks.push(self.record("chat.completion.chunk", json!([])));
+        }
+        if let Some(last) = chunks.last_mut() {
+            *last = with_totals(last.take(), replies);
+        }
         chunks
     }
 
@@ -110,12 +121,23 @@ impl Completion {
         json!({"id": format!("chatcmpl-{key}"), "object": object, "created": created, "model": model, "choices": choices})
     }
 
-    fn chunk(&self, delta: Value, finish_reason: Option<&str>) -> Value {
-        self.record("chat.completion.chunk", json!([{"index": 0, "delta": delta, "finish_reason": finish_reason}]))
+    fn chunk(&self, choice: usize, delta: Value) -> Value {
+        self.record("chat.completion.chunk", json!([{"index": choice, "delta": delta, "finish_reason": null}]))
     }
 
-    fn calls(&self, reply: &Generation) -> impl Iterator<Item = Value> {
-        reply.tool_calls.iter().enumerate().map(|(index, call)| {
+    /// A choice, with what is known of it at its end.
+    fn ended(&self, mut choice: Value, reply: &Generation) -> Value {
+        choice["logprobs"] = json!(reply.logprobs.as_ref().map(|tokens| json!({"content": tokens, "refusal": null})));
+        choice["finish_reason"] = finish_reason(reply).into();
+        if self.choices > 1 {
+            choice["turnstile"] = remarks(reply);
+        }
+        choice
+    }
+
+    fn calls(&self, replies: &[Generation], choice: usize) -> impl Iterator<Item = Value> {
+        let earlier: usize = replies[..choice].iter().map(|reply| reply.tool_calls.len()).sum();
+        (earlier..).zip(&replies[choice].tool_calls).map(|(index, call)| {
             let function = json!({"name": call.name, "arguments": call.text});
             json!({"id": self.label.call_id(index), "type": "function", "function": function})
         })
@@ -147,15 +169,18 @@ fn finish_reason(reply: &Generation) -> &'static str {
     }
 }
 
-fn with_totals(mut record: Value, reply: &Generation) -> Value {
-    let (usage, written) = (reply.usage, reply.usage.completion_tokens + reply.usage.reasoning_tokens);
+/// The prompt counts once, and the remarks are those of the first choice.
+fn with_totals(mut record: Value, replies: &[Generation]) -> Value {
+    let total = |count: fn(&Usage) -> usize| replies.iter().map(|reply| count(&reply.usage)).sum::<usize>();
+    let (first, reasoning) = (replies[0].usage, total(|usage| usage.reasoning_tokens));
+    let written = total(|usage| usage.completion_tokens) + reasoning;
     record["usage"] = json!({
-        "prompt_tokens": usage.prompt_tokens,
+        "prompt_tokens": first.prompt_tokens,
         "completion_tokens": written,
-        "total_tokens": usage.prompt_tokens + written,
-        "prompt_tokens_details": {"cached_tokens": usage.cached_tokens},
-        "completion_tokens_details": {"reasoning_tokens": usage.reasoning_tokens},
+        "total_tokens": first.prompt_tokens + written,
+        "prompt_tokens_details": {"cached_tokens": first.cached_tokens},
+        "completion_tokens_details": {"reasoning_tokens": reasoning},
     });
-    record["turnstile"] = remarks(reply);
+    record["turnstile"] = remarks(&replies[0]);
     record
 }

@@ -44,10 +44,14 @@ impl Dialect for Response {
         no_messages("input")
     }
 
-    fn whole(&self, reply: &Generation) -> Value {
+    fn whole(&self, replies: &[Generation]) -> Value {
+        let reply = &replies[0];
         let (status, usage) = (status(reply), reply.usage);
         let reasoning = reasoning(reply).map(|text| self.item(Part::Reasoning, Some(text), "completed"));
-        let message = has_message(reply).then(|| self.item(Part::Text, Some(&reply.text), status));
+        let mut message = has_message(reply).then(|| self.item(Part::Text, Some(&reply.text), status));
+        if let Some((message, logprobs)) = message.as_mut().zip(reply.logprobs.as_ref()) {
+            message["content"][0]["logprobs"] = json!(logprobs);
+        }
         let calls = reply.tool_calls.iter().enumerate().map(|(index, call)| self.call(index, call));
         let written = usage.completion_tokens + usage.reasoning_tokens;
         let outcome = json!({
@@ -70,16 +74,18 @@ impl Dialect for Response {
         vec![self.event("created", begun.clone()), self.event("in_progress", begun)]
     }
 
-    fn piece(&mut self, part: Part, text: String) -> Vec<Value> {
+    fn piece(&mut self, _choice: usize, part: Part, text: String) -> Vec<Value> {
         let mut events = self.open(part);
-        self.open.iter_mut().for_each(|(_, all)| all.push_str(&text));
+        if let Some((_, all)) = &mut self.open {
+            all.push_str(&text);
+        }
         events.push(self.text_event(part, "delta", json!({"delta": text})));
         events
     }
 
-    fn end(&mut self, result: std::result::Result<&Generation, &Failure>) -> Vec<Value> {
+    fn end(&mut self, result: std::result::Result<&[Generation], &Failure>) -> Vec<Value> {
         let reply = match result {
-            Ok(reply) => reply,
+            Ok(replies) => &replies[0],
             Err(failure) => {
                 let error = json!({"error": {"code": "server_error", "message": failure.message}});
                 let failed = json!({"response": merged(self.record("failed"), error)});
@@ -102,7 +108,7 @@ impl Dialect for Response {
                 self.item_event("done", item),
             ]);
         }
-        events.push(self.event(status, json!({"response": self.whole(reply)})));
+        events.push(self.event(status, json!({"response": self.whole(std::slice::from_ref(reply))})));
         events
     }
 

@@ -37,16 +37,15 @@ pub(super) fn read(mut fields: Fields, served: &Served) -> Result<RequestParts<'
     reasoning.finish()?;
 
     // The other things that can be included belong to tools that are refused, or to storage.
-    if fields.optional::<Vec<String>>("include")?.iter().flatten().any(|wanted| wanted.contains("logprobs")) {
-        return Err(fields.unsupported("include", "log probabilities are not supported"));
-    }
+    let included = fields.optional::<Vec<String>>("include")?.unwrap_or_default();
+    parts.read_logprobs(&mut fields, included.iter().any(|wanted| wanted.contains("logprobs")))?;
     fields.ignore(&WITHOUT_EFFECT);
     // The limit is on calls of built-in tools, of which there are none.
     fields.ignore(&["max_tool_calls"]);
     let mut streaming = fields.object("stream_options")?;
     streaming.ignore(&["include_obfuscation", "include_usage"]);
     streaming.finish()?;
-    fields.off(&["background", "context_management", "top_logprobs"])?;
+    fields.off(&["background", "context_management"])?;
     fields.only("truncation", "disabled")?;
 
     let mut text = fields.object("text")?;

@@ -15,7 +15,10 @@ use std::sync::Arc;
 use turnstile_mask::{Grammar, TokenId, Vocab};
 use turnstile_vocab::internal::allow;
 
-use super::{Advance, Closing, Constraint, ForcedText, FreeMasks, Json, Next, Output, Role, nothing_to_roll_back};
+use super::{
+    Advance, Closing, Constraint, Document, EscapeTokens, ForcedText, FreeMasks, Json, Next, Output, Role,
+    nothing_to_roll_back,
+};
 use crate::utf8::complete_text;
 use crate::{Error, Finish};
 
@@ -96,11 +99,12 @@ impl ToolCalls {
         masks: &FreeMasks,
         syntax: Arc<CallSyntax>,
         answer: Option<Box<dyn Constraint>>,
+        escapes: Option<EscapeTokens>,
     ) -> Self {
         let mut calls = Self {
             vocab: vocab.clone(),
             free_mask: Arc::clone(&masks.text_or_end),
-            call: Json::new(&syntax.first, vocab),
+            call: Json::new(&syntax.first, vocab, escapes),
             syntax,
             answer_is_free: answer.as_ref().is_none_or(|answer| answer.pointer().is_none()),
             answer,
@@ -229,7 +233,7 @@ impl ToolCalls {
         if self.state == State::Call && self.call.is_complete() {
             let has_gap = self.call.text().last().is_some_and(u8::is_ascii_whitespace);
             self.state = self.after_separator(if has_gap { next.gap } else { 0 });
-            let fresh = Json::new(&next.grammar, &self.vocab);
+            let fresh = self.call.sibling(&next.grammar);
             self.finished_calls.push(std::mem::replace(&mut self.call, fresh));
         }
     }
@@ -317,8 +321,11 @@ impl Constraint for ToolCalls {
         Box::new(self.clone())
     }
 
-    fn pointer(&self) -> Option<String> {
-        if self.has_called() { self.call.pointer() } else { self.answer.as_ref()?.pointer() }
+    fn document(&self) -> Option<Document<'_>> {
+        if !self.has_called() {
+            return self.answer.as_ref()?.document();
+        }
+        Some(Document { json: &self.call, call: Some(self.finished_calls.len()), is_wrapped: false })
     }
 
     fn output(&self) -> Output {

@@ -3,7 +3,8 @@
 use turnstile_mask::{Grammar, Matcher, TokenId, Vocab};
 use turnstile_vocab::internal::{is_allowed, tokens_in};
 
-use super::{Advance, Closing, Constraint, ForcedText, Next, Output, Role, field_between};
+use super::{Advance, Closing, Constraint, Document, EscapeTokens, ForcedText, Next, Output, Role, field_between};
+use crate::meaning::Trial;
 use crate::{Error, Finish};
 
 /// Tokenizers split text into words first, so what comes earlier than this has no say in how forced text is split.
@@ -13,14 +14,42 @@ const CONTEXT_BYTES: usize = 32;
 pub(crate) struct Json {
     vocab: Vocab,
     matcher: Matcher,
+    /// With these, only the escapes that JSON needs are written.
+    escapes: Option<EscapeTokens>,
 }
 
 impl Json {
-    pub(crate) fn new(grammar: &Grammar, vocab: &Vocab) -> Self {
-        Self { vocab: vocab.clone(), matcher: grammar.matcher() }
+    pub(crate) fn new(grammar: &Grammar, vocab: &Vocab, escapes: Option<EscapeTokens>) -> Self {
+        Self { vocab: vocab.clone(), matcher: grammar.matcher(), escapes }
     }
 
-    pub(super) fn text(&self) -> &[u8] {
+    /// An empty document of another grammar, with the same settings.
+    pub(super) fn sibling(&self, grammar: &Grammar) -> Self {
+        Self::new(grammar, &self.vocab, self.escapes.clone())
+    }
+
+    pub(crate) fn matcher(&self) -> &Matcher {
+        &self.matcher
+    }
+
+    /// For values that follow `before`, which agrees with this document for as long as both last.
+    pub(crate) fn trial_after(&self, before: &[u8]) -> Option<Trial> {
+        let mut matcher = self.matcher.clone();
+        while matcher.text().len() > before.len() {
+            matcher.rollback(1).ok()?;
+        }
+        for token in self.vocab.spell(&before[matcher.text().len()..])? {
+            matcher.advance(token).ok()?;
+        }
+        Some(Trial::new(matcher, &self.vocab))
+    }
+
+    /// The tokens of its shortest ending.
+    pub(crate) fn tokens_to_end(&self) -> Option<usize> {
+        self.matcher.clone().completion(usize::MAX).map(|tokens| tokens.len())
+    }
+
+    pub(crate) fn text(&self) -> &[u8] {
         self.matcher.text()
     }
 
@@ -36,6 +65,9 @@ impl Json {
 impl Constraint for Json {
     fn fill_mask(&mut self, mask: &mut [u32]) -> Result<Next, Error> {
         self.matcher.fill_mask(mask)?;
+        if let Some(escapes) = &self.escapes {
+            escapes.remove_needless(mask, &mut self.matcher, &self.vocab);
+        }
         let ends = self.vocab.end_ids().iter().filter(|&&end| is_allowed(mask, end)).count();
         let first_allowed = Vec::from_iter(tokens_in(mask).take(ends + 2));
         // A number at the top level is the only document that can be whole and still go on.
@@ -102,8 +134,8 @@ impl Constraint for Json {
         Box::new(self.clone())
     }
 
-    fn pointer(&self) -> Option<String> {
-        Some(self.matcher.pointer())
+    fn document(&self) -> Option<Document<'_>> {
+        Some(Document { json: self, call: None, is_wrapped: false })
     }
 
     fn output(&self) -> Output {

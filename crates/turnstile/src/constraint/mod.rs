@@ -5,19 +5,25 @@
 //! schema has `Thinking(ToolCalls(Json))`, and the sequence that follows it knows of none of the three.
 
 mod calls;
+mod escapes;
+mod free_value;
 mod json;
 #[cfg(test)]
 mod tests;
 mod text;
 mod thinking;
+mod wrapped;
 
 use turnstile_mask::TokenId;
 
 use crate::{Error, Finish};
 pub(crate) use calls::{CallSyntax, NextCall, ToolCalls};
+pub(crate) use escapes::EscapeTokens;
+pub(crate) use free_value::FreeValue;
 pub(crate) use json::Json;
 pub(crate) use text::{FreeMasks, FreeText};
 pub(crate) use thinking::{Thinking, ThinkingTokens};
+pub(crate) use wrapped::{WRAPPER_KEY, Wrapped};
 
 /// Bit `i % 32` of word `i / 32` is set when token `i` is allowed.
 pub(crate) type Mask = Vec<u32>;
@@ -46,9 +52,14 @@ pub(crate) trait Constraint: Send + Sync {
     /// A copy that goes its own way.
     fn fork(&self) -> Box<dyn Constraint>;
 
-    /// The JSON pointer of the value being written. Free text has none.
-    fn pointer(&self) -> Option<String> {
+    /// The JSON that is being written. Free text has none.
+    fn document(&self) -> Option<Document<'_>> {
         None
+    }
+
+    /// The JSON pointer of the value being written.
+    fn pointer(&self) -> Option<String> {
+        self.document().map(|document| document.outside(&document.json.matcher().pointer()))
     }
 
     /// What has been written.
@@ -62,6 +73,22 @@ pub(crate) trait Constraint: Send + Sync {
 impl Clone for Box<dyn Constraint> {
     fn clone(&self) -> Self {
         self.fork()
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Document<'a> {
+    pub json: &'a Json,
+    /// Its place among the [`Output::call_documents`], unless it is the answer.
+    pub call: Option<usize>,
+    /// Whether the answer is only the one value in it.
+    pub is_wrapped: bool,
+}
+
+impl Document<'_> {
+    /// A pointer within the JSON as the caller sees it.
+    pub(crate) fn outside(&self, pointer: &str) -> String {
+        if self.is_wrapped { String::new() } else { pointer.to_owned() }
     }
 }
 
@@ -94,7 +121,7 @@ pub(crate) enum Advance {
 pub(crate) enum Role {
     /// The thinking limit.
     Reasoning,
-    /// Neither. It opens or ends the reasoning.
+    /// Neither. It opens or ends the reasoning, or wraps the answer.
     Markup,
     /// The token limit. Tool calls count as the answer.
     Answer,

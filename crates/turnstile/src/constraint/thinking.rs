@@ -6,7 +6,7 @@ use turnstile_mask::{TokenId, Vocab};
 use turnstile_vocab::internal::allow;
 use turnstile_vocab::tokenizer::Tokenizer;
 
-use super::{Advance, Closing, Constraint, ForcedText, FreeMasks, Next, Output, Role, nothing_to_roll_back};
+use super::{Advance, Closing, Constraint, Document, ForcedText, FreeMasks, Next, Output, Role, nothing_to_roll_back};
 use crate::Error;
 use crate::utf8::complete_text;
 
@@ -189,8 +189,8 @@ impl Constraint for Thinking {
         Box::new(self.clone())
     }
 
-    fn pointer(&self) -> Option<String> {
-        self.answer.pointer()
+    fn document(&self) -> Option<Document<'_>> {
+        self.answer.document().filter(|_| matches!(self.stage, Stage::Undecided | Stage::Answer))
     }
 
     fn output(&self) -> Output {

@@ -68,3 +68,16 @@ fn check_call(prepared: &Prepared, members: &Members<'_>, id: String) -> Result<
     let text = member(arguments_key).to_owned();
     Ok(ToolCall { id: Some(id), name, arguments: tool.schema.door_check().check(&text)?, text })
 }
+
+/// The place among the reply's calls of the one that a pointer into a call's document leads to, and the rest of the pointer
+/// within its arguments.
+pub(super) fn call_at<'p>(prepared: &Prepared, document: usize, pointer: &'p str) -> Option<(usize, &'p str)> {
+    let format = prepared.engine.call_format();
+    let (call, pointer) = if format.is_list() {
+        let end = 1 + pointer.get(1..)?.find('/')?;
+        (pointer[1..end].parse().ok()?, &pointer[end..])
+    } else {
+        (document, pointer)
+    };
+    Some((call, pointer.get(1..)?.strip_prefix(format.keys().1).unwrap_or_default()))
+}

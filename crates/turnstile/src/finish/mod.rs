@@ -2,6 +2,8 @@
 
 mod answer;
 mod calls;
+mod confidence;
+mod overruled;
 #[cfg(test)]
 mod tests;
 
@@ -14,11 +16,18 @@ use crate::{Attempt, Error, Finish, Generation, Mode, OnLimit, Timing, ToolCall,
 use answer::check_answer;
 pub use calls::CUT_CALL;
 use calls::check_calls;
+pub use confidence::{RunnerUp, TokenLogprob};
+use overruled::Bent;
+pub use overruled::{OVERRULED, Overruled};
 
 /// A request over all its attempts.
 pub(crate) struct Attempts {
     pub prepared: Prepared,
     failed: Vec<Attempt>,
+    /// The values for which the last of those failed.
+    bent: Vec<Bent>,
+    /// The reasoning and the text that came before calls that were repaired. A stream has sent them, so the reply keeps them.
+    pub said: (String, String),
     /// The work of the attempts that have ended.
     pub usage: Usage,
     pub timing: Timing,
@@ -26,7 +35,7 @@ pub(crate) struct Attempts {
 
 pub(crate) enum Outcome {
     Done(Result<Generation, Error>),
-    Repair(Sequence),
+    Repair(Box<Sequence>),
 }
 
 /// What one attempt wrote, and what is wrong with it.
@@ -43,7 +52,14 @@ struct Checked {
 
 impl Attempts {
     pub(crate) fn new(prepared: Prepared) -> Self {
-        Self { prepared, failed: Vec::new(), usage: Usage::default(), timing: Timing::default() }
+        Self {
+            prepared,
+            failed: Vec::new(),
+            bent: Vec::new(),
+            said: Default::default(),
+            usage: Usage::default(),
+            timing: Timing::default(),
+        }
     }
 
     /// Adds the work of a sequence that has ended, in whatever way.
@@ -65,10 +81,16 @@ impl Attempts {
         let options = &self.prepared.request.options;
         let is_masked_and_cut = options.mode == Mode::Turnstile && options.on_limit == Some(OnLimit::Cut);
         let needs_room = finish == Finish::Length && (is_masked_and_cut || !output.call_documents.is_empty());
-        if !needs_room && self.failed.len() <= self.prepared.request.most_repairs() {
+        let is_about_calls = !output.call_documents.is_empty();
+        if !needs_room && self.failed.len() <= self.prepared.request.most_repairs(is_about_calls) {
             match self.prepared.attempt(&self.failed, sequence.sampler().for_next_attempt()) {
-                Ok(repair) => return Outcome::Repair(repair),
-                Err(error) => generation.warnings.push(format!("no repair could be asked for: {error}")),
+                Ok(repair) => {
+                    if self.prepared.request.is_sure_to_pass() {
+                        self.said = (generation.reasoning.unwrap_or_default(), generation.text);
+                    }
+                    return Outcome::Repair(Box::new(repair));
+                }
+                Err(error) => generation.warnings.insert(0, format!("no repair could be asked for: {error}")),
             }
         }
         Outcome::Done(Err(match finish {
@@ -83,33 +105,59 @@ impl Attempts {
         if let Some(limit) = output.reasoning_cut_at {
             prepared.warnings.add(format!("the reasoning was cut off at its limit of {limit} tokens"));
         }
-        let Checked { text, extracted_from, value, calls, errors } = if output.call_documents.is_empty() {
-            check_answer(prepared, &output.text, finish == Finish::Stop || sequence.closing().is_some())?
-        } else {
+        let has_calls = !output.call_documents.is_empty();
+        let mut checked = if has_calls {
             check_calls(prepared, output, finish)?
+        } else {
+            check_answer(prepared, &output.text, finish == Finish::Stop || sequence.closing().is_some())?
         };
+        let (mut bent, restated) = overruled::sort(prepared, sequence, output, &checked);
+        checked.errors.extend(overruled::objections(prepared, &mut bent, &self.bent, &checked));
+        let mut warnings = overruled::warnings(&bent, &checked);
+        warnings.extend(sequence.loop_text().map(|text| {
+            format!("the model was in a loop, repeating {}, so the reply was ended early", overruled::quoted(&text))
+        }));
+        let overruled = Vec::from_iter(bent.iter().map(|bent| bent.value.clone()));
+        self.bent = bent;
+
+        let Checked { text, extracted_from, mut value, mut calls, errors } = checked;
         if !errors.is_empty() {
-            let text = extracted_from.as_ref().unwrap_or(&text).clone();
+            let said = extracted_from.as_ref().unwrap_or(&text).clone();
+            let text = if calls.is_empty() { said } else { said + &output.call_documents.join("\n") };
             self.failed.push(Attempt { text, errors: errors.clone(), finish });
+            (value, calls) = (Value::Null, Vec::new());
+        }
+        let (options, tokenizer) = (&prepared.request.options, &prepared.engine.0.tokenizer);
+        let has_confidence = options.confidence && prepared.request.has_masks() && !has_calls;
+        let text = self.said.1.clone() + &text;
+        if let (Value::String(_), None) = (&value, &prepared.request.schema) {
+            value = text.as_str().into();
         }
         Ok(Generation {
+            confidence: has_confidence.then(|| confidence::of_values(sequence, &output.text, &overruled)),
+            runners_up: has_confidence.then(|| confidence::runners_up(sequence, &value)),
+            logprobs: options.top_logprobs.map(|count| confidence::of_tokens(sequence, tokenizer.vocab(), count)),
             text,
             value,
             tool_calls: calls,
-            reasoning: output.reasoning.clone(),
+            reasoning: Some(self.said.0.clone() + output.reasoning.as_deref().unwrap_or_default())
+                .filter(|all| output.reasoning.is_some() || !all.is_empty()),
             valid: errors.is_empty(),
             attempts: self.failed.len() + usize::from(errors.is_empty()),
             errors,
             finish,
             steered: sequence.closing().map(|closing| closing.steered.clone()).unwrap_or_default(),
+            overruled,
+            restated,
             failed_attempts: self.failed.clone(),
             extracted: extracted_from.is_some(),
             extracted_from,
             seed: sequence.sampler().seed(),
-            warnings: prepared.warnings.to_vec(),
+            warnings_about_text: warnings.len(),
+            warnings: [prepared.warnings.to_vec(), warnings].concat(),
             usage: self.usage,
             timing: self.timing,
-            trace: prepared.request.options.trace.then(|| Trace::of(sequence, &prepared.engine.0.tokenizer)),
+            trace: options.trace.then(|| Trace::of(sequence, tokenizer)),
         })
     }
 }

@@ -121,7 +121,7 @@ impl CallFormat {
         Ok(Compiled { syntax, tools: tools.to_vec(), bytes: schema.heap_size() })
     }
 
-    fn is_list(&self) -> bool {
+    pub(crate) fn is_list(&self) -> bool {
         self.format.grouping == Grouping::List
     }
 

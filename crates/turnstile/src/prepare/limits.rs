@@ -17,10 +17,12 @@ pub(super) struct Limits {
 impl Limits {
     /// `is_enough` says whether a number of tokens can hold a valid reply. A `max_tokens` of `usize::MAX` asks for all the
     /// room that there is. If `prompt` opens reasoning for which there is no room, it gets the tokens that end it.
+    /// `markup` is the most tokens around the answer.
     pub(super) fn after(
         prompt: &mut Vec<TokenId>,
         model: &Loaded,
         options: &Options,
+        markup: usize,
         is_enough: impl Fn(usize) -> bool,
         warnings: &mut Warnings,
     ) -> Result<Self, Error> {
@@ -28,7 +30,8 @@ impl Limits {
             return Err(ModelError::Template("it turns this prompt into no tokens at all".to_owned()).into());
         }
         let (context, thinking) = (model.config.context(), ThinkingTokens::after(prompt, &model.tokenizer));
-        let left = context.saturating_sub(prompt.len() + thinking.as_ref().map_or(0, ThinkingTokens::overhead));
+        let left =
+            context.saturating_sub(prompt.len() + markup + thinking.as_ref().map_or(0, ThinkingTokens::overhead));
         if left == 0 || (left < options.max_tokens && !is_enough(left)) {
             return Err(Error::PromptTooLong { tokens: prompt.len(), context });
         }

@@ -7,6 +7,7 @@ mod contexts;
 mod history;
 mod limits;
 mod prompt;
+mod sketch;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -14,17 +15,22 @@ use std::time::{Duration, Instant};
 use serde_json::json;
 use turnstile_mask::{Grammar, TokenId};
 
-use crate::constraint::{CallSyntax, Constraint, FreeText, Json, Thinking, ToolCalls};
+use crate::constraint::{CallSyntax, Constraint, FreeText, Json, Thinking, ToolCalls, Wrapped};
 use crate::draft::{Drafter, ForcedTextDrafter};
 use crate::engine::Loaded;
 use crate::generation::Warnings;
 use crate::runner::Sampler;
-use crate::sequence::{self, Sequence};
-use crate::{Attempt, Engine, Error, Mode, ModelError, Refusal, RefusalKind, Request, Schema};
+use crate::sequence::{self, Reviewer, Sequence};
+use crate::{
+    Attempt, Engine, Error, Escapes, Mode, ModelError, OnOverrule, Refusal, RefusalKind, Request, Schema, SchemaPrompt,
+};
 pub(crate) use calls::CallFormat;
 use contexts::Contexts;
 use limits::Limits;
 use prompt::Folding;
+
+/// Confidence looks at this many of the likeliest tokens in each place.
+const TOKENS_FOR_CONFIDENCE: usize = 10;
 
 /// A request with its masks, from which each attempt starts.
 pub(crate) struct Prepared {
@@ -34,6 +40,8 @@ pub(crate) struct Prepared {
     pub warnings: Warnings,
     /// Of the answer. There is none for free decoding, or if a call is required.
     grammar: Option<Grammar>,
+    /// Of an object around the answer, if the model is to write that.
+    wrapper: Option<Grammar>,
     calls: Option<Arc<CallSyntax>>,
     contexts: Contexts,
     compile_time: Duration,
@@ -53,8 +61,9 @@ impl Prepared {
 
         let calls = call_syntax(engine, &mut request, &mut warnings)?;
         let grammar = answer_grammar(engine, &request)?;
+        let wrapper = grammar.as_ref().and_then(|bare| wrapper_grammar(engine, &request, bare));
         let (compile_time, contexts) = (start.elapsed(), Contexts::of(&request));
-        Ok(Self { engine: engine.clone(), request, warnings, grammar, calls, contexts, compile_time })
+        Ok(Self { engine: engine.clone(), request, warnings, grammar, wrapper, calls, contexts, compile_time })
     }
 
     /// The first attempt. It shows the model as many of the contexts as there is room for, leaving out the longest first.
@@ -83,34 +92,46 @@ impl Prepared {
     /// The attempt that follows those that `failed`.
     pub(crate) fn attempt(&mut self, failed: &[Attempt], sampler: Sampler) -> Result<Sequence, Error> {
         let mut prompt = self.encode_prompt(failed)?;
-        let Self { engine, request: Request { options, .. }, grammar, calls, warnings, .. } = self;
+        let Self { engine, request: Request { options, .. }, grammar, wrapper, calls, warnings, .. } = self;
         let is_enough = |tokens| {
             calls.as_ref().is_none_or(|calls| tokens >= calls.least_tokens)
                 && grammar.as_ref().is_none_or(|grammar| grammar.check_budget(tokens).is_ok())
         };
-        let limits = Limits::after(&mut prompt, &engine.0, options, is_enough, warnings)?;
+        let markup = if wrapper.is_some() { Wrapped::MARKUP_TOKENS } else { 0 };
+        let limits = Limits::after(&mut prompt, &engine.0, options, markup, is_enough, warnings)?;
 
-        let Loaded { tokenizer, config, .. } = &*engine.0;
+        let Loaded { tokenizer, config, free_masks, .. } = &*engine.0;
         let drafter: Arc<dyn Drafter> = Arc::new(ForcedTextDrafter(Arc::clone(tokenizer)));
+        let for_confidence = options.confidence.then_some(TOKENS_FOR_CONFIDENCE);
         let settings = sequence::Settings {
             max_tokens: limits.answer,
             on_limit: options.on_limit.unwrap_or_default(),
             context: config.context(),
             drafter: options.skip_forced.then_some(drafter),
-            is_observed: options.trace,
+            scores: options.trace.then_some(0).max(options.top_logprobs).max(for_confidence),
+            reviewer: Some(Reviewer {
+                tokenizer: Arc::clone(tokenizer),
+                free_mask: Arc::clone(&free_masks.text_or_end),
+                mends: options.mend,
+                nulls: options.on_overrule == OnOverrule::Null,
+            }),
+            stops_loops: options.stop_loops,
+            finds_runners_up: options.confidence,
         };
         Sequence::new(self.engine.0.tokenizer.vocab(), prompt, self.constraint(limits), sampler, settings)
     }
 
     fn constraint(&self, limits: Limits) -> Box<dyn Constraint> {
         let (vocab, masks) = (self.engine.0.tokenizer.vocab(), &self.engine.0.free_masks);
-        let mut constraint: Box<dyn Constraint> = match &self.grammar {
-            Some(grammar) => Box::new(Json::new(grammar, vocab)),
-            None => Box::new(FreeText::new(vocab, masks, &self.request.options.stop)),
+        let escapes = (self.request.options.escapes == Escapes::Needed).then(|| self.engine.0.escape_tokens.clone());
+        let mut constraint: Box<dyn Constraint> = match (&self.wrapper, &self.grammar) {
+            (Some(wrapper), _) => Box::new(Wrapped::new(vocab, Json::new(wrapper, vocab, escapes.clone()))),
+            (None, Some(grammar)) => Box::new(Json::new(grammar, vocab, escapes.clone())),
+            (None, None) => Box::new(FreeText::new(vocab, masks, &self.request.options.stop)),
         };
         if let Some(syntax) = &self.calls {
             let answer = (!self.request.requires_call).then_some(constraint);
-            constraint = Box::new(ToolCalls::new(vocab, masks, Arc::clone(syntax), answer));
+            constraint = Box::new(ToolCalls::new(vocab, masks, Arc::clone(syntax), answer, escapes));
         }
         if let Some((tokens, limit)) = limits.thinking {
             constraint = Box::new(Thinking::new(vocab, masks, tokens, limit, constraint));
@@ -123,7 +144,8 @@ impl Prepared {
         let Self { engine, request, contexts, .. } = &*self;
         let has_tool_format = engine.call_format().is_the_templates;
         let encode = |folding| {
-            let (messages, tools) = prompt::for_template(request, &contexts.text(), failed, has_tool_format, folding);
+            let form = prompt::Form { has_tool_format, folding, is_wrapped: self.wrapper.is_some() };
+            let (messages, tools) = prompt::for_template(request, &contexts.text(), failed, form);
             let thinks = request.options.max_thinking_tokens != Some(0);
             engine.0.template.encode(&engine.0.tokenizer, &messages, &tools, thinks)
         };
@@ -174,12 +196,25 @@ fn answer_grammar(engine: &Engine, request: &Request) -> Result<Option<Grammar>,
     Ok(Some(grammar))
 }
 
+/// There is none unless the answer can only be a scalar, and the model is shown a sketch.
+fn wrapper_grammar(engine: &Engine, request: &Request, bare: &Grammar) -> Option<Grammar> {
+    let (vocab, options) = (engine.0.tokenizer.vocab(), &request.options);
+    let mut trial = Json::new(bare, vocab, None).trial_after(&[])?;
+    let is_sketched = options.show_schema && options.schema_prompt == SchemaPrompt::Sketch;
+    if !is_sketched || !request.tools.is_empty() || trial.takes("{") || trial.takes("[") {
+        return None;
+    }
+    let grammar = request.schema.as_ref()?.wrapped_grammar(vocab, request.chosen_style())?;
+    // The opening costs the limit nothing, and is at least two tokens.
+    grammar.check_budget(options.max_tokens.saturating_add(2)).is_ok().then_some(grammar)
+}
+
 #[cfg(test)]
 impl Prepared {
     /// The first attempt's constraint, before any token.
     pub(crate) fn fresh_constraint(mut self) -> Box<dyn Constraint> {
         let (mut prompt, options) = (self.encode_prompt(&[]).unwrap(), self.request.options.clone());
-        let limits = Limits::after(&mut prompt, &self.engine.0, &options, |_| true, &mut self.warnings).unwrap();
+        let limits = Limits::after(&mut prompt, &self.engine.0, &options, 0, |_| true, &mut self.warnings).unwrap();
         self.constraint(limits)
     }
 

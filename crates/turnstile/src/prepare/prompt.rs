@@ -8,8 +8,11 @@ use serde_json::{Value, json};
 use turnstile_model::{message, spaced_json};
 
 use super::history::{self, join};
+use super::sketch;
+use crate::constraint::WRAPPER_KEY;
+use crate::finish::OVERRULED;
 use crate::request::Speaker;
-use crate::{Attempt, Message, Request, Whitespace};
+use crate::{Attempt, Message, Mode, Request, SchemaPrompt, Whitespace};
 
 /// More errors than this only bury the first ones.
 const MAX_ERRORS_SHOWN: usize = 10;
@@ -27,16 +30,25 @@ pub(super) enum Folding {
     Everything,
 }
 
+/// What the model and the request decide about a prompt's form.
+#[derive(Clone, Copy)]
+pub(super) struct Form {
+    pub has_tool_format: bool,
+    pub folding: Folding,
+    /// Whether the answer is written inside an object.
+    pub is_wrapped: bool,
+}
+
 /// The messages and the tools for a template, in the attempt that follows those that `failed`.
 pub(super) fn for_template(
     request: &Request,
     contexts: &str,
     failed: &[Attempt],
-    has_tool_format: bool,
-    folding: Folding,
+    Form { has_tool_format, folding, is_wrapped }: Form,
 ) -> (Vec<Value>, Vec<Value>) {
     let system_role = if folding == Folding::None { "system" } else { "user" };
-    let mut turns = history::turns(&messages(request), has_tool_format && folding < Folding::Everything, system_role);
+    let mut turns =
+        history::turns(&messages(request, is_wrapped), has_tool_format && folding < Folding::Everything, system_role);
     if folding > Folding::None && turns.first().is_some_and(|turn| turn["role"] != "user") {
         turns.insert(0, message("user", ""));
     }
@@ -48,10 +60,10 @@ pub(super) fn for_template(
     match first_question.zip(last_question) {
         Some((first, last)) => {
             prepend(&mut turns[last], contexts);
-            prepend(&mut turns[first], &instruction(request));
+            prepend(&mut turns[first], &instruction(request, is_wrapped));
         }
         None => {
-            let preface = instruction(request) + contexts;
+            let preface = instruction(request, is_wrapped) + contexts;
             turns.extend((!preface.is_empty()).then(|| message("user", preface.trim_end())));
         }
     }
@@ -67,22 +79,24 @@ pub(super) fn for_template(
         describe_tools(&mut turns, request, system_role);
     }
     for attempt in failed {
-        join(&mut turns, "assistant", &attempt.text);
+        let answer = if is_wrapped { format!("{{\"{WRAPPER_KEY}\": {}}}", attempt.text) } else { attempt.text.clone() };
+        join(&mut turns, "assistant", &answer);
         join(&mut turns, "user", &objection(request, attempt));
     }
     (turns, tools)
 }
 
 /// The instructions, the examples as exchanges, and then the rest of the conversation.
-fn messages(request: &Request) -> Vec<Message> {
+fn messages(request: &Request, is_wrapped: bool) -> Vec<Message> {
     let instructions = request.messages.iter().take_while(|message| message.is_system()).count();
     let mut messages = Vec::from_iter(request.options.system.iter().map(Message::system));
     messages.extend_from_slice(&request.messages[..instructions]);
     for (prompt, answer) in &request.examples {
-        let answer = match answer {
+        let wrapped = json!({WRAPPER_KEY: answer});
+        let answer = match if is_wrapped { &wrapped } else { answer } {
             Value::String(text) if request.schema.is_none() => text.clone(),
-            _ if request.chosen_style().whitespace == Whitespace::Compact => answer.to_string(),
-            _ => spaced_json(answer),
+            answer if request.chosen_style().whitespace == Whitespace::Compact => answer.to_string(),
+            answer => spaced_json(answer),
         };
         messages.extend([Message::user(prompt), Message::assistant(answer)]);
     }
@@ -101,11 +115,15 @@ fn has_results(request: &Request) -> bool {
     !request.requires_call && request.messages.last().is_some_and(|last| matches!(last.speaker, Speaker::Tool { .. }))
 }
 
-fn instruction(request: &Request) -> String {
+fn instruction(request: &Request, is_wrapped: bool) -> String {
     let Some(schema) = request.schema.as_ref().filter(|_| request.options.show_schema && !request.requires_call) else {
         return String::new();
     };
-    let lead = if request.tools.is_empty() || has_results(request) {
+    let is_due = request.tools.is_empty() || has_results(request);
+    if request.options.schema_prompt == SchemaPrompt::Sketch {
+        return sketch::instruction(schema, is_wrapped, is_due, request.options.mode == Mode::Turnstile);
+    }
+    let lead = if is_due {
         "Answer with one JSON document that fits this JSON Schema"
     } else {
         "When you have what you need, your final answer fits this JSON Schema"
@@ -138,6 +156,11 @@ fn objection(request: &Request, attempt: &Attempt) -> String {
     if attempt.errors.len() > MAX_ERRORS_SHOWN {
         text += &format!("- And {} more.\n", attempt.errors.len() - MAX_ERRORS_SHOWN);
     }
-    let wanted = if request.schema.is_some() { "JSON document" } else { "text" };
+    let is_of_calls = attempt.errors.iter().all(|error| error.keyword == OVERRULED) && !request.tools.is_empty();
+    let wanted = match &request.schema {
+        _ if is_of_calls => "JSON",
+        Some(_) => "JSON document",
+        None => "text",
+    };
     format!("{text}Answer again with the corrected {wanted}, and nothing else.")
 }

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::{Error, Mode, Request, Schema, Style};
+use crate::{Error, Mode, OnOverrule, Request, Schema, Style};
 
 impl Request {
     /// Checks every setting, as generating does first. It needs no model.
@@ -61,12 +61,14 @@ impl Request {
 
     /// Whether the answer cannot fail, so that it can be shown as it is written.
     pub(crate) fn is_sure_to_pass(&self) -> bool {
-        self.rules.is_empty() && (self.schema.is_none() || self.options.mode == Mode::Turnstile)
+        let is_enforced = self.options.mode == Mode::Turnstile && self.options.on_overrule != OnOverrule::Error;
+        self.rules.is_empty() && (self.schema.is_none() || is_enforced)
     }
 
     /// How many repairs the mode and the rules leave room for.
-    pub(crate) fn most_repairs(&self) -> usize {
-        let can_repair = matches!(self.options.mode, Mode::Door | Mode::Turnstile) && !self.is_sure_to_pass();
+    pub(crate) fn most_repairs(&self, is_of_calls: bool) -> usize {
+        let can_repair =
+            is_of_calls || (matches!(self.options.mode, Mode::Door | Mode::Turnstile) && !self.is_sure_to_pass());
         if can_repair { self.options.repairs.unwrap_or(Self::DEFAULT_REPAIRS) } else { 0 }
     }
 
@@ -85,6 +87,14 @@ impl Request {
                 "the modes sign and door have no masks, so the style has no effect",
             ),
             (
+                options.confidence && !self.has_masks(),
+                "confidence is for the values of a document under masks, so there is none",
+            ),
+            (
+                options.on_overrule != OnOverrule::Warn && !self.has_masks() && self.tools.is_empty(),
+                "without masks no value is overruled, so the setting for that has no effect",
+            ),
+            (
                 !has_schema && (has_style || options.extract || options.mode != Mode::Turnstile),
                 "the answer has no schema, so the mode, the style and extraction have no effect",
             ),
@@ -98,7 +108,7 @@ impl Request {
 }
 
 /// Whether it is `{"type": "object"}`, with nothing beside that which narrows it.
-fn takes_any_object(schema: &Schema) -> bool {
+pub(crate) fn takes_any_object(schema: &Schema) -> bool {
     let says_nothing = |(keyword, value): (&String, &Value)| match keyword.as_str() {
         "type" | "$schema" | "$id" | "$comment" | "title" | "description" => true,
         "additionalProperties" => *value == true || value.as_object().is_some_and(|members| members.is_empty()),

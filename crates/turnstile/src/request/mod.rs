@@ -7,18 +7,21 @@ mod rule;
 mod sampling;
 mod spec;
 mod tool;
+mod words;
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::{Schema, Style, Traceability, Violation};
+pub(crate) use checks::takes_any_object;
 pub use message::Message;
 pub(crate) use message::Speaker;
-pub use options::{Mode, OnLimit, Options};
+pub use options::Options;
 pub(crate) use rule::{Rule, read_as};
 pub use sampling::Sampling;
 pub use spec::{OptionKind, OptionSpec};
 pub use tool::{Tool, ToolCall};
+pub use words::{Escapes, Mode, OnLimit, OnOverrule, SchemaPrompt};
 
 /// A conversation, what its next reply may be, and how to decode that.
 ///
@@ -238,6 +241,25 @@ impl Request {
     /// What happens to a document that does not fit in the token limit.
     pub fn on_limit(mut self, on_limit: OnLimit) -> Self {
         self.options.on_limit = Some(on_limit);
+        self
+    }
+
+    /// What happens to a value that the mask kept the model from writing as it meant. By default it is only
+    /// [reported](crate::Generation::overruled).
+    pub fn on_overrule(mut self, on_overrule: OnOverrule) -> Self {
+        self.options.on_overrule = on_overrule;
+        self
+    }
+
+    /// Whether such a value is [restated](crate::Generation::restated) where a valid one means the same, as it is by default.
+    pub fn mend(mut self, mend: bool) -> Self {
+        self.options.mend = mend;
+        self
+    }
+
+    /// Whether to give each value's [probability](crate::Generation::confidence). That does not change the answer.
+    pub fn confidence(mut self, confidence: bool) -> Self {
+        self.options.confidence = confidence;
         self
     }
 

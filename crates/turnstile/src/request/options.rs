@@ -3,14 +3,20 @@
 //! A field of [`Options`] is also a flag of `generate` and `batch`, an option of a row, a field of an HTTP request, a Python
 //! keyword, and a change of an arm in `compare`. They all read it from the [`OptionSpec`](super::OptionSpec) that its
 //! type, its default and its doc comment give. So the doc comments here are help text, and have no links.
+//!
+//! An option whose default changes the answers has `x-version-1`: the value with which stored results of version 1 were made.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, KeyOrder, Request, Sampling, Style, UndeclaredKeys, Whitespace};
+use crate::{
+    Error, Escapes, KeyOrder, Mode, OnLimit, OnOverrule, Request, Sampling, SchemaPrompt, Style, UndeclaredKeys,
+    Whitespace,
+};
 
 const MAX_STOP_STRINGS: usize = 32;
 const MAX_STOP_BYTES: usize = 256;
+const MAX_TOP_LOGPROBS: usize = 20;
 
 /// Every setting of a [`Request`]. It is read and written by serde under the names of its fields, with those of
 /// [`Sampling`] among them.
@@ -43,6 +49,21 @@ pub struct Options {
     pub max_thinking_tokens: Option<usize>,
     /// What to do with a document that does not fit in the token limit. The default is close, and for a type cut.
     pub on_limit: Option<OnLimit>,
+    /// What to do with a value that does not say what the model meant, because the mask did not allow it.
+    #[serde(default)]
+    pub on_overrule: OnOverrule,
+    /// Mend an overruled value, where a valid one means the same.
+    #[serde(default = "yes")]
+    #[schemars(extend("x-version-1" = false))]
+    pub mend: bool,
+    /// Withhold a tool call in which a number or a text is still overruled after a repair.
+    #[serde(default = "yes")]
+    #[schemars(extend("x-version-1" = false))]
+    pub withhold_calls: bool,
+    /// End an answer early if it repeats itself and would run to the token limit.
+    #[serde(default = "yes")]
+    #[schemars(extend("x-version-1" = false))]
+    pub stop_loops: bool,
     /// A text before which an answer without masks ends.
     #[serde(default)]
     pub stop: Vec<String>,
@@ -50,6 +71,19 @@ pub struct Options {
     #[serde(default = "yes")]
     #[schemars(extend("x-flag" = "hide-schema"))]
     pub show_schema: bool,
+    /// How the schema is shown.
+    #[serde(default)]
+    #[schemars(extend("x-version-1" = "raw"))]
+    pub schema_prompt: SchemaPrompt,
+    /// Which characters may be written as escapes.
+    #[serde(default)]
+    #[schemars(extend("x-version-1" = "any"))]
+    pub escapes: Escapes,
+    /// Give the model's probability for each value, and the runners-up of each enum and boolean. The answer is the same.
+    #[serde(default)]
+    pub confidence: bool,
+    /// Give the log-probability of each token, and those of this many of the likeliest in its place, up to 20.
+    pub top_logprobs: Option<usize>,
     /// Skip asking the model for text that the schema leaves no choice about. Asking takes a step for each token, and
     /// lets the model pick the tokens that spell such text.
     #[serde(default = "yes")]
@@ -98,6 +132,8 @@ impl Options {
     /// Checks that each value is in its range.
     pub fn validate(&self) -> Result<(), Error> {
         Error::require(self.max_tokens > 0, "max-tokens", "at least 1", self.max_tokens)?;
+        let likeliest = self.top_logprobs.unwrap_or(0);
+        Error::require(likeliest <= MAX_TOP_LOGPROBS, "top-logprobs", "at most 20", likeliest)?;
         let count = format_args!("{} strings", self.stop.len());
         Error::require(self.stop.len() <= MAX_STOP_STRINGS, "stop", "at most 32 strings", count)?;
         for stop in &self.stop {
@@ -106,49 +142,4 @@ impl Options {
         }
         self.sampling.validate()
     }
-}
-
-/// How the schema is brought to bear. Every mode has the same prompt, and gives a valid document or an error.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum Mode {
-    /// Masks hold the model to the schema. Only an answer that breaks a rule needs a repair.
-    #[default]
-    Turnstile = 3,
-    /// The model writes freely, and a failed answer goes back to it with the errors.
-    Door = 2,
-    /// Masks hold the model to some JSON object, and its one attempt is checked against the schema.
-    Json = 1,
-    /// The prompt asks, the model writes freely, and its one attempt is checked.
-    Sign = 0,
-}
-
-impl Mode {
-    /// The style of a request that sets none. [`Mode::Json`] leaves white space to the model: with no keys to force, a
-    /// model that may not start a new line after `{` tends to make up a meaningless key. For the same reason a schema
-    /// that any object fits, such as `{"type": "object"}`, has that mode's style.
-    pub fn default_style(self) -> Style {
-        match self {
-            Self::Json => Style::default().with_whitespace(Whitespace::Flexible),
-            _ => Style::default(),
-        }
-    }
-
-    pub(crate) fn has_masks(self) -> bool {
-        matches!(self, Self::Turnstile | Self::Json)
-    }
-}
-
-/// What happens to a document that does not fit in the token limit. Either way its finish is
-/// [`Finish::Length`](crate::Finish::Length). Free text and tool calls are never closed.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum OnLimit {
-    /// It is closed early as a valid document, and the record names the values that the model did not choose.
-    #[default]
-    Close,
-    /// It is cut at the limit, which nearly always makes it an error.
-    Cut,
 }

@@ -71,7 +71,15 @@ impl Sampling {
         Self { seed: Some(seed), ..self }
     }
 
-    pub(crate) fn is_greedy(&self) -> bool {
+    /// With the seed `count` after its own, if it has one. It is not part of the stable interface.
+    #[doc(hidden)]
+    pub fn with_later_seed(self, count: u64) -> Self {
+        Self { seed: self.seed.map(|seed| seed.wrapping_add(count)), ..self }
+    }
+
+    /// It is not part of the stable interface.
+    #[doc(hidden)]
+    pub fn is_greedy(&self) -> bool {
         self.temperature == 0.0
     }
 

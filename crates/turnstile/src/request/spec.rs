@@ -22,6 +22,8 @@ pub struct OptionSpec {
     pub kind: OptionKind,
     /// Null if it may be left unset.
     pub default: Value,
+    /// The value with which stored results of version 1 were made, if they do not say.
+    pub in_version_1: Value,
     /// Whether it is a field of [`Sampling`].
     pub is_sampling: bool,
     /// Whether it is a field of [`Style`](crate::Style).
@@ -58,6 +60,7 @@ static SPECS: LazyLock<Vec<OptionSpec>> = LazyLock::new(|| {
             help: help(&schema),
             expected: kind.expected(),
             is_sampling: sampling.contains_key(&name),
+            in_version_1: schema.get("x-version-1").unwrap_or(&default).clone(),
             is_style: schema["x-style"] == true,
             name,
             kind,
@@ -116,6 +119,12 @@ impl OptionSpec {
     /// The option of that name.
     pub fn named(name: &str) -> Option<&'static Self> {
         SPECS.iter().find(|spec| spec.name == name)
+    }
+
+    /// The defaults with which stored results of version 1 were made.
+    pub fn version_1_options() -> Options {
+        let fields = Value::from_iter(SPECS.iter().map(|spec| (&spec.name, spec.in_version_1.clone())));
+        Options::deserialize(fields).expect("every option takes its value of version 1")
     }
 
     /// The values that it takes, as in `true or false`.

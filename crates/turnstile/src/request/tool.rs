@@ -1,7 +1,7 @@
 //! Tools, and the calls that a model makes of them.
 
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 use turnstile_input::internal::{Reach, each_schema};
 
 use crate::resource::Resource;
@@ -101,10 +101,6 @@ impl Tool {
         if !self.refers_by_identifier() {
             resource.id = Resource::made_id(2 * number);
         }
-        // Draft 4's `id` starts a resource only inside one that names its draft.
-        let outer_draft =
-            resource.is_draft(&["draft-04"]).then(|| "http://json-schema.org/draft-07/schema#".to_owned());
-        let object = json!({"type": "object", "allOf": [resource.into_schema(true)]});
-        Resource::new(object, outer_draft, 2 * number + 1).into_schema(true).into()
+        resource.embedded(2 * number + 1, Some("object"))
     }
 }

@@ -3,6 +3,7 @@
 //! Logits stay behind this contract, so a runner may choose on its own device. Whatever wants to know more than the
 //! token, such as a trace, asks for [`Scores`], and asking never changes the choice.
 
+mod choice;
 mod model;
 mod sampler;
 #[cfg(test)]
@@ -60,28 +61,27 @@ pub(crate) struct Query<'a> {
     pub row: usize,
     pub mask: &'a [u32],
     pub draw: Draw<'a>,
-    pub wanted: Wanted,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Wanted {
-    Token,
-    TokenAndScores,
-    /// The scores of a token that was written without asking.
-    ScoresOf(TokenId),
+    /// The token, if it was written without asking.
+    pub given: Option<TokenId>,
+    /// Whether to look for a [rival](Choice::rival).
+    pub is_watched: bool,
+    /// Asks for [`Scores`], with this many of the likeliest tokens.
+    pub scores: Option<usize>,
 }
 
 /// The answers to one input's queries. A fault in them is that sequence's alone.
 pub(crate) type Choices = Result<Vec<Choice>, Error>;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Choice {
     pub token: TokenId,
+    /// The model's likeliest token, if the mask removed it and so changed the choice.
+    pub rival: Option<TokenId>,
     pub scores: Option<Scores>,
 }
 
 /// What the model thought at one place. Probabilities are its own: before the mask, and at temperature 1.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Scores {
     /// The natural logarithm of the token's probability.
     pub logprob: f32,
@@ -89,4 +89,8 @@ pub(crate) struct Scores {
     pub allowed_mass: f32,
     /// What the same draw gives in free text.
     pub first_choice: TokenId,
+    /// The likeliest tokens of all, each with its `logprob`.
+    pub likeliest: Vec<(TokenId, f32)>,
+    /// The same among those that the mask allowed.
+    pub likeliest_allowed: Vec<(TokenId, f32)>,
 }

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use turnstile_mask::{TokenId, apply_mask};
 use turnstile_model::{self as model, Checkpoint, Decoder, KvCache};
 
-use super::{Cache, Choice, Choices, Input, Query, Runner, Scores, Wanted};
+use super::choice::choose;
+use super::{Cache, Choices, Input, Query, Runner};
 use crate::Error;
 
 pub(crate) struct ModelRunner {
@@ -20,7 +20,7 @@ pub(crate) struct ModelRunner {
 enum Needs {
     /// Those under the mask.
     Masked,
-    /// All of them, which a mask that allows many tokens has computed anyway.
+    /// All of them, for a rival, or because a mask that allows many tokens has computed them anyway.
     All,
     /// Those under a sparse mask, and all of them afterwards.
     MaskedThenAll,
@@ -30,11 +30,12 @@ enum Needs {
 
 impl ModelRunner {
     fn needs(&self, query: &Query<'_>) -> Needs {
-        match query.wanted {
-            Wanted::Token => Needs::Masked,
-            Wanted::TokenAndScores if self.decoder.is_sparse(query.mask) => Needs::MaskedThenAll,
-            Wanted::TokenAndScores => Needs::All,
-            Wanted::ScoresOf(_) => Needs::OnlyAll,
+        match query {
+            Query { is_watched: true, .. } => Needs::All,
+            Query { given: Some(_), .. } => Needs::OnlyAll,
+            Query { scores: None, .. } => Needs::Masked,
+            _ if self.decoder.is_sparse(query.mask) => Needs::MaskedThenAll,
+            _ => Needs::All,
         }
     }
 }
@@ -82,41 +83,6 @@ impl Runner for ModelRunner {
         let answers = inputs.iter().map(|input| Vec::from_iter(input.queries.iter().map(&mut answer)));
         Ok(answers.map(|answers| answers.into_iter().collect()).collect())
     }
-}
-
-/// Answers a query from the logits under its mask, from all the logits, or from both. Scores need all of them.
-pub(super) fn choose(
-    query: &Query<'_>,
-    masked: Option<Vec<f32>>,
-    all: Option<&[f32]>,
-    free_mask: &[u32],
-) -> Result<Choice, Error> {
-    let under = |mask: &[u32]| {
-        let mut logits = all.unwrap_or_default().to_vec();
-        apply_mask(mask, &mut logits).map(|()| logits)
-    };
-    let masked = masked.map_or_else(|| under(query.mask), Ok)?;
-    let token: TokenId = match query.wanted {
-        Wanted::ScoresOf(token) => token,
-        Wanted::Token | Wanted::TokenAndScores => query.draw.choose(&masked)?,
-    };
-    let Some(all) = all.filter(|_| query.wanted != Wanted::Token) else { return Ok(Choice { token, scores: None }) };
-
-    // A control token that the mask offers, such as the one that opens a call, is a free choice too.
-    let unmasked = Vec::from_iter(free_mask.iter().zip(query.mask).map(|(free, allowed)| free | allowed));
-    let total = log_sum_exp(all);
-    let scores = Scores {
-        logprob: (f64::from(all[token as usize]) - total) as f32,
-        allowed_mass: ((log_sum_exp(&masked) - total).exp() as f32).clamp(f32::MIN_POSITIVE, 1.0),
-        first_choice: query.draw.choose(&under(&unmasked)?)?,
-    };
-    Ok(Choice { token, scores: Some(scores) })
-}
-
-fn log_sum_exp(logits: &[f32]) -> f64 {
-    let most = logits.iter().copied().fold(f32::NEG_INFINITY, f32::max);
-    let finite = logits.iter().filter(|logit| logit.is_finite());
-    f64::from(most) + finite.map(|logit| f64::from((logit - most).exp())).sum::<f64>().ln()
 }
 
 impl Cache for KvCache {

@@ -57,6 +57,11 @@ impl Sampler {
         self.position += 1;
     }
 
+    /// Goes back to the noise of the last token.
+    pub(crate) fn rewind(&mut self) {
+        self.position -= 1;
+    }
+
     /// It goes on with fresh noise, so that a repair need not repeat what failed.
     pub(crate) fn for_next_attempt(self) -> Self {
         Self { position: self.position + 1, ..self }

@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock, Mutex};
 
 use turnstile_mask::TokenId;
 
-use super::model::choose;
+use super::choice::choose;
 use super::{Cache, Choices, Input, Runner};
 use crate::pipeline::{Job, Pipeline};
 use crate::scheduler::{Scheduler, StepBudget};

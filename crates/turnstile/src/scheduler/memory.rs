@@ -6,7 +6,6 @@
 use super::budget::DECODE_TOKENS;
 use super::{Scheduler, Slot, common_prefix};
 use crate::Error;
-use crate::draft::MAX_DRAFT_TOKENS;
 use crate::runner::{Cache, Runner};
 
 impl<R: Runner> Scheduler<R> {
@@ -39,7 +38,7 @@ impl<R: Runner> Scheduler<R> {
 
     /// Tokens that sequences share are counted for each, since any may outlive the others.
     fn memory_needed(&self, slot: &Slot<R::Cache>) -> usize {
-        self.runner.cache_bytes(slot.sequence.tokens().len() + MAX_DRAFT_TOKENS)
+        self.runner.cache_bytes(slot.sequence.tokens().len() + slot.sequence.draft().len())
     }
 
     /// Starts from the longest prefix that any running or kept cache holds. If an older sequence is about to read a longer
@@ -48,14 +47,15 @@ impl<R: Runner> Scheduler<R> {
         let sequence = &self.slots[index].sequence;
         let wanted = &sequence.tokens()[..sequence.cacheable()];
         let kept = self.prefixes.lock();
-        let running = self.slots.iter().filter_map(|slot| Some((slot.sequence.tokens(), slot.cache.as_ref()?)));
+        let running = self.slots.iter().filter_map(|slot| Some((&slot.read[..], slot.cache.as_ref()?)));
         let holders = running.chain(kept.iter().map(|prefix| (&prefix.tokens[..], &prefix.cache)));
         let shares = holders.map(|(tokens, cache)| (common_prefix(&tokens[..cache.len()], wanted), cache));
         let best = shares.max_by_key(|(shared, _)| *shared);
 
         let at_hand = best.map_or(0, |(shared, _)| shared);
         let mut older = self.slots[..index].iter().filter(|slot| slot.has_memory);
-        if older.any(|slot| common_prefix(slot.sequence.tokens(), wanted) > at_hand + DECODE_TOKENS) {
+        let worth_a_step = if sequence.is_only_scored() { 0 } else { DECODE_TOKENS };
+        if older.any(|slot| common_prefix(slot.sequence.tokens(), wanted) > at_hand + worth_a_step) {
             return Ok(());
         }
         let cache = match best {
@@ -66,7 +66,8 @@ impl<R: Runner> Scheduler<R> {
         if usage.forward_passes == 0 {
             usage.cached_tokens = cache.len().min(usage.prompt_tokens);
         }
-        self.slots[index].cache = Some(cache);
+        let slot = &mut self.slots[index];
+        (slot.read, slot.cache) = (slot.sequence.tokens()[..cache.len()].to_vec(), Some(cache));
         Ok(())
     }
 }

@@ -38,6 +38,8 @@ struct Slot<C> {
     sequence: Sequence,
     /// Holds the first of the sequence's tokens. There is none while it waits.
     cache: Option<C>,
+    /// Starts with the tokens that the cache holds. The sequence may since have taken some back.
+    read: Vec<TokenId>,
     /// Whether the memory for caches has room for it.
     has_memory: bool,
     /// Whether its cache alone has been larger than that memory.
@@ -73,8 +75,16 @@ impl<R: Runner> Scheduler<R> {
 
     /// A lower `id` is older, so a repair keeps the place of its request.
     pub(crate) fn add(&mut self, id: usize, sequence: Sequence) {
-        let slot =
-            Slot { id, sequence, cache: None, has_memory: true, is_oversized: false, is_long: false, failure: None };
+        let slot = Slot {
+            id,
+            sequence,
+            cache: None,
+            read: Vec::new(),
+            has_memory: true,
+            is_oversized: false,
+            is_long: false,
+            failure: None,
+        };
         self.slots.insert(self.slots.partition_point(|slot| slot.id < id), slot);
     }
 
@@ -95,10 +105,10 @@ impl<R: Runner> Scheduler<R> {
     /// Takes out the oldest sequence that is done, and leaves its cache to later prompts that start the same way.
     pub(crate) fn take_finished(&mut self) -> Option<Finished> {
         let index = self.slots.iter().position(Slot::is_done)?;
-        let Slot { id, sequence, cache, is_oversized, failure, .. } = self.slots.remove(index);
+        let Slot { id, sequence, cache, read, is_oversized, failure, .. } = self.slots.remove(index);
         if let (Some(cache), None) = (cache, &failure) {
             let bytes = self.runner.cache_bytes(cache.len());
-            self.prefixes.keep(&sequence.tokens()[..cache.len()], cache, bytes);
+            self.prefixes.keep(&read[..cache.len()], cache, bytes);
             self.prefixes.shrink_to(self.free_memory());
         }
         Some(Finished { id, sequence, is_oversized, failure })
@@ -162,12 +172,15 @@ impl<C: Cache> Slot<C> {
     }
 
     fn advance(&mut self, span: Range<usize>, choices: Choices, elapsed: Duration) {
-        let (draft, end) = (self.draft(&span).to_vec(), span.end);
-        self.failure = catch_bugs(|| self.sequence.advance(span, &choices?, elapsed)).err();
-        // The model has read the whole draft, and has to forget the tokens that it did not choose.
-        let accepted = common_prefix(&self.sequence.tokens()[end..], &draft);
-        if let Some(cache) = self.cache.as_mut().filter(|_| accepted < draft.len()) {
-            cache.restore(cache.checkpoint(end + accepted));
+        let draft = self.draft(&span).to_vec();
+        self.read.truncate(span.start);
+        self.read.extend([&self.sequence.tokens()[span.clone()], &draft].concat());
+        self.failure = catch_bugs(|| self.sequence.advance(span, choices?, elapsed)).err();
+        // The model has to forget what it read and the sequence has not kept: a wrong draft, a probe or a mended value.
+        let most = if self.is_done() { usize::MAX } else { self.sequence.cacheable() };
+        let kept = common_prefix(self.sequence.tokens(), &self.read).min(most);
+        if let Some(cache) = self.cache.as_mut().filter(|cache| kept < cache.len()) {
+            cache.restore(cache.checkpoint(kept));
         }
     }
 }

@@ -1,11 +1,19 @@
 //! One attempt at an answer: its tokens, its constraint, and a record for each token that was written.
 //!
-//! A sequence writes whatever needs no choice, and then waits with its [queries](Sequence::queries) for the model. It
-//! decodes as if there were no limit, so that a document that fits is the same whatever the limit is.
+//! A sequence [writes](write) whatever needs no choice, and then waits with its [queries](Sequence::queries) for the
+//! model. It decodes as if there were no limit, so that a document that fits is the same whatever the limit is.
+//!
+//! To learn what the model would have written instead, it pauses for a *probe*: a short sequence that starts from some of
+//! its tokens. The scheduler then sees the probe's tokens and queries in place of its own.
 
+mod loops;
+mod mend;
 mod record;
+mod review;
+mod runners_up;
 #[cfg(test)]
 mod tests;
+mod write;
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -13,14 +21,17 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use turnstile_mask::{TokenId, Vocab};
-use turnstile_vocab::internal::{allow, is_allowed};
 
-use crate::constraint::{Advance, Closing, Constraint, Mask, Next, Output, Role};
-use crate::draft::{Draft, Drafter, Proposal};
-use crate::runner::{Choice, Query, Sampler, Scores, Wanted};
+use crate::constraint::{Closing, Constraint, Output};
+use crate::draft::{Draft, Drafter};
+use crate::runner::{Choice, Query, Sampler};
 use crate::{Error, Finish, OnLimit, Timing, Usage};
+use loops::Loop;
 pub(crate) use record::{Observation, TokenRecord};
 use record::{Origin, Unscored};
+use review::Suspect;
+pub(crate) use review::{Finding, Reviewer, Verdict};
+use runners_up::{Branch, RunnersUp};
 
 /// How a sequence is decoded.
 #[derive(Clone)]
@@ -32,14 +43,32 @@ pub(crate) struct Settings {
     pub context: usize,
     /// With one, tokens that leave no choice are written without asking. Without, each token takes a step.
     pub drafter: Option<Arc<dyn Drafter>>,
-    /// Whether each token of the answer gets an [`Observation`].
-    pub is_observed: bool,
+    /// With this, each token of the answer gets an [`Observation`], which lists that many of the likeliest tokens.
+    pub scores: Option<usize>,
+    /// With one, each value in which the mask overrules the model is looked into.
+    pub reviewer: Option<Reviewer>,
+    pub stops_loops: bool,
+    pub finds_runners_up: bool,
 }
 
 #[derive(Clone)]
 enum State {
     Choosing(Draft),
     Finished(Finish),
+}
+
+#[derive(Clone)]
+struct Probe {
+    sequence: Sequence,
+    purpose: Purpose,
+}
+
+#[derive(Clone)]
+enum Purpose {
+    /// To finish a value without the mask.
+    Wanted(Suspect),
+    /// To finish a value from a token that the model did not choose.
+    RunnerUp(Branch),
 }
 
 /// A clone is a fork: it goes its own way from the same place.
@@ -58,10 +87,32 @@ pub(crate) struct Sequence {
     unscored: VecDeque<Unscored>,
     /// The repetition penalty covers the tokens from here on, and so spares the prompt and any reasoning.
     penalty_start: usize,
+    probe: Option<Box<Probe>>,
+    /// How many of the records have been reviewed.
+    reviewed: usize,
+    findings: Vec<Finding>,
+    repetition: Option<Loop>,
+    runners_up: RunnersUp,
     closing: Option<Closing>,
     has_chosen: bool,
     pub usage: Usage,
     pub timing: Timing,
+}
+
+impl Settings {
+    /// For a sequence that only decodes, and is cut at its limit.
+    pub(crate) fn plain(max_tokens: usize, context: usize) -> Self {
+        Self {
+            max_tokens,
+            on_limit: OnLimit::Cut,
+            context,
+            drafter: None,
+            scores: None,
+            reviewer: None,
+            stops_loops: false,
+            finds_runners_up: false,
+        }
+    }
 }
 
 impl Sequence {
@@ -79,10 +130,15 @@ impl Sequence {
             settings,
             constraint,
             sampler,
-            state: State::Choosing(Draft { tokens: Vec::new(), masks: Vec::new() }),
+            state: State::Choosing(Draft::default()),
             records: Vec::new(),
             unscored: VecDeque::new(),
             penalty_start: prompt.len(),
+            probe: None,
+            reviewed: 0,
+            findings: Vec::new(),
+            repetition: None,
+            runners_up: RunnersUp::default(),
             closing: None,
             has_chosen: false,
             usage: Usage { prompt_tokens: prompt.len(), ..Usage::default() },
@@ -90,12 +146,33 @@ impl Sequence {
             tokens: prompt,
         };
         sequence.write_up_to_a_choice()?;
+        sequence.look_back()?;
         sequence.timing.mask = start.elapsed();
         Ok(sequence)
     }
 
+    /// Ends it with `tokens`, so that all that it needs from the model is their scores.
+    pub(crate) fn end_with(&mut self, tokens: &[TokenId]) -> Result<(), Error> {
+        for &token in tokens {
+            self.write(token, Origin::Forced)?;
+        }
+        self.state = State::Finished(Finish::Stop);
+        Ok(())
+    }
+
+    /// Whether the model is asked for no choice at all.
+    pub(crate) fn is_only_scored(&self) -> bool {
+        !self.has_chosen && self.has_ended()
+    }
+
+    /// Itself, or its probe while it has one.
+    fn active(&self) -> &Self {
+        self.probe.as_ref().map_or(self, |probe| &probe.sequence)
+    }
+
+    /// What the model is to read.
     pub(crate) fn tokens(&self) -> &[TokenId] {
-        &self.tokens
+        &self.active().tokens
     }
 
     pub(crate) fn prompt(&self) -> &[TokenId] {
@@ -104,7 +181,7 @@ impl Sequence {
 
     /// The tokens that the model is to verify after [`tokens`](Self::tokens).
     pub(crate) fn draft(&self) -> &[TokenId] {
-        match &self.state {
+        match &self.active().state {
             State::Choosing(draft) => &draft.tokens,
             State::Finished(_) => &[],
         }
@@ -114,8 +191,16 @@ impl Sequence {
         &self.records
     }
 
+    pub(crate) fn findings(&self) -> &[Finding] {
+        &self.findings
+    }
+
     pub(crate) fn closing(&self) -> Option<&Closing> {
         self.closing.as_ref()
+    }
+
+    pub(crate) fn is_wrapped(&self) -> bool {
+        self.constraint.document().is_some_and(|document| document.is_wrapped)
     }
 
     pub(crate) fn sampler(&self) -> Sampler {
@@ -125,7 +210,7 @@ impl Sequence {
     /// Why it ended, once it needs nothing more from the model.
     pub(crate) fn finish(&self) -> Option<Finish> {
         match self.state {
-            State::Finished(finish) if self.unscored.is_empty() => Some(finish),
+            State::Finished(finish) if self.unscored.is_empty() && self.probe.is_none() => Some(finish),
             _ => None,
         }
     }
@@ -138,171 +223,116 @@ impl Sequence {
     pub(crate) fn stable_output(&mut self) -> Output {
         let start = Instant::now();
         let tokens_left = self.settings.max_tokens - self.usage.completion_tokens;
-        let output = self.constraint.stable_output((self.settings.on_limit == OnLimit::Close).then_some(tokens_left));
+        let mut output =
+            self.constraint.stable_output((self.settings.on_limit == OnLimit::Close).then_some(tokens_left));
+        let held = self.bytes_that_may_be_mended().max(self.bytes_of_a_loop());
+        output.text.truncate(output.text.len().saturating_sub(held));
         self.timing.mask += start.elapsed();
         output
     }
 
     /// How many of its first tokens a cache may hold. The model has to read the next one afresh, for what follows it.
     pub(crate) fn cacheable(&self) -> usize {
-        self.unscored.front().map_or(self.tokens.len(), |first| first.position) - 1
+        let Self { unscored, tokens, .. } = self.active();
+        unscored.front().map_or(tokens.len(), |first| first.position) - 1
     }
 
     /// What it asks of a pass that reads the tokens in `span`, and the draft too if those are its last.
     pub(crate) fn queries(&self, span: Range<usize>) -> Vec<Query<'_>> {
-        let mut queries = Vec::new();
+        if let Some(probe) = &self.probe {
+            return probe.sequence.queries(span);
+        }
+        let (mut queries, scores) = (Vec::new(), self.settings.scores);
         for unscored in self.unscored.iter().take_while(|unscored| unscored.position <= span.end) {
-            let &Unscored { position, token, ref mask, sampler, penalty_start } = unscored;
+            let &Unscored { position, token, ref mask, sampler, penalty_start, is_watched } = unscored;
             let draw = sampler.draw(&self.tokens[penalty_start..position], &[]);
-            queries.push(Query { row: position - 1 - span.start, mask, draw, wanted: Wanted::ScoresOf(token) });
+            queries.push(Query { row: position - 1 - span.start, mask, draw, given: Some(token), is_watched, scores });
         }
         if let State::Choosing(Draft { tokens, masks }) = &self.state
             && span.end == self.tokens.len()
         {
-            let wanted = if self.settings.is_observed { Wanted::TokenAndScores } else { Wanted::Token };
+            let is_watched = self.settings.reviewer.is_some() && self.constraint.document().is_some();
             for (verified, mask) in masks.iter().enumerate() {
                 let draw = self.sampler.draw(&self.tokens[self.penalty_start..], &tokens[..verified]);
-                queries.push(Query { row: span.len() - 1 + verified, mask, draw, wanted });
+                queries.push(Query { row: span.len() - 1 + verified, mask, draw, given: None, is_watched, scores });
             }
         }
         queries
     }
 
     /// Takes the answers to its queries for `span`, and writes up to the next choice. `elapsed` is its share of the pass.
-    pub(crate) fn advance(&mut self, span: Range<usize>, choices: &[Choice], elapsed: Duration) -> Result<(), Error> {
+    pub(crate) fn advance(&mut self, span: Range<usize>, choices: Vec<Choice>, elapsed: Duration) -> Result<(), Error> {
         if self.has_chosen {
             self.timing.decode += elapsed;
         } else {
             self.timing.prefill += elapsed;
         }
-        let mut choices = choices.iter();
-        while let Some(unscored) = self.unscored.pop_front_if(|unscored| unscored.position <= span.end) {
-            self.note_scores(&unscored, choices.next().and_then(|choice| choice.scores));
+        let start = Instant::now();
+        if let Some(probe) = &mut self.probe {
+            self.usage.probe_passes += 1;
+            probe.sequence.advance(span, choices, elapsed)?;
+        } else {
+            self.take_choices(span, choices)?;
         }
-        // A pass that only scores the last tokens for a trace is no part of decoding.
+        self.look_back()?;
+        self.timing.mask += start.elapsed();
+        Ok(())
+    }
+
+    fn take_choices(&mut self, span: Range<usize>, choices: Vec<Choice>) -> Result<(), Error> {
+        let mut choices = choices.into_iter();
+        while let Some(unscored) = self.unscored.pop_front_if(|unscored| unscored.position <= span.end) {
+            self.note_scores(&unscored, choices.next());
+        }
+        // A pass that only looks at the last tokens is no part of decoding.
         let State::Choosing(draft) = &mut self.state else { return Ok(()) };
         self.usage.forward_passes += 1;
         if span.end < self.tokens.len() {
             return Ok(());
         }
 
-        let (start, tokens, masks) =
-            (Instant::now(), std::mem::take(&mut draft.tokens), std::mem::take(&mut draft.masks));
+        let Draft { tokens, masks } = std::mem::take(draft);
         self.has_chosen = true;
         for (verified, (choice, mask)) in choices.zip(&masks).enumerate() {
-            self.write(choice.token, Origin::Chosen(mask, choice.scores))?;
+            // A loop's draft runs through forced text too, which is not the model's to spell.
+            if verified > 0 && self.breaks_the_loop(choice.token) {
+                break;
+            }
+            self.write(choice.token, Origin::Chosen(mask, &choice))?;
             if self.has_ended() || tokens.get(verified) != Some(&choice.token) {
                 break;
             }
         }
-        self.write_up_to_a_choice()?;
-        self.timing.mask += start.elapsed();
-        Ok(())
+        self.write_up_to_a_choice()
     }
 
-    fn write_up_to_a_choice(&mut self) -> Result<(), Error> {
-        let skips_forced = self.settings.drafter.is_some();
-        while !self.has_ended() {
-            let likely = self.write_certain_tokens();
-            if self.has_ended() {
-                break;
-            }
-            let (mask, next) = self.next_mask()?;
-            let end_id = self.vocab.end_ids()[0];
-            match next {
-                Next::Finished(finish) => self.state = State::Finished(finish),
-                Next::Insert(token) => self.write(token, Origin::Template)?,
-                Next::End if skips_forced => self.write(end_id, Origin::Forced)?,
-                _ if self.is_at_limit() && !is_allowed(&mask, end_id) => self.state = State::Finished(Finish::Length),
-                Next::Only(token) if skips_forced => self.write(token, Origin::Forced)?,
-                Next::Choice | Next::Only(_) | Next::End => {
-                    let likely = &likely[..likely.len().min(self.settings.context - self.tokens.len())];
-                    self.state = State::Choosing(Draft::new(mask, likely, &mut *self.constraint)?);
-                    return Ok(());
+    /// Deals with what has been written, until the model is needed again. Closing comes last, since it cannot be undone.
+    fn look_back(&mut self) -> Result<(), Error> {
+        loop {
+            match self.probe.take_if(|probe| probe.is_done()).map(|probe| *probe) {
+                Some(Probe { sequence, purpose: Purpose::Wanted(suspect) }) => self.judge_value(suspect, &sequence)?,
+                Some(Probe { sequence, purpose: Purpose::RunnerUp(branch) }) => {
+                    self.add_runner_up(branch, &sequence)?
                 }
+                None if self.probe.is_some() => return Ok(()),
+                None if self.start_review()? || self.null_a_bent_value()? || self.start_runner_up()? => {}
+                None => break,
             }
         }
+        self.watch_for_a_loop()?;
         self.close_if_cut()
-    }
-
-    /// Writes what the drafter is certain of, and gives what it thinks likely after that.
-    fn write_certain_tokens(&mut self) -> Vec<TokenId> {
-        let Some(drafter) = &self.settings.drafter else { return Vec::new() };
-        let Proposal { certain, likely } = drafter.propose(&self.tokens, &mut *self.constraint);
-        for token in certain {
-            // Where not every byte has a token, one that splits a character may not be allowed. The mask then decides.
-            if self.write(token, Origin::Forced).is_err() || self.has_ended() {
-                return Vec::new();
-            }
-        }
-        likely
-    }
-
-    fn next_mask(&mut self) -> Result<(Mask, Next), Error> {
-        let mut mask = vec![0; self.vocab.mask_words()];
-        let next = self.constraint.fill_mask(&mut mask)?;
-        if next == Next::End {
-            mask.fill(0);
-            for &end in self.vocab.end_ids() {
-                allow(&mut mask, end);
-            }
-        }
-        Ok((mask, next))
-    }
-
-    /// Adds `token`, unless the sequence ends there.
-    fn write(&mut self, token: TokenId, origin: Origin<'_>) -> Result<(), Error> {
-        let note = self.note_before(token, origin)?;
-        match self.constraint.advance(token)? {
-            Advance::Finished(Finish::Stop) => {
-                self.add_record(token, None, note);
-                self.state = State::Finished(Finish::Stop);
-            }
-            Advance::Finished(finish) => self.state = State::Finished(finish),
-            Advance::Wrote(_, Role::Answer) if self.is_at_limit() => {
-                self.constraint.rollback(1)?;
-                self.state = State::Finished(Finish::Length);
-            }
-            Advance::Wrote(token, role) => {
-                self.usage.forced_tokens += usize::from(note.counts_as_forced && role == Role::Answer);
-                self.add_record(token, Some(role), note);
-                self.tokens.push(token);
-                match role {
-                    Role::Reasoning => self.usage.reasoning_tokens += 1,
-                    Role::Markup => self.penalty_start = self.tokens.len(),
-                    Role::Answer => self.usage.completion_tokens += 1,
-                }
-                if !matches!(origin, Origin::Template) {
-                    self.sampler.advance();
-                }
-            }
-        }
-        Ok(())
-    }
-
-    fn note_scores(&mut self, unscored: &Unscored, scores: Option<Scores>) {
-        if let Some(observation) = &mut self.records[unscored.position - self.usage.prompt_tokens].observation {
-            observation.scores = scores;
-            observation.is_overruled = scores.is_some_and(|scores| !is_allowed(&unscored.mask, scores.first_choice));
-        }
-    }
-
-    fn close_if_cut(&mut self) -> Result<(), Error> {
-        if matches!(self.state, State::Finished(Finish::Length)) && self.settings.on_limit == OnLimit::Close {
-            self.closing = self.constraint.close(self.settings.max_tokens)?;
-        }
-        if let Some(Closing { kept, ending, .. }) = &self.closing {
-            self.usage.discarded_tokens = self.usage.completion_tokens.saturating_sub(kept + ending.len());
-            self.usage.completion_tokens = kept + ending.len();
-        }
-        Ok(())
     }
 
     fn has_ended(&self) -> bool {
         matches!(self.state, State::Finished(_))
     }
+}
 
-    fn is_at_limit(&self) -> bool {
-        self.usage.completion_tokens == self.settings.max_tokens
+impl Probe {
+    fn is_done(&self) -> bool {
+        match &self.purpose {
+            Purpose::Wanted(_) => self.sequence.finish().is_some(),
+            Purpose::RunnerUp(branch) => branch.is_done(&self.sequence),
+        }
     }
 }

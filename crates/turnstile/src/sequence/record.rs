@@ -1,18 +1,21 @@
 //! What a sequence knows of each token. Observing reads the constraint and the model's scores, and changes neither.
 
 use turnstile_mask::{LeadingSpace, TokenId};
-use turnstile_vocab::internal::tokens_in;
+use turnstile_vocab::internal::{is_allowed, tokens_in};
 
 use super::Sequence;
 use crate::Error;
 use crate::constraint::{Mask, Role, field_between};
-use crate::runner::{Sampler, Scores};
+use crate::runner::{Choice, Sampler, Scores};
 
 #[derive(Clone, Debug)]
 pub(crate) struct TokenRecord {
     pub token: TokenId,
     /// A token that ended the answer was not written, and has none.
     pub role: Option<Role>,
+    pub counts_as_forced: bool,
+    /// What the model wanted in its place, if the mask removed that.
+    pub rival: Option<TokenId>,
     /// In a sequence that is observed, the answer's tokens and its end have one.
     pub observation: Option<Observation>,
 }
@@ -25,6 +28,8 @@ pub(crate) struct Observation {
     pub allowed: usize,
     /// Whether the constraint left no choice about its text.
     pub is_forced: bool,
+    /// Whether the model picked it, and neither the constraint nor mending.
+    pub is_chosen: bool,
     /// Whether the model would have written something else without the mask.
     pub is_overruled: bool,
     pub scores: Option<Scores>,
@@ -34,14 +39,16 @@ pub(crate) struct Observation {
 #[derive(Clone, Copy)]
 pub(super) enum Origin<'a> {
     /// The model, under this mask.
-    Chosen(&'a [u32], Option<Scores>),
+    Chosen(&'a [u32], &'a Choice),
     /// The constraint.
     Forced,
+    /// Mending.
+    Mended,
     /// The chat template. Such a token uses up no noise.
     Template,
 }
 
-/// A forced token whose scores will come from the pass that reads the token before it.
+/// A token that was written without asking, whose scores or rival will come from the pass that reads the token before it.
 #[derive(Clone)]
 pub(super) struct Unscored {
     /// Its place in the sequence.
@@ -50,52 +57,75 @@ pub(super) struct Unscored {
     pub mask: Mask,
     pub sampler: Sampler,
     pub penalty_start: usize,
+    pub is_watched: bool,
 }
 
 /// What can be known of a token only before the constraint takes it.
+#[derive(Default)]
 pub(super) struct Note {
-    pub counts_as_forced: bool,
+    counts_as_forced: bool,
+    rival: Option<TokenId>,
     observation: Option<Observation>,
     /// The mask of a token that has yet to be scored.
     mask: Option<Mask>,
+    is_watched: bool,
 }
 
 impl Sequence {
     pub(super) fn note_before(&mut self, token: TokenId, origin: Origin<'_>) -> Result<Note, Error> {
-        let (is_observed, asks_always) = (self.settings.is_observed, self.settings.drafter.is_none());
-        let mut note = Note { counts_as_forced: matches!(origin, Origin::Forced), observation: None, mask: None };
+        let (is_observed, asks_always) = (self.settings.scores.is_some(), self.settings.drafter.is_none());
+        let mut note = Note::default();
         let (allowed, is_forced, scores) = match origin {
-            Origin::Chosen(mask, scores) if is_observed || asks_always => {
-                let allowed = mask.iter().map(|word| word.count_ones() as usize).sum();
-                let is_forced = self.leaves_no_choice(token, mask);
-                note.counts_as_forced = is_forced && asks_always;
-                (allowed, is_forced, scores)
+            Origin::Chosen(mask, choice) => {
+                let is_forced = (is_observed || asks_always) && self.leaves_no_choice(token, mask);
+                (note.counts_as_forced, note.rival) = (is_forced && asks_always, choice.rival);
+                (count(mask), is_forced, choice.scores.clone())
             }
-            Origin::Forced if is_observed => {
-                let (mask, _) = self.next_mask()?;
-                (tokens_in(note.mask.insert(mask)).count(), true, None)
+            Origin::Forced | Origin::Mended => {
+                let is_forced = matches!(origin, Origin::Forced);
+                let document = self.constraint.document().filter(|_| is_forced && self.settings.reviewer.is_some());
+                note.is_watched = document.is_some_and(|document| document.json.matcher().is_at_a_value());
+                note.counts_as_forced = is_forced;
+                if is_observed || note.is_watched {
+                    note.mask = Some(self.next_mask()?.0);
+                }
+                (note.mask.as_deref().map_or(0, count), is_forced, None)
             }
-            _ => return Ok(note),
+            Origin::Template => return Ok(note),
         };
         if is_observed {
-            let is_overruled = scores.is_some_and(|scores| scores.first_choice != token);
-            note.observation =
-                Some(Observation { field: self.constraint.pointer(), allowed, is_forced, is_overruled, scores });
+            let is_overruled = scores.as_ref().is_some_and(|scores| scores.first_choice != token);
+            let (field, is_chosen) = (self.constraint.pointer(), matches!(origin, Origin::Chosen(..)));
+            note.observation = Some(Observation { field, allowed, is_forced, is_chosen, is_overruled, scores });
         }
         Ok(note)
     }
 
     /// Records a token that the constraint has taken, and that is not yet among the sequence's own.
     pub(super) fn add_record(&mut self, token: TokenId, role: Option<Role>, note: Note) {
-        let mut observation = note.observation.filter(|_| matches!(role, None | Some(Role::Answer)));
+        let Note { counts_as_forced, rival, observation, mask, is_watched } = note;
+        let mut observation = observation.filter(|_| matches!(role, None | Some(Role::Answer)));
         if let Some(Observation { field, .. }) = &mut observation {
             *field = field.take().zip(self.constraint.pointer()).map(|(before, after)| field_between(before, after));
         }
-        if let (Some(mask), Some(_)) = (note.mask, &observation) {
+        if let Some(mask) = mask.filter(|_| is_watched || observation.is_some()) {
             let (position, sampler, penalty_start) = (self.tokens.len(), self.sampler, self.penalty_start);
-            self.unscored.push_back(Unscored { position, token, mask, sampler, penalty_start });
+            self.unscored.push_back(Unscored { position, token, mask, sampler, penalty_start, is_watched });
         }
-        self.records.push(TokenRecord { token, role, observation });
+        let counts_as_forced = counts_as_forced && role == Some(Role::Answer);
+        self.usage.forced_tokens += usize::from(counts_as_forced);
+        self.records.push(TokenRecord { token, role, counts_as_forced, rival, observation });
+    }
+
+    pub(super) fn note_scores(&mut self, unscored: &Unscored, choice: Option<Choice>) {
+        let Some(Choice { rival, scores, .. }) = choice else { return };
+        let record = &mut self.records[unscored.position - self.usage.prompt_tokens];
+        record.rival = rival;
+        if let Some(observation) = &mut record.observation {
+            observation.is_overruled =
+                scores.as_ref().is_some_and(|scores| !is_allowed(&unscored.mask, scores.first_choice));
+            observation.scores = scores;
+        }
     }
 
     fn leaves_no_choice(&mut self, token: TokenId, mask: &[u32]) -> bool {
@@ -108,4 +138,8 @@ impl Sequence {
         }
         !bytes.is_empty() && self.constraint.forced().bytes.starts_with(bytes)
     }
+}
+
+fn count(mask: &[u32]) -> usize {
+    mask.iter().map(|word| word.count_ones() as usize).sum()
 }

@@ -73,7 +73,7 @@ impl Run {
         let (vocab, mut prompt) = (tokenizer.vocab(), tokenizer.prompt_writer([]).encode(self.prompt).unwrap());
         let (start, masks) = (prompt.len(), FreeMasks::new(vocab));
         let grammar = Grammar::new(&Schema::parse(self.schema).unwrap(), vocab, Style::default()).unwrap();
-        let mut constraint: Box<dyn Constraint> = Box::new(Json::new(&grammar, vocab));
+        let mut constraint: Box<dyn Constraint> = Box::new(Json::new(&grammar, vocab, None));
         match ThinkingTokens::after(&prompt, &tokenizer) {
             Some(tokens) if self.thinking_budget > 0 => {
                 constraint = Box::new(Thinking::new(vocab, &masks, tokens, self.thinking_budget, constraint));
@@ -82,11 +82,9 @@ impl Run {
             _ => {}
         }
         let settings = Settings {
-            max_tokens: self.budget,
             on_limit: self.on_limit,
-            context: 9999,
             drafter: Some(Arc::new(ForcedTextDrafter(Arc::clone(&tokenizer)))),
-            is_observed: false,
+            ..Settings::plain(self.budget, 9999)
         };
 
         let (script, model_vocab) = (format!("{script}<end>"), vocab.clone());

@@ -22,6 +22,8 @@ pub struct Typed<T> {
 impl Engine {
     /// Asks for a `T`, with the default settings. [`generate_as`](Self::generate_as) takes others, and gives the record.
     ///
+    /// A `T` has no place to say that a value was [overruled](Generation::overruled), so warnings go to the `log` crate.
+    ///
     /// ```
     /// use schemars::JsonSchema;
     /// use serde::Deserialize;
@@ -40,7 +42,11 @@ impl Engine {
     /// # Ok::<(), turnstile::Error>(())
     /// ```
     pub fn ask<T: JsonSchema + DeserializeOwned>(&self, prompt: impl Into<String>) -> Result<T, Error> {
-        Ok(self.generate_as(&Request::new(&Schema::of::<T>()?, prompt))?.value)
+        let Typed { value, generation } = self.generate_as(&Request::new(&Schema::of::<T>()?, prompt))?;
+        for warning in &generation.warnings {
+            log::warn!("{warning}");
+        }
+        Ok(value)
     }
 
     /// Like [`generate`](Self::generate), for a request whose schema is [`Schema::of::<T>`](Schema::of) or fits `T`.

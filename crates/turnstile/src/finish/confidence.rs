@@ -1,0 +1,97 @@
+//! The probability of each value in an answer, and of each token.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use serde_json::Value;
+use turnstile_mask::Vocab;
+
+use super::Overruled;
+use crate::outline::Outline;
+use crate::sequence::{Sequence, TokenRecord};
+
+const MAX_RUNNERS_UP: usize = 4;
+
+/// A value that the model might have picked instead.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct RunnerUp {
+    /// Another of the enum's values, or the other boolean.
+    pub value: Value,
+    /// As in [`Generation::confidence`](crate::Generation::confidence).
+    pub probability: f64,
+}
+
+/// A token, with the model's own probability for it: before the mask, and at temperature 1.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct TokenLogprob {
+    /// Its text, with U+FFFD for part of a character.
+    pub token: String,
+    /// The natural logarithm of its probability. A token that closing added has -9999.
+    pub logprob: f32,
+    /// Its exact bytes.
+    pub bytes: Vec<u8>,
+    /// The likeliest tokens in its place, whether or not the mask allowed them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub top_logprobs: Option<Vec<TokenLogprob>>,
+}
+
+/// For each leaf of the document `text`.
+pub(super) fn of_values(sequence: &Sequence, text: &[u8], overruled: &[Overruled]) -> BTreeMap<String, f64> {
+    let mut by_field = BTreeMap::<&str, Vec<&TokenRecord>>::new();
+    for record in sequence.records() {
+        if let Some(field) = record.observation.as_ref().and_then(|observation| observation.field.as_deref()) {
+            by_field.entry(field).or_default().push(record);
+        }
+    }
+    let steered = sequence.closing().map_or(&[][..], |closing| &closing.steered);
+    let probability = |pointer: &String| {
+        if steered.contains(pointer) {
+            return 0.0;
+        }
+        let records = by_field.get(pointer.as_str()).map_or(&[][..], Vec::as_slice);
+        let mended =
+            sequence.findings().iter().filter(|finding| finding.path == *pointer).map(|finding| finding.probability);
+        // Of a bent value it counts how little the model wanted any valid one.
+        let is_bent = overruled.iter().any(|value| value.path == *pointer);
+        let scores =
+            records.iter().filter(|_| is_bent).filter_map(|record| record.observation.as_ref()?.scores.as_ref());
+        let masses = scores.map(|scores| f64::from(scores.allowed_mass));
+        sequence.probability_of(records.iter().copied()) * mended.chain(masses).product::<f64>()
+    };
+    let outline = Outline::of(text);
+    outline.leaves().map(|node| outline.pointer(node)).map(|pointer| (pointer.clone(), probability(&pointer))).collect()
+}
+
+pub(super) fn runners_up(sequence: &Sequence, document: &Value) -> BTreeMap<String, Vec<RunnerUp>> {
+    let best = |(pointer, found): (&String, &BTreeMap<String, f64>)| {
+        let read = |(json, &probability): (&String, &f64)| {
+            Some(RunnerUp { value: serde_json::from_str(json).ok()?, probability })
+        };
+        let mut others = Vec::from_iter(found.iter().filter_map(read));
+        others.retain(|other| document.pointer(pointer) != Some(&other.value));
+        others.sort_by(|a, b| b.probability.total_cmp(&a.probability));
+        others.truncate(MAX_RUNNERS_UP);
+        (!others.is_empty()).then(|| (pointer.clone(), others))
+    };
+    sequence.runners_up().iter().filter_map(best).collect()
+}
+
+/// For each token of the answer, with `count` of the likeliest.
+pub(super) fn of_tokens(sequence: &Sequence, vocab: &Vocab, count: usize) -> Vec<TokenLogprob> {
+    let entry = |bytes: &[u8], logprob, top_logprobs| TokenLogprob {
+        token: String::from_utf8_lossy(bytes).into_owned(),
+        logprob,
+        bytes: bytes.to_vec(),
+        top_logprobs,
+    };
+    let mut entries = Vec::new();
+    for (record, bytes) in crate::trace::spelled(sequence, vocab).into_iter().filter(|(_, bytes)| !bytes.is_empty()) {
+        let scores = record.and_then(|record| record.observation.as_ref()?.scores.as_ref());
+        let likeliest = scores.iter().flat_map(|scores| &scores.likeliest).take(count);
+        let top = likeliest.map(|&(token, logprob)| entry(vocab.bytes(token), logprob, None)).collect();
+        entries.push(entry(&bytes, scores.map_or(-9999.0, |scores| scores.logprob), Some(top)));
+    }
+    entries
+}

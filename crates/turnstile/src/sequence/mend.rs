@@ -1,0 +1,193 @@
+//! Writes a value again: as the valid value that means what the model wanted, or as null.
+
+use super::review::{Finding, Reviewer, Suspect, Verdict};
+use super::{Origin, Sequence, State};
+use crate::meaning::{Trial, Wanted, value_end};
+use crate::outline::{Outline, Place};
+use crate::{Error, Finish};
+
+/// A stream holds back a string up to this length, since mending may change any of it. In a longer one, mending changes
+/// only what follows the overruled token.
+const HELD_BYTES: usize = 64;
+
+impl Sequence {
+    /// Takes in the probe of a suspect.
+    pub(super) fn judge_value(&mut self, mut suspect: Suspect, probe: &Self) -> Result<(), Error> {
+        let free_text = probe.output().text;
+        let wanted = Wanted::read(&free_text, probe.finish() == Some(Finish::Stop));
+        self.reviewed += 1;
+        if wanted.is_empty() {
+            return Ok(());
+        }
+        let mut finding = Finding {
+            position: suspect.position,
+            call: suspect.call,
+            pointer: suspect.pointer.clone(),
+            path: suspect.path.clone(),
+            is_choice: suspect.trial.offers_only_choices(),
+            fit: wanted.fit(&mut suspect.trial),
+            wanted,
+            verdict: Verdict::Open,
+            probability: 1.0,
+        };
+        if self.settings.reviewer.as_ref().is_some_and(|reviewer| reviewer.mends) {
+            let after = value_end(&free_text).and_then(|end| free_text[end..].trim_ascii_start().first().copied());
+            self.mend(&mut suspect, &mut finding, after, probe)?;
+        }
+        self.findings.push(finding);
+        Ok(())
+    }
+
+    /// `after` is the byte that the model put after the value.
+    fn mend(
+        &mut self,
+        suspect: &mut Suspect,
+        finding: &mut Finding,
+        after: Option<u8>,
+        probe: &Self,
+    ) -> Result<(), Error> {
+        let so_far = [&suspect.text[..], &self.vocab.joined(&self.tokens[suspect.position..])].concat();
+        let written = so_far.get(suspect.before.len()..).unwrap_or_default().trim_ascii_start();
+        let (json, ending) = match &finding.fit {
+            Some(fit) if fit.drops_a_unit && !written.starts_with(b"n") => return Ok(()),
+            Some(fit) => (fit.json.clone(), terminator(&mut suspect.trial, &fit.json, after)),
+            // Of a string that goes on, the mask may have removed only a spelling, such as an escape.
+            None => match finding.wanted.start_of_string().filter(|start| suspect.trial.takes(start)) {
+                Some(start) => (start, ""),
+                None => return Ok(()),
+            },
+        };
+        let text = [&suspect.before, json.as_bytes(), ending.as_bytes()].concat();
+        let was_on_its_way = json.as_bytes().starts_with(written) || written.starts_with(json.as_bytes());
+        let is_as_wanted = finding.fit.is_none() || finding.wanted.json().is_some_and(|own| own == json);
+        let is_spelling = serde_json::from_str(&json).is_ok_and(|value| finding.wanted.is_spelled_by(&value));
+
+        if !so_far.starts_with(&text) {
+            let start = self.usage.prompt_tokens;
+            let mut mended = self.clone();
+            if !text.starts_with(&suspect.text[..held_from(&suspect.text)])
+                || !mended.rewrite(suspect.position, &text)?
+            {
+                return Ok(());
+            }
+            let kept = crate::scheduler::common_prefix(&self.tokens[..suspect.position], &mended.tokens);
+            let replaced = &self.records[kept - start..suspect.position - start];
+            finding.probability = self.probability_of(replaced) * probe.free_probability();
+            finding.position = kept;
+            *self = mended;
+        }
+        let is_restated = !is_as_wanted && !(is_spelling && was_on_its_way);
+        finding.verdict = if is_restated { Verdict::Restated } else { Verdict::Respelled };
+        Ok(())
+    }
+
+    /// Puts null in the place of a bent value that is whole. False if there is none that is still to be tried.
+    pub(super) fn null_a_bent_value(&mut self) -> Result<bool, Error> {
+        let is_open = |finding: &Finding| finding.verdict == Verdict::Open && finding.call.is_none();
+        let nulls = self.settings.reviewer.as_ref().is_some_and(|reviewer| reviewer.nulls);
+        let document = self.constraint.document().filter(|document| nulls && document.call.is_none());
+        let Some(document) = document.filter(|_| self.findings.iter().any(is_open)) else { return Ok(false) };
+        let (text, has_stopped) = (document.json.text(), matches!(self.state, State::Finished(Finish::Stop)));
+        let outline = Outline::of(text);
+        let whole = |(index, finding): (usize, &Finding)| {
+            Some((index, outline.find(&finding.pointer).filter(|node| node.end.is_some() || has_stopped)?))
+        };
+        let open = self.findings.iter().enumerate().filter(|(_, finding)| is_open(finding));
+        let Some((index, node)) = open.filter_map(whole).next() else { return Ok(false) };
+
+        let (finding, written) = (self.findings[index].clone(), outline.text_of(node));
+        let after = text[node.start + written.len()..].trim_ascii_start().first().copied();
+        let mut trial = document.json.trial_after(&text[..node.start]);
+        let ending = trial
+            .as_mut()
+            .filter(|_| written != b"null" && finding.is_bent_by(written))
+            .and_then(|trial| trial.takes_value("null").then(|| terminator(trial, "null", after)));
+        let nulled = ending.map(|ending| [&text[..node.start], b"null", ending.as_bytes()].concat());
+
+        self.findings[index].verdict = Verdict::Kept;
+        let mut mended = self.clone();
+        if let Some(text) = nulled
+            && mended.rewrite(self.tokens.len(), &text)?
+        {
+            let inside = format!("{}/", finding.pointer);
+            mended.findings.retain(|other| other.pointer != finding.pointer && !other.pointer.starts_with(&inside));
+            let position = crate::scheduler::common_prefix(&self.tokens, &mended.tokens);
+            mended.findings.push(Finding { position, verdict: Verdict::Nulled, ..finding });
+            *self = mended;
+        }
+        Ok(true)
+    }
+
+    /// Goes back to at most `position` tokens, and makes the document start with `text`. False if it then cannot be finished
+    /// within the limit, which leaves the sequence unfit for use.
+    fn rewrite(&mut self, position: usize, text: &[u8]) -> Result<bool, Error> {
+        let Some(Reviewer { tokenizer, .. }) = self.settings.reviewer.clone() else { return Ok(false) };
+        self.rewind(position)?;
+        let tokens = loop {
+            let Some(kept) = self.constraint.document().map(|document| document.json.text()) else { return Ok(false) };
+            // A model expects the space before a value as part of its first token.
+            if let Some(Ok(rest)) = text.strip_prefix(kept).filter(|_| !kept.ends_with(b" ")).map(str::from_utf8) {
+                let recent = kept[kept.len().saturating_sub(HELD_BYTES)..].utf8_chunks().last();
+                break tokenizer.encode_after(recent.map_or("", |chunk| chunk.valid()), rest);
+            }
+            self.rewind(self.tokens.len() - 1)?;
+        };
+        let Ok(tokens) = tokens else { return Ok(false) };
+        for token in tokens {
+            if self.has_ended() || self.write(token, Origin::Mended).is_err() {
+                return Ok(false);
+            }
+        }
+        let needed = self.constraint.document().and_then(|document| document.json.tokens_to_end());
+        let fits = needed.is_some_and(|needed| self.usage.completion_tokens + needed <= self.settings.max_tokens);
+        if matches!(self.state, State::Finished(Finish::Length)) || !(fits || self.has_ended()) {
+            return Ok(false);
+        }
+        self.reviewed = self.records.len();
+        self.write_up_to_a_choice().map(|()| true)
+    }
+
+    /// How many of the answer's last bytes a stream has to hold back.
+    pub(super) fn bytes_that_may_be_mended(&self) -> usize {
+        let reviewer = self.settings.reviewer.as_ref().filter(|reviewer| reviewer.mends || reviewer.nulls);
+        let document = self.constraint.document().filter(|document| document.call.is_none());
+        let Some((reviewer, document)) = reviewer.zip(document) else { return 0 };
+        let unreviewed = self.tokens.get(self.usage.prompt_tokens + self.reviewed..).unwrap_or_default();
+        let text = document.json.text();
+        let reviewed = &text[..text.len().saturating_sub(self.vocab.joined(unreviewed).len())];
+        let mut start = held_from(reviewed);
+        if reviewer.nulls {
+            let outline = Outline::of(reviewed);
+            let scalar = if let Place::Inside(node) = outline.place() { Some(node.start) } else { None };
+            let open = self.findings.iter().filter(|finding| finding.verdict == Verdict::Open);
+            let bent = open.filter_map(|finding| Some(outline.find(&finding.pointer)?.start));
+            start = bent.chain(scalar).chain(outline.first_open_array()).fold(start, usize::min);
+        }
+        text.len() - start
+    }
+}
+
+impl Finding {
+    /// Whether the JSON that was `written` fails to say what was wanted.
+    pub(crate) fn is_bent_by(&self, written: &[u8]) -> bool {
+        let Ok(value) = serde_json::from_slice(written) else { return true };
+        let is_the_fit = |fit: &crate::meaning::Fit| Wanted::read(fit.json.as_bytes(), true).is_spelled_by(&value);
+        !self.wanted.is_spelled_by(&value) && !self.fit.as_ref().is_some_and(is_the_fit)
+    }
+}
+
+/// The first byte of `text` that mending may change.
+fn held_from(text: &[u8]) -> usize {
+    match Outline::of(text).place() {
+        Place::Inside(node) | Place::AfterComma(node) if text.len() - node.start < HELD_BYTES => node.start,
+        _ => text.len(),
+    }
+}
+
+/// What is written after `json`: the model's own choice if that is allowed. A number needs something, or it could go on.
+fn terminator(trial: &mut Trial, json: &str, after: Option<u8>) -> &'static str {
+    let is_number = json.ends_with(|c: char| c.is_ascii_digit());
+    let allowed = Vec::from_iter(["}", "]", ","].into_iter().filter(|end| trial.takes(&format!("{json}{end}"))));
+    let own = allowed.iter().find(|end| end.as_bytes().first() == after.as_ref());
+    own.or(allowed.first().filter(|_| is_number)).copied().unwrap_or_default()
+}
