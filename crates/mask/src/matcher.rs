@@ -113,15 +113,15 @@ impl Matcher {
         settled
     }
 
-    /// Whether the next token can have a say in a value: it is in one, or follows an item of an array, or follows a number
-    /// and a comma, as in `12,480`.
+    /// Whether the next token can have a say in a value: it starts one or is in one, or follows an item of an array, or
+    /// follows a number and a comma, as in `12,480`.
     #[doc(hidden)]
     pub fn is_at_a_value(&self) -> bool {
         let mut outwards = std::iter::successors(Some(self.store.frame(&self.cursor)), |frame| {
             (frame.kind != Kind::Document).then(|| &self.store.frames[frame.parent as usize])
         });
         match self.cursor.phase {
-            Phase::InString | Phase::InNumber | Phase::FirstItem => true,
+            Phase::Value | Phase::FirstItem | Phase::InString | Phase::InNumber => true,
             Phase::AfterValue => outwards.any(|frame| frame.kind == Kind::Array),
             Phase::Key => matches!(self.text(), [.., b'0'..=b'9', b',']),
             _ => false,

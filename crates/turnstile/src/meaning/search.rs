@@ -6,6 +6,7 @@ use serde_json::Value;
 use turnstile_mask::{Matcher, Vocab};
 
 use super::parts::{Kind, Part, Reading};
+use super::value_end;
 
 /// The most texts that one search tries.
 const MAX_TRIES: usize = 4000;
@@ -29,6 +30,16 @@ impl Trial {
 
     pub(crate) fn offers_only_choices(&mut self) -> bool {
         self.matcher.offers_only_choices()
+    }
+
+    /// Whether the schema leaves nothing here for a model to say, as under `const`.
+    pub(crate) fn has_one_value(&mut self) -> bool {
+        let starts = Vec::from_iter("\"-0123456789[{tfn".chars().map(String::from).filter(|start| self.takes(start)));
+        let [start] = &starts[..] else { return false };
+        let forced = self.with(start, |trial| String::from_utf8(trial.matcher.forced_bytes()).ok());
+        let Some(forced) = forced else { return false };
+        let may_go_on = |trial: &mut Self| "0123456789.".chars().any(|next| trial.takes(&format!("{forced}{next}")));
+        value_end(forced.as_bytes()).is_some() || (self.takes_value(&forced) && !may_go_on(self))
     }
 
     /// Whether a document can go on with `text`.

@@ -11,8 +11,8 @@ use super::history::{self, join};
 use super::sketch;
 use crate::constraint::WRAPPER_KEY;
 use crate::finish::OVERRULED;
-use crate::request::Speaker;
-use crate::{Attempt, Message, Mode, Request, SchemaPrompt, Whitespace};
+use crate::request::{Speaker, takes_any_object};
+use crate::{Attempt, Message, Request, SchemaPrompt, Whitespace};
 
 /// More errors than this only bury the first ones.
 const MAX_ERRORS_SHOWN: usize = 10;
@@ -120,8 +120,15 @@ fn instruction(request: &Request, is_wrapped: bool) -> String {
         return String::new();
     };
     let is_due = request.tools.is_empty() || has_results(request);
-    if request.options.schema_prompt == SchemaPrompt::Sketch {
-        return sketch::instruction(schema, is_wrapped, is_due, request.options.mode == Mode::Turnstile);
+    let is_sketched = request.options.schema_prompt == SchemaPrompt::Sketch;
+    let lead = if is_due { "Answer with" } else { "When you have what you need, give your final answer as" };
+    if is_sketched && takes_any_object(schema) {
+        let description = schema.json()["description"].as_str().map(|text| format!(" {text}"));
+        return format!("{lead} a JSON object.{}\n\n", description.unwrap_or_default());
+    }
+    let shown = || serde_json::from_str(&schema.0.shown).ok();
+    if let Some(sketch) = is_sketched.then(shown).flatten().and_then(|shown| sketch::of(&shown, is_wrapped)) {
+        return format!("{lead} JSON of this type:\n{sketch}\n\n");
     }
     let lead = if is_due {
         "Answer with one JSON document that fits this JSON Schema"

@@ -1,4 +1,256 @@
-use crate::Schema;
-pub(super) fn instruction(schema: &Schema, _w: bool, _d: bool, _e: bool) -> String {
-    std::env::var("PRE").unwrap_or_default() + if crate::request::takes_any_object(schema) { "" } else { "" }
+//! A schema as a sketch of its type, which small models follow. Shown JSON Schema, they tend to copy it out.
+//!
+//! ```text
+//! {"order": integer (1000 to 9999) | null, "mood"?: "happy" | "angry", "items": [{"name": string}, ...]}
+//! items.name: As the customer wrote it.
+//! ```
+//!
+//! A sketch says all that its schema does. A schema with a keyword that a sketch has no words for has none.
+
+use std::collections::HashMap;
+
+use serde_json::{Map, Value};
+use turnstile_input::internal::{ONE_OF, QUOTE_OF, Reach, each_schema};
+use turnstile_model::spaced_json;
+
+use crate::constraint::WRAPPER_KEY;
+
+type Keywords = Map<String, Value>;
+
+const UNSKETCHED: [&str; 15] = [
+    "$dynamicRef",
+    "$recursiveRef",
+    "additionalItems",
+    "contains",
+    "dependencies",
+    "dependentRequired",
+    "dependentSchemas",
+    "if",
+    "maxProperties",
+    "minProperties",
+    "not",
+    "patternProperties",
+    "propertyNames",
+    "unevaluatedItems",
+    "unevaluatedProperties",
+];
+/// Each of these says what a value is, and only one of them can be sketched.
+const FORMS: [&str; 6] = ["$ref", "allOf", "anyOf", "oneOf", "const", "enum"];
+/// Beside a form, these would need both to be sketched at once.
+const NARROWING: [&str; 16] = [
+    "properties",
+    "required",
+    "items",
+    "prefixItems",
+    "minimum",
+    "maximum",
+    "exclusiveMinimum",
+    "exclusiveMaximum",
+    "multipleOf",
+    "minLength",
+    "maxLength",
+    "pattern",
+    "minItems",
+    "maxItems",
+    QUOTE_OF,
+    ONE_OF,
+];
+/// References are followed on the stack, and a chain of them can be as long as the schema.
+const MAX_DEPTH: usize = 64;
+
+/// `is_wrapped` puts it inside an object.
+pub(super) fn of(schema: &Value, is_wrapped: bool) -> Option<String> {
+    let (mut uses, mut has_other_base) = (HashMap::new(), false);
+    each_schema(schema, Reach::Anywhere, |pointer, keywords| {
+        has_other_base |= !pointer.is_empty() && keywords.get("$id").is_some_and(Value::is_string);
+        if let Some(Value::String(reference)) = keywords.get("$ref") {
+            *uses.entry(reference.as_str()).or_default() += 1;
+        }
+    });
+    if has_other_base && !uses.is_empty() {
+        return None;
+    }
+    let mut sketch = Sketch { root: schema, uses, named: Vec::new(), notes: Vec::new(), depth: 0 };
+    let own = sketch.value(schema, if is_wrapped { WRAPPER_KEY } else { "" })?;
+    let mut lines = vec![if is_wrapped { format!("{{\"{WRAPPER_KEY}\": {own}}}") } else { own }];
+    while let Some((name, target)) = sketch.named.get(lines.len() - 1).cloned() {
+        lines.push(format!("{name} is {}", sketch.value(target, &name)?));
+    }
+    Some([lines, sketch.notes].concat().join("\n"))
+}
+
+struct Sketch<'a> {
+    root: &'a Value,
+    /// How often each reference is written.
+    uses: HashMap<&'a str, usize>,
+    /// The subschemas that several places refer to. Each gets a line of its own.
+    named: Vec<(String, &'a Value)>,
+    /// A line for each description.
+    notes: Vec<String>,
+    depth: usize,
+}
+
+impl<'a> Sketch<'a> {
+    /// `place` names the value in the notes.
+    fn value(&mut self, schema: &'a Value, place: &str) -> Option<String> {
+        let Value::Object(keywords) = schema else { return (*schema == true).then(|| "any".to_owned()) };
+        if self.depth == MAX_DEPTH || UNSKETCHED.iter().any(|keyword| keywords.contains_key(*keyword)) {
+            return None;
+        }
+        self.describe(keywords, place);
+        self.depth += 1;
+        let mut forms = FORMS.into_iter().filter_map(|keyword| Some((keyword, keywords.get(keyword)?)));
+        let alternatives = match (forms.next(), forms.next()) {
+            (None, _) => types(keywords).into_iter().map(|name| self.of_type(name, keywords, place)).collect(),
+            (Some(form), None) if !NARROWING.iter().any(|keyword| keywords.contains_key(*keyword)) => {
+                self.of_form(form, place)
+            }
+            _ => None,
+        };
+        self.depth -= 1;
+        Some(alternatives?.join(" | "))
+    }
+
+    fn of_form(&mut self, form: (&str, &'a Value), place: &str) -> Option<Vec<String>> {
+        match form {
+            ("const", value) => Some(vec![spaced_json(value)]),
+            ("enum", Value::Array(values)) => Some(values.iter().map(spaced_json).collect()),
+            ("$ref", Value::String(reference)) => Some(vec![self.referred(reference, place)?]),
+            ("allOf", Value::Array(parts)) if parts.len() > 1 => None,
+            (_, Value::Array(branches)) => branches.iter().map(|branch| self.value(branch, place)).collect(),
+            _ => None,
+        }
+    }
+
+    fn referred(&mut self, reference: &str, place: &str) -> Option<String> {
+        let pointer = reference.strip_prefix('#')?;
+        let target = self.root.pointer(pointer)?;
+        if !pointer.is_empty() && self.uses.get(reference) == Some(&1) {
+            return self.value(target, place);
+        } else if let Some((name, _)) = self.named.iter().find(|(_, known)| std::ptr::eq(*known, target)) {
+            return Some(name.clone());
+        }
+        let mut name = pointer.rsplit_once('/').map_or("Answer", |(_, last)| last).to_owned();
+        if self.named.iter().any(|(known, _)| *known == name) {
+            name += &self.named.len().to_string();
+        }
+        self.named.push((name.clone(), target));
+        Some(name)
+    }
+
+    fn of_type(&mut self, name: &str, keywords: &'a Keywords, place: &str) -> Option<String> {
+        let (text, rules) = match name {
+            "object" => (self.object(keywords, place)?, Vec::new()),
+            "array" => (self.array(keywords, place)?, array_rules(keywords)),
+            "string" => (name.to_owned(), string_rules(keywords)),
+            "integer" | "number" => (name.to_owned(), number_rules(keywords)),
+            _ => (name.to_owned(), Vec::new()),
+        };
+        Some(if rules.is_empty() { text } else { format!("{text} ({})", rules.join(", ")) })
+    }
+
+    fn object(&mut self, keywords: &'a Keywords, place: &str) -> Option<String> {
+        let required = keywords.get("required").and_then(Value::as_array).map_or(&[][..], Vec::as_slice);
+        let (properties, mut members) = (keywords.get("properties").and_then(Value::as_object), Vec::new());
+        for (key, schema) in properties.into_iter().flatten().filter(|(_, schema)| **schema != false) {
+            let mark = if required.iter().any(|name| name == key) { "" } else { "?" };
+            let place = if place.is_empty() { key.clone() } else { format!("{place}.{key}") };
+            members.push(format!("{}{mark}: {}", Value::from(key.as_str()), self.value(schema, &place)?));
+        }
+        let is_declared = |name: &&Value| properties.zip(name.as_str()).is_some_and(|(all, key)| all.contains_key(key));
+        members.extend(required.iter().filter(|name| !is_declared(name)).map(|name| format!("{name}: any")));
+        match keywords.get("additionalProperties") {
+            Some(Value::Bool(false)) => {}
+            Some(schema @ Value::Object(_)) => members.push(format!("string: {}, ...", self.value(schema, place)?)),
+            _ => members.extend(members.is_empty().then(|| "...".to_owned())),
+        }
+        Some(format!("{{{}}}", members.join(", ")))
+    }
+
+    fn array(&mut self, keywords: &'a Keywords, place: &str) -> Option<String> {
+        let first = ["prefixItems", "items"].iter().find_map(|keyword| keywords.get(*keyword)?.as_array());
+        let mut items =
+            first.into_iter().flatten().map(|item| self.value(item, place)).collect::<Option<Vec<String>>>()?;
+        match keywords.get("items") {
+            Some(Value::Bool(false)) => {}
+            Some(schema @ Value::Object(_)) => items.push(format!("{}, ...", self.value(schema, place)?)),
+            _ => items.extend(items.is_empty().then(|| "...".to_owned())),
+        }
+        Some(format!("[{}]", items.join(", ")))
+    }
+
+    fn describe(&mut self, keywords: &Keywords, place: &str) {
+        let letters = |text: &str| text.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "");
+        let text = |keyword| keywords.get(keyword).and_then(Value::as_str);
+        // Pydantic makes a title of each key, and of the name of each class.
+        let title = text("title").filter(|title| title.contains(' ') && !letters(place).ends_with(&letters(title)));
+        let mut sentences = Vec::from_iter(text("description").or(title).map(|text| text.trim().to_owned()));
+        let default = keywords.get("default").filter(|value| !value.is_null());
+        sentences.extend(default.map(|value| format!("The default is {}.", spaced_json(value))));
+        sentences.extend(keywords.get("examples").map(|values| format!("Examples: {}", spaced_json(values))));
+        let note = if place.is_empty() { sentences.join(" ") } else { format!("{place}: {}", sentences.join(" ")) };
+        if !sentences.is_empty() && !self.notes.contains(&note) {
+            self.notes.push(note);
+        }
+    }
+}
+
+/// Those that it names, or else the one that its other keywords are about.
+fn types(keywords: &Keywords) -> Vec<&str> {
+    let has = |names: &[&str]| names.iter().any(|name| keywords.contains_key(*name));
+    match keywords.get("type") {
+        Some(Value::String(name)) => vec![name],
+        Some(Value::Array(names)) => names.iter().filter_map(Value::as_str).collect(),
+        _ if has(&["properties", "required", "additionalProperties"]) => vec!["object"],
+        _ if has(&["items", "prefixItems"]) || !array_rules(keywords).is_empty() => vec!["array"],
+        _ if !string_rules(keywords).is_empty() => vec!["string"],
+        _ if !number_rules(keywords).is_empty() => vec!["number"],
+        _ => vec!["any"],
+    }
+}
+
+fn range(keywords: &Keywords, least: &str, most: &str) -> Option<String> {
+    Some(match (keywords.get(least), keywords.get(most)) {
+        (Some(least), Some(most)) if least == most => format!("exactly {least}"),
+        (Some(least), Some(most)) => format!("{least} to {most}"),
+        (Some(least), None) => format!("at least {least}"),
+        (None, most) => format!("at most {}", most?),
+    })
+}
+
+fn array_rules(keywords: &Keywords) -> Vec<String> {
+    let count = range(keywords, "minItems", "maxItems").map(|range| range + " items");
+    let is_unique = keywords.get("uniqueItems").is_some_and(|value| *value == true);
+    count.into_iter().chain(is_unique.then(|| "all different".to_owned())).collect()
+}
+
+fn string_rules(keywords: &Keywords) -> Vec<String> {
+    let text = |keyword| keywords.get(keyword).and_then(Value::as_str);
+    let format = text("format").map(|name| match name {
+        "date" => "YYYY-MM-DD",
+        "time" => "hh:mm:ssZ",
+        "date-time" => "YYYY-MM-DDThh:mm:ssZ",
+        other => other,
+    });
+    let rules = [
+        text(QUOTE_OF).map(|name| format!("copied from the text {name:?}")),
+        text(ONE_OF).map(|name| format!("from the list {name:?}")),
+        format.map(str::to_owned),
+        text("pattern").map(|pattern| format!("matching {pattern}")),
+        range(keywords, "minLength", "maxLength").map(|range| range + " characters"),
+    ];
+    rules.into_iter().flatten().collect()
+}
+
+fn number_rules(keywords: &Keywords) -> Vec<String> {
+    let mut rules = Vec::from_iter(range(keywords, "minimum", "maximum"));
+    for (keyword, words, bound) in [("exclusiveMinimum", "above", "minimum"), ("exclusiveMaximum", "below", "maximum")]
+    {
+        // In draft 4 it is a flag on the other bound.
+        let value =
+            keywords.get(keyword).and_then(|value| if *value == true { keywords.get(bound) } else { Some(value) });
+        rules.extend(value.filter(|value| value.is_number()).map(|value| format!("{words} {value}")));
+    }
+    rules.extend(keywords.get("multipleOf").map(|value| format!("a multiple of {value}")));
+    rules
 }

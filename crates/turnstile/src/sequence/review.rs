@@ -130,8 +130,8 @@ impl Sequence {
 
         let (pointer, start, before) = parting.value()?;
         let is_new = self.findings.iter().all(|finding| (finding.call, &finding.pointer) != (document.call, &pointer));
-        let (trial, path) = (document.json.trial_after(&before)?, document.outside(&pointer));
-        is_new.then(|| Suspect {
+        let (mut trial, path) = (document.json.trial_after(&before)?, document.outside(&pointer));
+        (is_new && !trial.has_one_value()).then(|| Suspect {
             position,
             text: text.to_vec(),
             start,
