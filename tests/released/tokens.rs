@@ -153,8 +153,11 @@ fn token_ids(trace: &Value) -> Vec<u64> {
 
 impl Case {
     /// The flags that make `generate` and `batch` decode as the release did.
-    fn more_args(&self, is_traced: bool) -> Option<&'static str> {
-        if self.traced { Some("--no-skip-forced") } else { is_traced.then_some("--trace") }
+    fn more_args(&self, is_traced: bool) -> Vec<&'static str> {
+        let mut args =
+            vec!["--schema-prompt=raw", "--escapes=any", "--no-mend", "--no-stop-loops", "--no-withhold-calls"];
+        args.extend(if self.traced { Some("--no-skip-forced") } else { is_traced.then_some("--trace") });
+        args
     }
 }
 
@@ -230,6 +233,10 @@ impl Server {
     /// What is pinned of a chat completion. As in a record, `completion_tokens` leaves out the reasoning.
     fn complete(&self, mut body: Value, is_traced: bool) -> Found {
         body["trace"] = is_traced.into();
+        (body["schema_prompt"], body["escapes"]) = ("raw".into(), "any".into());
+        for later_default in ["mend", "stop_loops", "withhold_calls"] {
+            body[later_default] = false.into();
+        }
         let forced_before = self.forced_tokens();
         let reply: Value = serde_json::from_str(&self.send("POST /v1/chat/completions", &body.to_string())).unwrap();
         let (choice, usage) = (&reply["choices"][0], &reply["usage"]);

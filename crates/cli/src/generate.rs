@@ -5,6 +5,7 @@ use std::ops::ControlFlow;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use turnstile::internal::LOOP;
 use turnstile::{Engine, Error, Finish, Generation, OnLimit, RefusalKind, Request, Schema, SchemaOptions};
 
 use crate::Exit;
@@ -119,9 +120,13 @@ fn exit_of(generation: &Generation) -> Exit {
                 format!("is valid, but was closed early: the model did not choose {} and {more} more", shown.join(", "))
             }
         };
+        let (cause, remedy) = if generation.warnings.iter().any(|warning| warning.starts_with(LOOP)) {
+            ("a loop would have run to the token limit", "try --repetition-penalty 1.1")
+        } else {
+            ("the token limit was reached", "raise --max-tokens")
+        };
         note(format_args!(
-            "error: the token limit was reached, and the document {state}; raise --max-tokens, or bound the schema with \
-             maxLength and maxItems"
+            "error: {cause}, and the document {state}; {remedy}, or bound the schema with maxLength and maxItems"
         ));
         return Exit::TokenLimit;
     }

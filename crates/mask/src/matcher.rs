@@ -148,6 +148,18 @@ impl Matcher {
         is_choice
     }
 
+    /// Whether a string can start with the next byte, and every such string is a passage of a text.
+    #[doc(hidden)]
+    pub fn offers_quotes(&mut self) -> bool {
+        let (cursor, mut machine) = (self.cursor, self.machine());
+        let marks = machine.store.marks();
+        let is_quote = machine.step(cursor, b'"').is_some_and(|next| {
+            machine.store.strands[next.strands.range()].iter().all(|strand| matches!(strand.at, At::Quoted(..)))
+        });
+        self.store.truncate(marks);
+        is_quote
+    }
+
     /// Takes back the last `tokens` tokens.
     pub fn rollback(&mut self, tokens: usize) -> Result<(), MatchError> {
         let taken = self.trail.len();

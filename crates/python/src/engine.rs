@@ -29,6 +29,10 @@ impl Engine {
         py.detach(|| turnstile::Engine::load_with(model, &options)).map(Self).map_err(exception)
     }
 
+    fn tmp_score(&self, q: Vec<(Option<String>, String, String, Vec<String>)>) -> PyResult<Vec<f64>> {
+        self.0.tmp_score(q).map_err(exception)
+    }
+
     fn describe(&self) -> PyResult<String> {
         self.0.describe().map_err(exception)
     }

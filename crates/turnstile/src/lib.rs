@@ -39,6 +39,7 @@ mod finish;
 // What is around that.
 mod batch;
 mod bundle;
+mod classify;
 mod engine;
 mod error;
 mod facts;
@@ -80,7 +81,7 @@ pub mod internal {
 
     pub use crate::bundle::bundle;
     pub use crate::facts::Facts;
-    pub use crate::finish::{CUT_CALL, OVERRULED};
+    pub use crate::finish::{CUT_CALL, LOOP, OVERRULED};
     pub use crate::load::{Tokenizer, is_fetched};
     pub use crate::pipeline::{Job, Update};
     pub use crate::replay::{Replay, Stop, StopCause};

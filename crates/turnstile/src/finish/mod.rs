@@ -20,6 +20,9 @@ pub use confidence::{RunnerUp, TokenLogprob};
 use overruled::Bent;
 pub use overruled::{OVERRULED, Overruled};
 
+/// How the warning of a loop starts.
+pub const LOOP: &str = "the model was in a loop";
+
 /// A request over all its attempts.
 pub(crate) struct Attempts {
     pub prepared: Prepared,
@@ -114,9 +117,11 @@ impl Attempts {
         let (mut bent, restated) = overruled::sort(prepared, sequence, output, &checked);
         checked.errors.extend(overruled::objections(prepared, &mut bent, &self.bent, &checked));
         let mut warnings = overruled::warnings(&bent, &checked);
-        warnings.extend(sequence.loop_text().map(|text| {
-            format!("the model was in a loop, repeating {}, so the reply was ended early", overruled::quoted(&text))
-        }));
+        warnings.extend(
+            sequence
+                .loop_text()
+                .map(|text| format!("{LOOP}, repeating {}, so the reply was ended early", overruled::quoted(&text))),
+        );
         let overruled = Vec::from_iter(bent.iter().map(|bent| bent.value.clone()));
         self.bent = bent;
 

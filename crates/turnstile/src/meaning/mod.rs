@@ -69,6 +69,11 @@ impl Wanted {
         trial.only_arrangement(&parts::readings(&text, amount.as_ref())).map(exactly)
     }
 
+    /// Whether this was to be a quote, and its source says nothing of the kind.
+    pub(crate) fn is_made_up(&self, trial: &mut Trial) -> bool {
+        trial.lacks_every_word(&self.scalars().join(" "))
+    }
+
     /// Whether `written` differs from this only in spelling: white space, quotes, case, or zeros after the point.
     pub(crate) fn is_spelled_by(&self, written: &Value) -> bool {
         let (wanted, written) = (self.scalars(), scalars(written));

@@ -12,6 +12,8 @@ use super::value_end;
 const MAX_TRIES: usize = 4000;
 /// With this many digits a text is an identifier, such as a telephone number, whose groups mean nothing.
 const IDENTIFIER_DIGITS: usize = 7;
+/// A shorter word is found inside almost any text.
+const LEAST_WORD: usize = 3;
 const BETWEEN_WORDS: [&str; 3] = [" ", "_", "-"];
 const BETWEEN_NUMBERS: [&str; 7] = ["-", "/", ".", ":", " ", "T", ") "];
 
@@ -30,6 +32,13 @@ impl Trial {
 
     pub(crate) fn offers_only_choices(&mut self) -> bool {
         self.matcher.offers_only_choices()
+    }
+
+    /// Whether a string here is a quote of a text that has none of the words of `wanted`.
+    pub(super) fn lacks_every_word(&mut self, wanted: &str) -> bool {
+        let words = wanted.split(|c: char| !c.is_alphanumeric()).filter(|word| word.chars().count() >= LEAST_WORD);
+        let mut spellings = words.flat_map(in_each_case).map(|word| format!("\"{word}"));
+        self.matcher.offers_quotes() && !spellings.any(|start| self.takes(&start))
     }
 
     /// Whether the schema leaves nothing here for a model to say, as under `const`.
@@ -165,14 +174,16 @@ fn gaps(reading: &Reading, index: usize) -> Vec<String> {
     std::iter::once(&*part.gap).chain(others).map(str::to_owned).collect()
 }
 
+fn in_each_case(word: &str) -> [String; 4] {
+    let lower = word.to_lowercase();
+    let (first, rest) = lower.split_at(lower.ceil_char_boundary(1));
+    [word.to_owned(), first.to_uppercase() + rest, word.to_uppercase(), lower]
+}
+
 fn spellings(part: &Part, reading: &Reading) -> Vec<String> {
     let mut texts = vec![part.text.clone()];
     let others = match part.kind {
-        Kind::Word => {
-            let lower = part.text.to_lowercase();
-            let (first, rest) = lower.split_at(lower.ceil_char_boundary(1));
-            vec![first.to_uppercase() + rest, part.text.to_uppercase(), lower]
-        }
+        Kind::Word => in_each_case(&part.text).to_vec(),
         Kind::Digits if reading.is_moment && part.text.len() <= 2 => {
             // With its leading zero first, so that 1 and 12 cannot be joined as 112.
             texts = vec![format!("{:0>2}", part.text)];

@@ -254,3 +254,40 @@ fn number_rules(keywords: &Keywords) -> Vec<String> {
     rules.extend(keywords.get("multipleOf").map(|value| format!("a multiple of {value}")));
     rules
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_sketch_has_the_types_the_rules_and_the_descriptions() {
+        let name = json!({"type": "string", "maxLength": 9, "description": "As the customer wrote it."});
+        let order = json!({"type": "object", "required": ["order", "items"], "properties": {
+            "order": {"type": ["integer", "null"], "minimum": 1000, "maximum": 9999},
+            "mood": {"enum": ["happy", "angry"]},
+            "items": {"type": "array", "maxItems": 3, "items": {"properties": {"name": name}, "required": ["name"]}},
+        }});
+        let expected = "{\"order\": integer (1000 to 9999) | null, \"mood\"?: \"happy\" | \"angry\", \"items\": [{\"name\": \
+                        string (at most 9 characters)}, ...] (at most 3 items)}\nitems.name: As the customer wrote it.";
+        assert_eq!(of(&order, false).unwrap(), expected);
+        assert_eq!(
+            of(&json!({"type": "string", "format": "date"}), true).unwrap(),
+            r#"{"answer": string (YYYY-MM-DD)}"#
+        );
+    }
+
+    #[test]
+    fn a_recursive_schema_is_named() {
+        let tree = json!({"properties": {"kids": {"items": {"$ref": "#"}}}, "required": ["kids"]});
+        assert_eq!(of(&tree, false).unwrap(), "{\"kids\": [Answer, ...]}\nAnswer is {\"kids\": [Answer, ...]}");
+    }
+
+    #[test]
+    fn a_schema_that_says_more_than_a_sketch_can_has_none() {
+        for schema in [json!({"not": {"const": 1}}), json!({"anyOf": [{"type": "integer"}], "maximum": 3})] {
+            assert_eq!(of(&json!({"properties": {"a": schema}}), false), None);
+        }
+    }
+}

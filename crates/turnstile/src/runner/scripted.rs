@@ -69,6 +69,22 @@ impl ScriptedRunner {
         })
     }
 
+    /// The model is sure of the first of `scripts` that starts with what has been written. Off all of them, it wants to
+    /// close whatever is open.
+    pub(crate) fn preferring(engine: &Engine, scripts: &[impl AsRef<str>]) -> Self {
+        let scripts = Vec::from_iter(scripts.iter().map(|script| format!("{}∎", script.as_ref())));
+        Self::scoring(engine, move |_, written, token| {
+            let goes_on = |script: &String| {
+                !token.is_empty() && script.as_bytes().strip_prefix(written).is_some_and(|rest| rest.starts_with(token))
+            };
+            match scripts.iter().position(goes_on) {
+                Some(rank) => 30.0 * (scripts.len() - rank) as f32 + 2.0 * token.len() as f32,
+                None if [&b"}"[..], b"]", b"\"", "∎".as_bytes()].contains(&token) => 15.0,
+                None => 0.0,
+            }
+        })
+    }
+
     /// Streams a request, and checks that the pieces join to its result.
     pub(crate) fn answer(self, engine: &Engine, request: &Request) -> Result<Generation, Error> {
         let budget = StepBudget::new(false, false);

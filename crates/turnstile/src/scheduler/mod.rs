@@ -106,7 +106,11 @@ impl<R: Runner> Scheduler<R> {
     pub(crate) fn take_finished(&mut self) -> Option<Finished> {
         let index = self.slots.iter().position(Slot::is_done)?;
         let Slot { id, sequence, cache, read, is_oversized, failure, .. } = self.slots.remove(index);
-        if let (Some(cache), None) = (cache, &failure) {
+        if let (Some(mut cache), None) = (cache, &failure) {
+            // The many replies that are scored after one prompt would crowd out every other.
+            if sequence.is_only_scored() {
+                cache.restore(cache.checkpoint(sequence.first_scored().unwrap_or(usize::MAX).min(cache.len())));
+            }
             let bytes = self.runner.cache_bytes(cache.len());
             self.prefixes.keep(&read[..cache.len()], cache, bytes);
             self.prefixes.shrink_to(self.free_memory());

@@ -48,12 +48,21 @@ impl Sequence {
     ) -> Result<(), Error> {
         let so_far = [&suspect.text[..], &self.vocab.joined(&self.tokens[suspect.position..])].concat();
         let written = so_far.get(suspect.before.len()..).unwrap_or_default().trim_ascii_start();
+        let mut is_made_up = false;
         let (json, ending) = match &finding.fit {
             Some(fit) if fit.drops_a_unit && !written.starts_with(b"n") => return Ok(()),
             Some(fit) => (fit.json.clone(), terminator(&mut suspect.trial, &fit.json, after)),
             // Of a string that goes on, the mask may have removed only a spelling, such as an escape.
             None => match finding.wanted.start_of_string().filter(|start| suspect.trial.takes(start)) {
                 Some(start) => (start, ""),
+                // The mask would put any passage in its place, where null says that the text has none.
+                None if suspect.call.is_none()
+                    && suspect.trial.takes_value("null")
+                    && finding.wanted.is_made_up(&mut suspect.trial) =>
+                {
+                    is_made_up = true;
+                    ("null".to_owned(), terminator(&mut suspect.trial, "null", after))
+                }
                 None => return Ok(()),
             },
         };
@@ -77,7 +86,11 @@ impl Sequence {
             *self = mended;
         }
         let is_restated = !is_as_wanted && !(is_spelling && was_on_its_way);
-        finding.verdict = if is_restated { Verdict::Restated } else { Verdict::Respelled };
+        finding.verdict = match (is_made_up, is_restated) {
+            (true, _) => Verdict::Nulled,
+            (false, true) => Verdict::Restated,
+            (false, false) => Verdict::Respelled,
+        };
         Ok(())
     }
 

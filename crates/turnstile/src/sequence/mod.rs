@@ -10,6 +10,8 @@ mod loops;
 mod mend;
 mod record;
 mod review;
+#[cfg(test)]
+mod review_tests;
 mod runners_up;
 #[cfg(test)]
 mod tests;
@@ -151,6 +153,11 @@ impl Sequence {
         Ok(sequence)
     }
 
+    /// Puts words in the model's mouth, which are not scored.
+    pub(crate) fn start_with(&mut self, tokens: &[TokenId]) -> Result<(), Error> {
+        tokens.iter().try_for_each(|&token| self.write(token, Origin::Template))
+    }
+
     /// Ends it with `tokens`, so that all that it needs from the model is their scores.
     pub(crate) fn end_with(&mut self, tokens: &[TokenId]) -> Result<(), Error> {
         for &token in tokens {
@@ -163,6 +170,11 @@ impl Sequence {
     /// Whether the model is asked for no choice at all.
     pub(crate) fn is_only_scored(&self) -> bool {
         !self.has_chosen && self.has_ended()
+    }
+
+    /// The place of the first token that has scores.
+    pub(crate) fn first_scored(&self) -> Option<usize> {
+        Some(self.usage.prompt_tokens + self.records.iter().position(|record| record.observation.is_some())?)
     }
 
     /// Itself, or its probe while it has one.
