@@ -6,6 +6,7 @@ You get a valid document or an exception. A schema guarantees the shape of an an
 file on many machines.
 """
 
+from ._classify import Classification
 from ._conversation import Tool
 from ._core import DEFAULT_MODEL
 from ._core import VERSION as __version__
@@ -31,6 +32,7 @@ __all__ = [
     "TEXT",
     "Attempt",
     "BatchError",
+    "Classification",
     "Engine",
     "Generation",
     "InternalError",

@@ -5,23 +5,28 @@ from typing import Any, Self, SupportsIndex, final, type_check_only
 __all__ = [
     "DEFAULT_CACHE_MEMORY",
     "DEFAULT_MODEL",
+    "LOOP",
     "VERSION",
     "Batch",
     "Engine",
     "Grammar",
     "Guide",
     "Job",
+    "Labels",
     "Matcher",
     "Request",
     "Schema",
     "Tool",
     "Vocabulary",
+    "apply_offsets",
     "describe_options",
+    "fit_offsets",
     "score",
 ]
 
 DEFAULT_CACHE_MEMORY: int
 DEFAULT_MODEL: str
+LOOP: str
 VERSION: str
 
 @final
@@ -41,6 +46,12 @@ class Schema:
 
 def score(schema: Schema, lines: list[str], scored: list[str], loose_strings: bool) -> tuple[str, str | None]: ...
 def describe_options() -> str: ...
+def fit_offsets(results: str, shares: Sequence[tuple[str, float]]) -> str: ...
+def apply_offsets(offsets: str, result: str) -> str: ...
+
+@final
+class Labels:
+    def __new__(cls, described: Sequence[tuple[str, str]], question: str) -> Self: ...
 
 @final
 class Tool:
@@ -63,6 +74,7 @@ class Request:
 @final
 class Engine:
     def __new__(cls, model: str, device: str, dtype: str, cache_memory: int) -> Self: ...
+    def classify(self, labels: Labels, text: str) -> str: ...
     def describe(self) -> str: ...
     def batch(self, is_open: bool) -> Batch: ...
     def prepare(self, request: Request, is_streamed: bool) -> Job: ...

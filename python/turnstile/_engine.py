@@ -2,12 +2,13 @@
 
 import asyncio
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from typing import Any, Generic, Literal, Self, TypeVar, Unpack, overload
 
 from . import _core
 from ._background import Background
+from ._classify import Classification, Labels, classify
 from ._conversation import Prompt
 from ._errors import BatchError, ModelError, TurnstileError, warn
 from ._records import Generation
@@ -162,6 +163,43 @@ class Engine:
             ) from first
         return generations
 
+    @overload
+    def classify(  # type: ignore[overload-overlap]
+        self, labels: Labels, texts: str, *, question: str = "", offsets: Mapping[str, float] | None = None
+    ) -> Classification: ...
+    @overload
+    def classify(
+        self,
+        labels: Labels,
+        texts: Iterable[str],
+        *,
+        question: str = "",
+        balance: bool | Mapping[str, float] = False,
+        offsets: Mapping[str, float] | None = None,
+    ) -> list[Classification]: ...
+    def classify(
+        self,
+        labels: Labels,
+        texts: str | Iterable[str],
+        *,
+        question: str = "",
+        balance: bool | Mapping[str, float] = False,
+        offsets: Mapping[str, float] | None = None,
+    ) -> Classification | list[Classification]:
+        """The label of one text or of each of many. `labels` are names, or a dict of their descriptions.
+
+        A text's result depends on no other text, unless `balance` says that the labels are about equally common, or
+        gives their shares. `offsets` are those of an earlier balanced result. If any text fails, the others still run,
+        and a BatchError holds every result.
+        """
+        _ensure_not_forked()
+        if not isinstance(texts, str):
+            return classify(self._core, labels, list(texts), question, balance, offsets)
+        try:
+            return classify(self._core, labels, [texts], question, balance, offsets)[0]
+        except BatchError as error:
+            raise error.results[0] from None
+
     def _run(self, requests: Iterable[Request[T]], batch_size: int) -> Iterator[tuple[int, Generation[T] | Exception]]:
         """Each request's position and result, as they finish. A request joins as soon as another leaves."""
         if batch_size < 1:
@@ -226,6 +264,8 @@ def _announced(generation: Generation[T], request: Request[T]) -> Generation[T]:
     warn(generation.warnings)
     # Calls that were cut have a warning of their own.
     if generation.finish == "length" and not generation.tool_calls:
-        closed = f"the token limit closed the document early; the model did not choose: {generation.steered}"
-        warn([closed if request._schema else "the token limit cut the text short"], every_time=True)
+        is_loop = any(warning.startswith(_core.LOOP) for warning in generation.warnings)
+        cause = "a loop" if is_loop else "the token limit"
+        closed = f"{cause} closed the document early; the model did not choose: {generation.steered}"
+        warn([closed if request._schema else f"{cause} cut the text short"], every_time=True)
     return generation

@@ -60,9 +60,9 @@ class InternalError(TurnstileError):
 
 
 class BatchError(TurnstileError):
-    """Some requests of a batch failed. `results` has a generation or an exception for every request, in order."""
+    """Some requests of a batch failed. `results` has a result or an exception for every request, in order."""
 
-    def __init__(self, message: str, results: list[Generation[Any] | Exception]) -> None:
+    def __init__(self, message: str, results: list[Any]) -> None:
         super().__init__(message, results)
         self.results = results
 

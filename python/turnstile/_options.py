@@ -33,10 +33,28 @@ class DeclaredOptions(Style, total=False):
     max_thinking_tokens: int | None
     # What to do with a document that does not fit in the token limit. The default is close, and for a type cut.
     on_limit: Literal["close", "cut"]
+    # What to do with a value that does not say what the model meant, because the mask did not allow it. The default is
+    # 'warn'.
+    on_overrule: Literal["warn", "null", "error"]
+    # Mend an overruled value, where a valid one means the same. The default is True.
+    mend: bool
+    # Withhold a tool call in which a number or a text is still overruled after a repair. The default is True.
+    withhold_calls: bool
+    # End an answer early if it repeats itself and would run to the token limit. The default is True.
+    stop_loops: bool
     # A text before which an answer without masks ends.
     stop: str | Sequence[str]
     # Show the schema and its contexts to the model. They are enforced either way. The default is True.
     show_schema: bool
+    # How the schema is shown. The default is 'sketch'.
+    schema_prompt: Literal["sketch", "raw"]
+    # Which characters may be written as escapes. The default is 'needed'.
+    escapes: Literal["needed", "any"]
+    # Give the model's probability for each value, and the runners-up of each enum and boolean. The answer is the same.
+    # The default is False.
+    confidence: bool
+    # Give the log-probability of each token, and those of this many of the likeliest in its place, up to 20.
+    top_logprobs: int | None
     # Skip asking the model for text that the schema leaves no choice about. Asking takes a step for each token, and
     # lets the model pick the tokens that spell such text. The default is True.
     skip_forced: bool

@@ -47,3 +47,24 @@ def test_logprobs_are_those_of_transformers() -> None:
     for entry, token, row in zip(ours.logprobs, tokens, rows, strict=True):
         found = [entry["logprob"], *(top["logprob"] for top in entry["top_logprobs"])]
         assert found == pytest.approx([row[token].item(), *row.topk(2).values.tolist()], abs=0.01)
+
+
+def test_texts_are_classified_alone_or_balanced(engine: Engine) -> None:
+    labels = {"sports": None, "cooking": "recipes and food"}
+    texts = ["The striker scored twice.", "Simmer the onions in butter."]
+    results = engine.classify(labels, texts)
+    assert [result.label for result in results] == ["sports", "cooking"]
+    assert engine.classify(labels, texts[1]) == results[1]
+    balanced = engine.classify(labels, texts, balance=True)
+    assert sum(result.probabilities["sports"] for result in balanced) == pytest.approx(1, abs=0.01)
+    assert engine.classify(labels, texts[0], offsets=balanced[0].offsets) == balanced[0]
+
+
+def test_a_text_that_cannot_be_classified_costs_no_other(engine: Engine) -> None:
+    with pytest.raises(turnstile.BatchError, match="text 0") as caught:
+        engine.classify(["sports", "cooking"], ["", "The striker scored twice."])
+    assert caught.value.results[1].label == "sports"
+    with pytest.raises(ValueError, match="shares"):
+        engine.classify(["a", "b"], ["x", "y"], balance={"a": 1})
+    with pytest.raises(TypeError, match="list of names"):
+        engine.classify("ab", "x")

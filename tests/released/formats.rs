@@ -32,6 +32,8 @@ fn resume_batch(results: &str, args: &[&str], valid: bool) {
     added.sort_by_key(|record| record["row"].as_u64());
     let rows = Value::from_iter(added.iter().map(|record| json!([record["row"], record["id"], record["valid"]])));
     assert_eq!(rows, json!([[2, null, valid], [4, {"order": 4}, valid]]));
+    let settings = &records(&fs::read_to_string(released).unwrap())[0]["batch"]["settings"];
+    assert!(added.iter().all(|record| record["batch"]["settings"] == *settings), "the release's settings are kept");
 }
 
 #[test]

@@ -1,18 +1,21 @@
 //! A file with a record a line, added to as work ends, and read back to resume.
 //!
-//! A record is one write, so a kill can leave at most the start of the last one. Nothing else is ever removed.
+//! A record is one write, so a kill can leave at most the start of the last one. Resuming removes nothing else.
 
 use std::fs::{File, TryLockError};
-use std::io::{Read, Write};
-use std::path::Path;
+use std::io::{BufWriter, Read, Write};
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use tempfile::NamedTempFile;
+
+use crate::input::STDIN;
 
 pub struct Journal {
     file: File,
-    name: String,
+    path: PathBuf,
 }
 
 impl Journal {
@@ -23,13 +26,47 @@ impl Journal {
         first_key: &str,
         take: impl FnMut(T) -> Result<()>,
     ) -> Result<Self> {
-        let (name, opening) = (path.display().to_string(), format!("{{\"{first_key}\":"));
-        Ok(Self { file: resume(path, command, opening.as_bytes(), take).with_context(|| name.clone())?, name })
+        let opening = format!("{{\"{first_key}\":");
+        let file = resume(path, command, opening.as_bytes(), take).with_context(|| path.display().to_string())?;
+        Ok(Self { file, path: path.to_owned() })
+    }
+
+    /// Opens the value of `--out`, whose records start with `id`. There is no journal for standard output.
+    pub fn for_out<T: DeserializeOwned>(
+        path: &Path,
+        command: &str,
+        take: impl FnMut(T) -> Result<()>,
+    ) -> Result<Option<Self>> {
+        if path == STDIN {
+            return Ok(None);
+        }
+        let (name, is_gzip) = (path.display(), path.extension().is_some_and(|extension| extension == "gz"));
+        ensure!(!is_gzip, "{name}: results are not compressed; leave out the .gz");
+        ensure!(!path.exists() || path.is_file(), "{name}: it is not a file; give one, or - for standard output");
+        Self::open(path, command, "id", take).map(Some)
+    }
+
+    /// Puts `records` in the place of all that it holds. A kill leaves either the old ones or the new ones.
+    pub fn replace(self, records: impl IntoIterator<Item = impl Serialize>) -> Result<()> {
+        let replace = || -> Result<()> {
+            let path = self.path.canonicalize()?;
+            let mut file = BufWriter::new(NamedTempFile::new_in(path.parent().context("it has no folder")?)?);
+            for record in records {
+                writeln!(file, "{}", serde_json::to_string(&record)?)?;
+            }
+            let file = file.into_inner()?;
+            file.as_file().set_permissions(self.file.metadata()?.permissions())?;
+            file.as_file().sync_all()?;
+            // Windows does not replace a file that is open.
+            drop(self.file);
+            Ok(file.persist(path).map(drop)?)
+        };
+        replace().with_context(|| self.path.display().to_string())
     }
 
     pub fn add(&mut self, record: &impl Serialize) -> Result<()> {
         let line = serde_json::to_string(record)? + "\n";
-        self.file.write_all(line.as_bytes()).with_context(|| self.name.clone())
+        self.file.write_all(line.as_bytes()).with_context(|| self.path.display().to_string())
     }
 }
 

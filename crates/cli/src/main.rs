@@ -4,6 +4,7 @@ mod advice;
 mod args;
 mod batch;
 mod cases;
+mod classify;
 mod generate;
 mod input;
 mod journal;
@@ -14,6 +15,7 @@ mod progress;
 mod replay;
 mod sample;
 mod serve;
+mod stamp;
 mod table;
 mod trace;
 mod validate;
@@ -38,6 +40,7 @@ fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Generate(args) => generate::run(&args),
         Command::Batch(args) => batch::run(&args),
+        Command::Classify(args) => classify::run(&args),
         Command::Serve(args) => serve::run(&args),
         Command::Models(args) => models::run(&args),
         Command::Validate(args) => validate::run(&args),

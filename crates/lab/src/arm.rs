@@ -115,3 +115,23 @@ pub(crate) fn reverse_keys(schema: &mut Value) {
         reverse_keys(subschema);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use turnstile::SchemaPrompt::{Raw, Sketch};
+
+    use super::*;
+
+    #[test]
+    fn only_the_arms_that_are_named_for_them_have_the_later_defaults() {
+        for (name, expected) in [
+            ("turnstile", (Raw, false, false)),
+            ("draft", (Raw, false, false)),
+            ("mend", (Raw, true, false)),
+            ("generate", (Sketch, true, true)),
+        ] {
+            let options = name.parse::<Arm>().unwrap().change(OptionSpec::version_1_options()).unwrap();
+            assert_eq!((options.schema_prompt, options.mend, options.stop_loops), expected, "{name}");
+        }
+    }
+}

@@ -4,6 +4,7 @@ use pyo3::prelude::*;
 use turnstile::{Device, Dtype, Error, Generation, LoadOptions};
 
 use crate::arguments::choice;
+use crate::classify::Labels;
 use crate::errors::{exception, record, value_error};
 use crate::request::Request;
 
@@ -29,8 +30,9 @@ impl Engine {
         py.detach(|| turnstile::Engine::load_with(model, &options)).map(Self).map_err(exception)
     }
 
-    fn tmp_score(&self, q: Vec<(Option<String>, String, String, Vec<String>)>) -> PyResult<Vec<f64>> {
-        self.0.tmp_score(q).map_err(exception)
+    fn classify(&self, py: Python<'_>, labels: &Labels, text: &str) -> PyResult<String> {
+        let result = py.detach(|| self.0.classify(&labels.0, text)).map_err(exception)?;
+        Ok(serde_json::json!(result).to_string())
     }
 
     fn describe(&self) -> PyResult<String> {

@@ -4,6 +4,7 @@
 
 mod arguments;
 mod bitmask;
+mod classify;
 mod engine;
 mod errors;
 mod guide;
@@ -15,6 +16,8 @@ mod schema;
 mod _core {
     #[pymodule_export]
     use crate::arguments::describe_options;
+    #[pymodule_export]
+    use crate::classify::{Labels, apply_offsets, fit_offsets};
     #[pymodule_export]
     use crate::engine::{Batch, Engine, Job};
     #[pymodule_export]
@@ -30,6 +33,8 @@ mod _core {
     const DEFAULT_CACHE_MEMORY: usize = turnstile::LoadOptions::DEFAULT_CACHE_MEMORY;
     #[pymodule_export]
     const DEFAULT_MODEL: &str = turnstile::DEFAULT_MODEL;
+    #[pymodule_export]
+    const LOOP: &str = turnstile::internal::LOOP;
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
 }

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use turnstile_model::{ChatTemplate, Config, Decoder, KvCache, ModelError, Placement, Source};
 use turnstile_vocab::tokenizer::Tokenizer;
 
+use crate::classify::Priors;
 use crate::constraint::{EscapeTokens, FreeMasks};
 use crate::pipeline::Job;
 use crate::prepare::CallFormat;
@@ -29,6 +30,7 @@ pub(crate) struct Loaded {
     pub template: ChatTemplate,
     pub free_masks: FreeMasks,
     pub escape_tokens: EscapeTokens,
+    pub priors: Priors,
     call_format: OnceLock<CallFormat>,
     cache_memory: usize,
     prefixes: Arc<PrefixCache<KvCache>>,
@@ -58,6 +60,7 @@ impl Engine {
             template: ChatTemplate::load(&source)?,
             free_masks: FreeMasks::new(tokenizer.vocab()),
             escape_tokens: EscapeTokens::new(tokenizer.vocab()),
+            priors: Priors::default(),
             call_format: OnceLock::new(),
             cache_memory: options.cache_memory.unwrap_or(LoadOptions::DEFAULT_CACHE_MEMORY),
             prefixes: Arc::default(),

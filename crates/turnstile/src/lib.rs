@@ -20,7 +20,7 @@
 //!
 //! [`Engine::ask`] gives a Rust type, [`Request::rule`] adds a business rule, [`SchemaOptions::context`] grounds fields in
 //! a text or a list, and [`Mode`] has the weaker methods to compare with. A [`Request`] can also hold a conversation, worked
-//! examples and [`Tool`]s, or ask for free text.
+//! examples and [`Tool`]s, or ask for free text. [`Engine::classify`] sorts a text into [`Labels`].
 
 // The way of a request, in its order.
 mod request;
@@ -56,6 +56,7 @@ mod typed;
 mod utf8;
 
 pub use batch::Batch;
+pub use classify::{Balance, Classification, Labels};
 pub use engine::Engine;
 pub use error::{Error, ErrorKind};
 pub use finish::{Overruled, RunnerUp, TokenLogprob};

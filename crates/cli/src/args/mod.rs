@@ -1,5 +1,6 @@
 //! The command line. The doc comments here are its help text.
 
+mod classify;
 mod contract;
 mod lab;
 mod model;
@@ -14,6 +15,7 @@ use clap_complete::Shell;
 use turnstile::Request;
 
 use crate::batch::Shard;
+pub use classify::ClassifyArgs;
 pub use contract::{ContextArgs, SourcesArgs};
 pub use lab::{CompareArgs, ImportArgs, ScoreArgs};
 use model::{ModelArgs, TokenizerArgs};
@@ -47,6 +49,9 @@ pub enum Command {
     /// Generate a document for each line of a file, and resume if stopped
     #[command(after_help = example("batch --schema examples/schemas/ticket.json examples/tickets.jsonl --out results.jsonl"))]
     Batch(BatchArgs),
+    /// Give each line of a file a label, with a probability for every label
+    #[command(after_help = example("classify --labels billing,delivery,fault examples/tickets.jsonl --out labels.jsonl"))]
+    Classify(ClassifyArgs),
     /// Answer the clients of OpenAI and Ollama over HTTP
     #[command(after_help = example("serve --model smollm2-360m --port 8000"))]
     Serve(ServeArgs),

@@ -1,7 +1,7 @@
 //! `turnstile batch`.
 
 mod results;
-mod rows;
+pub mod rows;
 mod schemas;
 mod settings;
 mod shard;

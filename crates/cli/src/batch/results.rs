@@ -3,19 +3,16 @@
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use sha2::{Digest, Sha256};
 use turnstile::{Finish, Generation};
 
 use super::rows::Row;
-use crate::input::STDIN;
 use crate::journal::Journal;
 use crate::output::Output;
-
-const VERSION: u32 = 1;
+use crate::stamp::{Stamp, hash_of};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Outcome {
@@ -23,14 +20,6 @@ pub enum Outcome {
     /// At the token limit, whether closed or cut.
     Limited,
     Failed,
-}
-
-/// Says which row of which run a record answers.
-#[derive(Deserialize, Serialize)]
-struct Stamp {
-    version: u32,
-    settings: String,
-    input: String,
 }
 
 #[derive(Serialize)]
@@ -72,23 +61,16 @@ pub struct Results {
 impl Results {
     /// Reads what an earlier run left, which has to be for these rows, and for these settings or else the `older` ones.
     pub fn open<S: Serialize>(path: &Path, settings: &S, older: &S, rows: &[Row<'_>]) -> Result<Self> {
-        let (name, older) = (path.display(), hash(&serde_json::to_string(older)?));
+        let older = hash_of(older)?;
         let mut results = Self {
             journal: None,
             output: Output::default(),
-            settings: hash(&serde_json::to_string(settings)?),
+            settings: hash_of(settings)?,
             outcomes: HashMap::new(),
             overruled: HashSet::new(),
             has_older_settings: false,
         };
-        if path != STDIN {
-            ensure!(
-                path.extension().is_none_or(|extension| extension != "gz"),
-                "{name}: results are not compressed; leave out the .gz"
-            );
-            ensure!(!path.exists() || path.is_file(), "{name}: it is not a file; give one, or - for standard output");
-            results.journal = Some(Journal::open(path, "batch", "id", |record| results.note(record, &older, rows))?);
-        }
+        results.journal = Journal::for_out(path, "batch", |record| results.note(record, &older, rows))?;
         Ok(results)
     }
 
@@ -98,7 +80,7 @@ impl Results {
 
     /// Records a generation, an error, or both.
     pub fn add(&mut self, row: &Row<'_>, generation: Option<&Generation>, error: Option<&str>) -> Result<()> {
-        let batch = Stamp { version: VERSION, settings: self.settings.clone(), input: hash(row.text) };
+        let batch = Stamp::new(&self.settings, row);
         let valid = generation.is_none().then_some(false);
         let record = Record { id: row.id(), row: row.number, generation, valid, error, batch };
         match &mut self.journal {
@@ -117,19 +99,10 @@ impl Results {
         older: &str,
         rows: &[Row<'_>],
     ) -> Result<()> {
-        ensure!(batch.version == VERSION, "it has format version {}, which needs a newer turnstile", batch.version);
         if self.outcomes.is_empty() && batch.settings == older && self.settings != older {
             (self.settings, self.has_older_settings) = (older.to_owned(), true);
         }
-        ensure!(
-            batch.settings == self.settings,
-            "it comes from a run with another schema, model or settings; repeat that command, or give another --out"
-        );
-        ensure!(
-            rows.get(row.wrapping_sub(1)).is_some_and(|row| hash(row.text) == batch.input),
-            "it answers a row {row} that the prompts no longer hold; delete this line to run the row again, or give \
-             another --out"
-        );
+        batch.check(&self.settings, "another schema", row, rows)?;
         self.overruled.extend((!overruled.is_empty()).then_some(row));
         self.outcomes.insert(row, outcome(valid, finish.as_deref() == Some("length")));
         Ok(())
@@ -142,8 +115,4 @@ fn outcome(is_valid: bool, is_limited: bool) -> Outcome {
         (true, _) => Outcome::Valid,
         _ => Outcome::Failed,
     }
-}
-
-fn hash(text: &str) -> String {
-    hex::encode(&Sha256::digest(text)[..8])
 }

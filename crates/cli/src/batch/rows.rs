@@ -48,21 +48,31 @@ impl<'a> Row<'a> {
 
     /// A sentence for each field that is not used.
     pub fn warnings(&self) -> Vec<String> {
-        let fields = self.fields().unwrap_or_default();
-        let is_used = |name: &str| {
-            FIELDS.contains(&name)
-                || ROW_OPTIONS.contains(&name)
-                || (name == "options" && !options_in(&fields).is_empty())
-        };
-        let unused = fields.keys().filter(|name| !is_used(name));
+        let has_options = self.fields().is_ok_and(|fields| !options_in(&fields).is_empty());
+        self.unused(|name| FIELDS.contains(&name) || ROW_OPTIONS.contains(&name) || (name == "options" && has_options))
+    }
+
+    /// Like [`warnings`](Self::warnings), for a command that uses other fields.
+    pub fn unused(&self, is_used: impl Fn(&str) -> bool) -> Vec<String> {
+        let unused = self.fields().unwrap_or_default().into_keys().filter(|name| !is_used(name));
         unused.map(|name| format!("the field {name:?} of the rows is not used")).collect()
+    }
+
+    pub fn prompt(&self) -> Result<String> {
+        self.check_encoding()?;
+        field(&self.fields()?, "prompt", "a string")?.context("it has no \"prompt\"")
+    }
+
+    fn check_encoding(&self) -> Result<()> {
+        match self.malformed {
+            Some(encoding) => bail!("it is not valid {encoding}; save the text as UTF-8"),
+            None => Ok(()),
+        }
     }
 
     /// `options` are the run's.
     pub fn request(&self, args: &RequestArgs, options: &Options, schemas: &Schemas<'_>) -> Result<Request> {
-        if let Some(encoding) = self.malformed {
-            bail!("it is not valid {encoding}; save the text as UTF-8");
-        }
+        self.check_encoding()?;
         let (fields, mut options) = (self.fields()?, options.clone());
         // With one seed for all, the same noise would tilt every row towards the same tokens.
         options.sampling = options.sampling.with_later_seed(self.number as u64 - 1);
@@ -75,8 +85,7 @@ impl<'a> Row<'a> {
         }
         let contents = field(&fields, "context", "an object of strings and lists of strings")?.unwrap_or_default();
         let schema = schemas.of_row(fields.get("schema").map(|text| text.get()), contents, options.mode)?;
-        let prompt = field(&fields, "prompt", "a string")?.context("it has no \"prompt\"")?;
-        Ok(args.request(&schema, prompt, options))
+        Ok(args.request(&schema, self.prompt()?, options))
     }
 
     /// A string stands for a prompt, and a field that is null for one that is absent.

@@ -7,17 +7,42 @@ use crate::scheduler::common_prefix;
 use crate::sequence::Sequence;
 use crate::{Engine, Error, Message, ModelError, Options, Request};
 
-/// A conversation, and the replies whose probabilities are wanted.
+/// The most replies that are read together.
+const MAX_RUNNING: usize = 32;
+
+/// A prompt, and the replies whose probabilities are wanted.
 pub(super) struct Question {
-    pub messages: Vec<Message>,
+    pub prompt: String,
     /// What every reply starts with. It is read, and not scored.
-    pub opening: String,
+    pub opening: &'static str,
     pub replies: Vec<String>,
+}
+
+/// The natural logarithm of the probability of each reply to each question, in their order.
+pub(super) fn score(engine: &Engine, questions: &[Question]) -> Result<Vec<f64>, Error> {
+    let sequences = questions.iter().map(|question| question.sequences(engine)).collect::<Result<Vec<_>, _>>()?;
+    let mut scores = vec![0.0; sequences.iter().map(Vec::len).sum()];
+    let (mut waiting, mut running) = (sequences.into_iter().flatten().enumerate(), 0);
+    let mut scheduler = engine.scheduler(false)?;
+    loop {
+        for (id, sequence) in waiting.by_ref().take(MAX_RUNNING - running) {
+            scheduler.add(id, sequence);
+            running += 1;
+        }
+        if running == 0 {
+            return if scores.iter().all(|score: &f64| score.is_finite()) { Ok(scores) } else { Err(Error::BadLogits) };
+        }
+        scheduler.step();
+        while let Some(finished) = scheduler.take_finished() {
+            scores[finished.id] = finished.failure.map_or_else(|| Ok(log_probability(&finished.sequence)), Err)?;
+            running -= 1;
+        }
+    }
 }
 
 impl Question {
     /// A sequence for each reply. They share the tokens of the prompt and the opening, which the model then reads once.
-    pub(super) fn sequences(&self, engine: &Engine) -> Result<Vec<Sequence>, Error> {
+    fn sequences(&self, engine: &Engine) -> Result<Vec<Sequence>, Error> {
         let tokenizer = &engine.0.tokenizer;
         let encode = |reply: &str| tokenizer.encode(&format!("{}{reply}", self.opening)).map_err(ModelError::Prompt);
         let replies = self.replies.iter().map(|reply| encode(reply)).collect::<Result<Vec<Vec<TokenId>>, _>>()?;
@@ -34,7 +59,7 @@ impl Question {
             ..Options::default()
         };
         let mut start =
-            Prepared::new(engine, &Request::chat(self.messages.clone()).options(options))?.first_attempt()?;
+            Prepared::new(engine, &Request::chat([Message::user(&self.prompt)]).options(options))?.first_attempt()?;
         let (tokens, context) = (start.tokens().len() + longest, engine.0.config.context());
         if tokens >= context {
             return Err(Error::PromptTooLong { tokens, context });
@@ -48,8 +73,7 @@ impl Question {
     }
 }
 
-/// The natural logarithm of the probability of a reply that has been read.
-pub(super) fn log_probability(sequence: &Sequence) -> f64 {
+fn log_probability(sequence: &Sequence) -> f64 {
     let scores = sequence.records().iter().filter_map(|record| record.observation.as_ref()?.scores.as_ref());
     scores.map(|scores| f64::from(scores.logprob)).sum()
 }

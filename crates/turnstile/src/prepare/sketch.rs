@@ -79,6 +79,21 @@ pub(super) fn of(schema: &Value, is_wrapped: bool) -> Option<String> {
     Some([lines, sketch.notes].concat().join("\n"))
 }
 
+/// An object of nullable quotes from one text, as a form with a blank for each: `{"artist": "", "album": ""}`. Shown their
+/// types, a small model fills every one. Any other schema has no form.
+pub(super) fn form(schema: &Value) -> Option<String> {
+    let mut sketch = Sketch { root: schema, uses: HashMap::new(), named: Vec::new(), notes: Vec::new(), depth: 0 };
+    let (whole, properties) = (sketch.value(schema, "")?, schema.get("properties")?.as_object()?);
+    let mut source = None;
+    each_schema(schema, Reach::Anywhere, |_, keywords| {
+        source = source.or(keywords.get(QUOTE_OF).and_then(Value::as_str));
+    });
+    let quote = format!("string (copied from the text {:?})", source?);
+    let form = whole.replace(&format!("{quote} | null"), "\"\"").replace(&format!("null | {quote}"), "\"\"");
+    let blanks = spaced_json(&Value::from_iter(properties.keys().map(|key| (key.as_str(), ""))));
+    (form.replace("\"?: ", "\": ") == blanks).then(|| [vec![blanks], sketch.notes].concat().join("\n"))
+}
+
 struct Sketch<'a> {
     root: &'a Value,
     /// How often each reference is written.
@@ -276,6 +291,18 @@ mod tests {
             of(&json!({"type": "string", "format": "date"}), true).unwrap(),
             r#"{"answer": string (YYYY-MM-DD)}"#
         );
+    }
+
+    #[test]
+    fn only_nullable_quotes_make_a_form() {
+        let quote = json!({"type": ["string", "null"], "x-quote-of": "text"});
+        let from_pydantic =
+            json!({"anyOf": [{"type": "string", "x-quote-of": "text"}, {"type": "null"}], "description": "Its title."});
+        let slots =
+            |other| json!({"type": "object", "properties": {"artist": quote, "album": other}, "required": ["artist"]});
+        assert_eq!(form(&slots(from_pydantic)).unwrap(), "{\"artist\": \"\", \"album\": \"\"}\nalbum: Its title.");
+        assert_eq!(form(&slots(json!({"type": "string", "x-quote-of": "text"}))), None);
+        assert_eq!(form(&slots(json!({"type": ["string", "null"], "x-quote-of": "other"}))), None);
     }
 
     #[test]

@@ -81,7 +81,11 @@ impl Sequence {
             }
             let kept = crate::scheduler::common_prefix(&self.tokens[..suspect.position], &mended.tokens);
             let replaced = &self.records[kept - start..suspect.position - start];
-            finding.probability = self.probability_of(replaced) * probe.free_probability();
+            // Null stands for all that is no passage, and not only for the one text that the model wanted.
+            let after_those =
+                if is_made_up { self.allowed_mass_at(suspect.position) } else { probe.free_probability() };
+            let probability = self.probability_of(replaced) * after_those;
+            finding.probability = if is_made_up { 1.0 - probability } else { probability };
             finding.position = kept;
             *self = mended;
         }

@@ -59,6 +59,13 @@ impl Sequence {
         scores.map(|scores| f64::from(scores.logprob)).sum::<f64>().exp()
     }
 
+    /// How much of the model's probability the mask left for the token at `position`. It is 1 if that has no scores.
+    pub(super) fn allowed_mass_at(&self, position: usize) -> f64 {
+        let record = self.records.get(position - self.usage.prompt_tokens);
+        let scores = record.and_then(|record| record.observation.as_ref()?.scores.as_ref());
+        scores.map_or(1.0, |scores| f64::from(scores.allowed_mass).min(1.0))
+    }
+
     fn says_the_same(&self, token: TokenId, other: TokenId) -> bool {
         let core = |token| {
             let bytes = self.vocab.bytes(token);
