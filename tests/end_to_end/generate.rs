@@ -21,7 +21,7 @@ fn the_real_model_cannot_be_talked_out_of_the_schema() {
     let keys: Vec<_> = decision.as_object().unwrap().keys().collect();
     assert_eq!(keys, ["sku", "outcome", "quantity", "reason", "data_used"]);
     assert!(decision["quantity"].as_u64().unwrap() <= 5000);
-    assert_eq!(run.stderr, "");
+    assert!(run.stderr.starts_with("warning: /quantity: the model wanted \"9999\""), "{run:?}");
     turnstile_reading(&["validate", "--schema", REORDER_BOUNDED, "-"], run.stdout).exits(0);
 }
 
@@ -108,7 +108,8 @@ fn the_prompt_holds_the_schema_unless_it_is_hidden() {
     let prompt = model.write("prompt.txt", "\u{FEFF}a\r\nb\r\n");
     let args = ["generate", "--model", model.path(), "--schema", r#"{"const": 1}"#, "--prompt-file", &prompt, "--json"];
     assert_eq!(turnstile(&[&args[..], &["--hide-schema"]].concat()).record()["usage"]["prompt_tokens"], 3);
-    turnstile(&args).cannot_run("any schema shown in it");
+    assert!(turnstile(&args).record()["usage"]["prompt_tokens"].as_u64() > Some(30));
+    turnstile(&[&args[..], &["--schema-prompt", "raw"]].concat()).cannot_run("any schema shown in it");
 }
 
 #[test]

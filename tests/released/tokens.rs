@@ -132,7 +132,9 @@ fn replay(subcommand: &str, answer: impl Fn(&Case, Command, bool) -> Vec<Found>)
             let place = format!("{}, reply {index}, traced: {is_traced}", case.name);
             // A trace scores the first token even if it is forced, so it reads the end of the prompt again.
             let mut found = found.clone();
-            if is_traced && !case.traced {
+            // And since forced values are read to see whether they were bent, a repair can find more in the cache.
+            let cached = |record: &Value| record["usage"]["cached_tokens"].as_u64();
+            if (is_traced && !case.traced) || cached(&found) > cached(expected) {
                 found["usage"]["cached_tokens"] = expected["usage"]["cached_tokens"].clone();
             }
             if found != *expected {

@@ -88,7 +88,7 @@ pub(crate) struct Document<'a> {
 impl Document<'_> {
     /// A pointer within the JSON as the caller sees it.
     pub(crate) fn outside(&self, pointer: &str) -> String {
-        if self.is_wrapped { String::new() } else { pointer.to_owned() }
+        if self.is_wrapped { Wrapped::outside(pointer) } else { pointer.to_owned() }
     }
 }
 

@@ -1,4 +1,4 @@
-//! A bare scalar, which the model writes as `{"answer": ...}`. Small models answer far better inside an object.
+//! A bare scalar or array, which the model writes as `{"answer": ...}`. Small models answer far better inside an object.
 //!
 //! The wrapper is not part of the answer. Its opening is markup, and its closing brace stands for the end.
 
@@ -34,6 +34,11 @@ impl Wrapped {
         outline.find(&format!("/{WRAPPER_KEY}")).map_or(&[], |node| outline.text_of(node))
     }
 
+    /// A pointer within the wrapper, as one within the answer.
+    pub(crate) fn outside(pointer: &str) -> String {
+        pointer.strip_prefix('/').and_then(|rest| rest.strip_prefix(WRAPPER_KEY)).unwrap_or_default().to_owned()
+    }
+
     fn markup(&self) -> usize {
         self.roles.iter().filter(|&&role| role == Role::Markup).count()
     }
@@ -43,7 +48,10 @@ impl Wrapped {
     }
 
     fn has_whole_value(&self) -> bool {
-        self.json.is_complete() || self.json.trial_after(self.json.text()).is_some_and(|mut trial| trial.ends_with("}"))
+        // A trial reads the whole text, which is too slow for each token of a long array.
+        let may_be_whole = Self::outside(&self.json.matcher().pointer()).is_empty() || self.json.text().ends_with(b"]");
+        let is_whole = || self.json.trial_after(self.json.text()).is_some_and(|mut trial| trial.ends_with("}"));
+        self.json.is_complete() || (may_be_whole && is_whole())
     }
 }
 
@@ -85,10 +93,14 @@ impl Constraint for Wrapped {
 
     fn close(&mut self, max_tokens: usize) -> Result<Option<Closing>, Error> {
         let markup = self.markup();
-        let Some(Closing { kept, ending, steered }) = self.json.close(max_tokens + markup)? else { return Ok(None) };
-        let ending = ending.into_iter().map(|(bytes, _)| (bytes, String::new())).filter(|(bytes, _)| bytes != b"}");
-        let steered = Vec::from_iter(steered.first().map(|_| String::new()));
-        Ok(Some(Closing { kept: kept.saturating_sub(markup), ending: ending.collect(), steered }))
+        let Some(Closing { kept, mut ending, steered }) = self.json.close(max_tokens + markup)? else {
+            return Ok(None);
+        };
+        ending.pop_if(|(bytes, _)| bytes == b"}");
+        let ending = ending.into_iter().map(|(bytes, pointer)| (bytes, Self::outside(&pointer))).collect();
+        let mut steered = Vec::from_iter(steered.iter().map(|pointer| Self::outside(pointer)));
+        steered.dedup();
+        Ok(Some(Closing { kept: kept.saturating_sub(markup), ending, steered }))
     }
 
     fn fork(&self) -> Box<dyn Constraint> {

@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 use serde_json::Value;
+use turnstile_input::internal::text;
 use turnstile_mask::Vocab;
 
 use super::Overruled;
+use crate::Schema;
 use crate::outline::Outline;
 use crate::sequence::{Sequence, TokenRecord};
 
@@ -64,6 +66,22 @@ pub(super) fn of_values(sequence: &Sequence, text: &[u8], overruled: &[Overruled
     outline.leaves().map(|node| outline.pointer(node)).map(|pointer| (pointer.clone(), probability(&pointer))).collect()
 }
 
+/// Fields of one object that quote the same passage share their confidence. A small model repeats a passage in the fields
+/// that the text has nothing for, and grows surer with each repeat.
+pub(super) fn share_among_repeats(confidence: &mut BTreeMap<String, f64>, document: &Value, schema: &Schema) {
+    let quoted = schema.0.grounds.iter().filter(|(is_quote, _)| *is_quote);
+    let sources = Vec::from_iter(quoted.filter_map(|(_, name)| text(&schema.0.context, name).ok()));
+    for (pointer, probability) in confidence.iter_mut().filter(|_| !sources.is_empty()) {
+        let parent = pointer.rsplit_once('/').and_then(|(parent, _)| document.pointer(parent));
+        if let (Some(Value::Object(fields)), Some(Value::String(passage))) = (parent, document.pointer(pointer))
+            && let repeats @ 2.. = fields.values().filter(|other| *other == passage).count()
+            && sources.iter().any(|source| source.contains(passage.as_str()))
+        {
+            *probability /= repeats as f64;
+        }
+    }
+}
+
 pub(super) fn runners_up(sequence: &Sequence, document: &Value) -> BTreeMap<String, Vec<RunnerUp>> {
     let best = |(pointer, found): (&String, &BTreeMap<String, f64>)| {
         let read = |(json, &probability): (&String, &f64)| {
@@ -94,4 +112,23 @@ pub(super) fn of_tokens(sequence: &Sequence, vocab: &Vocab, count: usize) -> Vec
         entries.push(entry(&bytes, scores.map_or(-9999.0, |scores| scores.logprob), Some(top)));
     }
     entries
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::{Context, SchemaOptions};
+
+    #[test]
+    fn only_fields_that_repeat_a_passage_share_their_confidence() {
+        let options = SchemaOptions::new().context(Context::new().text("text", "Play Help by the Beatles"));
+        let schema = options.parse(r#"{"properties": {"a": {"type": "string", "x-quote-of": "text"}}}"#).unwrap();
+        let document =
+            json!({"a": "Help", "b": "Help", "c": "Beatles", "d": "rock", "e": "rock", "f": ["Help", "Help"]});
+        let mut confidence = BTreeMap::from(["/a", "/b", "/c", "/d", "/f/0"].map(|pointer| (pointer.to_owned(), 0.8)));
+        share_among_repeats(&mut confidence, &document, &schema);
+        assert_eq!(Vec::from_iter(confidence.into_values()), [0.4, 0.4, 0.8, 0.8, 0.8]);
+    }
 }

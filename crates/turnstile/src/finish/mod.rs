@@ -138,8 +138,12 @@ impl Attempts {
         if let (Value::String(_), None) = (&value, &prepared.request.schema) {
             value = text.as_str().into();
         }
+        let mut confidence = has_confidence.then(|| confidence::of_values(sequence, &output.text, &overruled));
+        if let (Some(confidence), Some(schema)) = (&mut confidence, &prepared.request.schema) {
+            confidence::share_among_repeats(confidence, &value, schema);
+        }
         Ok(Generation {
-            confidence: has_confidence.then(|| confidence::of_values(sequence, &output.text, &overruled)),
+            confidence,
             runners_up: has_confidence.then(|| confidence::runners_up(sequence, &value)),
             logprobs: options.top_logprobs.map(|count| confidence::of_tokens(sequence, tokenizer.vocab(), count)),
             text,

@@ -161,7 +161,7 @@ fn a_context_is_shown_once_if_it_fits_and_enforced_either_way() {
         let mail = format!("Send bolts{}", " a".repeat(filler));
         let context = Context::new().text("mail", mail).list("codes", (0..codes).map(|code| format!("HB-{code}")));
         let schema = SchemaOptions::new().context(context).compile(schema.clone()).unwrap();
-        let (result, prompts) = run(&Request::new(&schema, prompt), &["\"bolts\""]);
+        let (result, prompts) = run(&Request::new(&schema, prompt), &[r#"{"answer": "bolts"}"#]);
         let generation = result.unwrap();
         assert_eq!(["Send bolts", "HB-0"].map(|text| prompts[0].matches(text).count()), shown);
         assert_eq!((generation.value, generation.warnings.len()), (json!("bolts"), usize::from(filler > 0)));
@@ -186,7 +186,7 @@ fn examples_follow_the_schema_as_exchanges_and_have_to_fit_it() {
         refund().system("Be fair.").example("I paid 5.", json!({"refund": 5})).example("Hi.", json!({"refund": 0}));
     let prompt = run(&request, &[GOOD]).1.remove(0);
     let (instruction, exchanges) = prompt.split_once("\n\n").unwrap();
-    assert!(instruction.starts_with("system\nBe fair.\nuser\nAnswer with one JSON document"), "{instruction}");
+    assert!(instruction.starts_with("system\nBe fair.\nuser\nAnswer with JSON of this type"), "{instruction}");
     let expected =
         "I paid 5.\nassistant\n{\"refund\": 5}\nuser\nHi.\nassistant\n{\"refund\": 0}\nuser\nI paid 20. Refund it.";
     assert_eq!(exchanges, format!("{expected}\nassistant\n"));
@@ -225,6 +225,8 @@ fn free_text_is_repaired_if_it_breaks_a_rule() {
 fn a_document_that_only_the_masks_accept_is_our_fault_and_not_the_models() {
     let mut schema = Schema::parse(r#"{"type": "integer"}"#).unwrap();
     Arc::get_mut(&mut schema.0).unwrap().door = Schema::parse(r#"{"maximum": 3}"#).unwrap().door_check().clone();
-    let error = ScriptedRunner::following(&PLAIN, &["7"]).answer(&PLAIN, &Request::new(&schema, "?")).unwrap_err();
+    let error = ScriptedRunner::following(&PLAIN, &[r#"{"answer": 7}"#])
+        .answer(&PLAIN, &Request::new(&schema, "?"))
+        .unwrap_err();
     assert!(error.kind() == ErrorKind::Internal && error.to_string().contains("\"7\""), "{error}");
 }

@@ -196,12 +196,12 @@ fn answer_grammar(engine: &Engine, request: &Request) -> Result<Option<Grammar>,
     Ok(Some(grammar))
 }
 
-/// There is none unless the answer can only be a scalar, and the model is shown a sketch.
+/// There is none if the answer can be an object, or the model is shown no sketch.
 fn wrapper_grammar(engine: &Engine, request: &Request, bare: &Grammar) -> Option<Grammar> {
     let (vocab, options) = (engine.0.tokenizer.vocab(), &request.options);
     let mut trial = Json::new(bare, vocab, None).trial_after(&[])?;
     let is_sketched = options.show_schema && options.schema_prompt == SchemaPrompt::Sketch;
-    if !is_sketched || !request.tools.is_empty() || trial.takes("{") || trial.takes("[") {
+    if !is_sketched || !request.tools.is_empty() || trial.takes("{") {
         return None;
     }
     let grammar = request.schema.as_ref()?.wrapped_grammar(vocab, request.chosen_style())?;

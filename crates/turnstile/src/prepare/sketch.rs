@@ -188,7 +188,14 @@ impl<'a> Sketch<'a> {
             first.into_iter().flatten().map(|item| self.value(item, place)).collect::<Option<Vec<String>>>()?;
         match keywords.get("items") {
             Some(Value::Bool(false)) => {}
-            Some(schema @ Value::Object(_)) => items.push(format!("{}, ...", self.value(schema, place)?)),
+            Some(schema @ Value::Object(_)) => {
+                let item = self.value(schema, place)?;
+                // Shown `[string, ...]`, a small model writes its items without quotes.
+                if items.is_empty() && item.starts_with(char::is_alphabetic) {
+                    return Some(if item.contains(' ') { format!("({item})[]") } else { format!("{item}[]") });
+                }
+                items.push(format!("{item}, ..."));
+            }
             _ => items.extend(items.is_empty().then(|| "...".to_owned())),
         }
         Some(format!("[{}]", items.join(", ")))
@@ -308,7 +315,7 @@ mod tests {
     #[test]
     fn a_recursive_schema_is_named() {
         let tree = json!({"properties": {"kids": {"items": {"$ref": "#"}}}, "required": ["kids"]});
-        assert_eq!(of(&tree, false).unwrap(), "{\"kids\": [Answer, ...]}\nAnswer is {\"kids\": [Answer, ...]}");
+        assert_eq!(of(&tree, false).unwrap(), "{\"kids\": Answer[]}\nAnswer is {\"kids\": Answer[]}");
     }
 
     #[test]

@@ -69,10 +69,10 @@ pub enum OnOverrule {
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum SchemaPrompt {
-    /// As a sketch of its types, with its descriptions. A bare scalar is asked for inside an object.
+    /// As a sketch of its types, with its descriptions. A bare scalar or array is asked for inside an object.
     #[default]
     Sketch,
-    /// As JSON Schema, and a bare scalar is asked for as it is.
+    /// As JSON Schema, and nothing is put inside an object.
     Raw,
 }
 

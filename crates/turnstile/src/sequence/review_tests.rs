@@ -14,7 +14,10 @@ fn object(value: &Value) -> Value {
 }
 
 fn request(value: &Value) -> Request {
-    let context = Context::new().text("mail", "Please send the blue Kettle by Friday.");
+    let mut context = Context::new();
+    if value.get("x-quote-of").is_some() {
+        context = context.text("mail", "Please send the blue Kettle by Friday.");
+    }
     Request::new(&SchemaOptions::new().context(context).compile(object(value)).unwrap(), "?").max_tokens(60)
 }
 
@@ -243,4 +246,21 @@ fn repetition_that_ends_is_left_alone() {
 fn a_call_is_never_closed_for_a_loop() {
     let error = call(&json!({"type": "array"}), &zeros(400), |options| options.max_tokens = 200).unwrap_err();
     assert!(matches!(&error, Error::TokenLimit(record) if record.tool_calls.is_empty()), "{error:?}");
+}
+
+#[test]
+fn a_bare_array_is_unwrapped_with_its_pointers_at_any_limit() {
+    let schema = Schema::new(json!({"type": "array", "items": object(&order_number())})).unwrap();
+    let script = [r#"{"answer": [{"v": 4417}, {"v": 58213}]}"#];
+    let run = |request: Request| ScriptedRunner::preferring(&PLAIN, &script).answer(&PLAIN, &request).unwrap();
+    let whole = run(Request::new(&schema, "?").confidence(true));
+    assert_eq!((&*whole.text, whole.finish), (r#"[{"v": 4417}, {"v": 5821}]"#, Finish::Stop));
+    assert_eq!(listed(&whole.overruled), [("/1/v", "58213")]);
+    assert_eq!(Vec::from_iter(whole.confidence.unwrap().into_keys()), ["/0/v", "/1/v"]);
+    for limit in 14..whole.usage.completion_tokens {
+        let closed = run(Request::new(&schema, "?").max_tokens(limit).trace(true));
+        assert!(closed.finish == Finish::Length && closed.usage.completion_tokens <= limit, "{closed:?}");
+        assert!(closed.steered.iter().all(|pointer| closed.value.pointer(pointer).is_some()), "{closed:?}");
+        assert_eq!(String::from_iter(closed.trace.unwrap().steps.iter().map(|step| &*step.text)), closed.text);
+    }
 }
