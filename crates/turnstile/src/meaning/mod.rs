@@ -101,7 +101,9 @@ fn other_types(text: &str) -> Vec<String> {
     if NOTHING.contains(&&*word) {
         values.push("null".to_owned());
     }
-    if let Some(words) = TRUTHS.iter().find(|words| words.contains(&&*word)) {
+    // As in "No, it is not."
+    let first_clause = word.trim_end_matches('.').split(", ").next().unwrap_or_default();
+    if let Some(words) = TRUTHS.iter().find(|words| words.contains(&first_clause)) {
         values.push(words[0].to_owned());
         values.extend(words.iter().map(|word| format!("\"{word}\"")));
     }

@@ -48,7 +48,9 @@ impl Trial {
         let forced = self.with(start, |trial| String::from_utf8(trial.matcher.forced_bytes()).ok());
         let Some(forced) = forced else { return false };
         let may_go_on = |trial: &mut Self| "0123456789.".chars().any(|next| trial.takes(&format!("{forced}{next}")));
-        value_end(forced.as_bytes()).is_some() || (self.takes_value(&forced) && !may_go_on(self))
+        // Only a number or a word has no end of its own.
+        let is_bare = !forced.starts_with(['"', '[', '{']);
+        value_end(forced.as_bytes()).is_some() || (is_bare && self.takes_value(&forced) && !may_go_on(self))
     }
 
     /// Whether a document can go on with `text`.

@@ -5,7 +5,8 @@
 //! items.name: As the customer wrote it.
 //! ```
 //!
-//! A sketch says all that its schema does. A schema with a keyword that a sketch has no words for has none.
+//! A sketch says all that its schema does, but for `maxItems` and a short `maxLength`. A model that reads those drops the
+//! rest of a list or a name by itself, which cannot be seen. Stopped by the mask, it is reported. A schema with a keyword that a sketch has no words for has none.
 
 use std::collections::HashMap;
 
@@ -55,6 +56,8 @@ const NARROWING: [&str; 16] = [
     QUOTE_OF,
     ONE_OF,
 ];
+/// A `maxLength` of this or more is of prose, which the model should know to keep short.
+const PROSE_LENGTH: u64 = 32;
 /// References are followed on the stack, and a chain of them can be as long as the schema.
 const MAX_DEPTH: usize = 64;
 
@@ -72,6 +75,8 @@ pub(super) fn of(schema: &Value, is_wrapped: bool) -> Option<String> {
     }
     let mut sketch = Sketch { root: schema, uses, named: Vec::new(), notes: Vec::new(), depth: 0 };
     let own = sketch.value(schema, if is_wrapped { WRAPPER_KEY } else { "" })?;
+    // A bare boolean answers a question. Without these words a small model says true to nearly all.
+    let own = if is_wrapped && own == "boolean" { own + " (yes or no)" } else { own };
     let mut lines = vec![if is_wrapped { format!("{{\"{WRAPPER_KEY}\": {own}}}") } else { own }];
     while let Some((name, target)) = sketch.named.get(lines.len() - 1).cloned() {
         lines.push(format!("{name} is {}", sketch.value(target, &name)?));
@@ -224,15 +229,18 @@ fn types(keywords: &Keywords) -> Vec<&str> {
         Some(Value::String(name)) => vec![name],
         Some(Value::Array(names)) => names.iter().filter_map(Value::as_str).collect(),
         _ if has(&["properties", "required", "additionalProperties"]) => vec!["object"],
-        _ if has(&["items", "prefixItems"]) || !array_rules(keywords).is_empty() => vec!["array"],
-        _ if !string_rules(keywords).is_empty() => vec!["string"],
+        _ if has(&["items", "prefixItems", "maxItems"]) || !array_rules(keywords).is_empty() => vec!["array"],
+        _ if has(&["maxLength"]) || !string_rules(keywords).is_empty() => vec!["string"],
         _ if !number_rules(keywords).is_empty() => vec!["number"],
         _ => vec!["any"],
     }
 }
 
-fn range(keywords: &Keywords, least: &str, most: &str) -> Option<String> {
-    Some(match (keywords.get(least), keywords.get(most)) {
+/// An upper bound below `hidden_below` is left out, unless it is also the lower one.
+fn range(keywords: &Keywords, least: &str, most: &str, hidden_below: u64) -> Option<String> {
+    let least = keywords.get(least);
+    let is_shown = |most: &&Value| least == Some(most) || most.as_u64().is_none_or(|most| most >= hidden_below);
+    Some(match (least, keywords.get(most).filter(is_shown)) {
         (Some(least), Some(most)) if least == most => format!("exactly {least}"),
         (Some(least), Some(most)) => format!("{least} to {most}"),
         (Some(least), None) => format!("at least {least}"),
@@ -241,7 +249,7 @@ fn range(keywords: &Keywords, least: &str, most: &str) -> Option<String> {
 }
 
 fn array_rules(keywords: &Keywords) -> Vec<String> {
-    let count = range(keywords, "minItems", "maxItems").map(|range| range + " items");
+    let count = range(keywords, "minItems", "maxItems", u64::MAX).map(|range| range + " items");
     let is_unique = keywords.get("uniqueItems").is_some_and(|value| *value == true);
     count.into_iter().chain(is_unique.then(|| "all different".to_owned())).collect()
 }
@@ -259,13 +267,13 @@ fn string_rules(keywords: &Keywords) -> Vec<String> {
         text(ONE_OF).map(|name| format!("from the list {name:?}")),
         format.map(str::to_owned),
         text("pattern").map(|pattern| format!("matching {pattern}")),
-        range(keywords, "minLength", "maxLength").map(|range| range + " characters"),
+        range(keywords, "minLength", "maxLength", PROSE_LENGTH).map(|range| range + " characters"),
     ];
     rules.into_iter().flatten().collect()
 }
 
 fn number_rules(keywords: &Keywords) -> Vec<String> {
-    let mut rules = Vec::from_iter(range(keywords, "minimum", "maximum"));
+    let mut rules = Vec::from_iter(range(keywords, "minimum", "maximum", 0));
     for (keyword, words, bound) in [("exclusiveMinimum", "above", "minimum"), ("exclusiveMaximum", "below", "maximum")]
     {
         // In draft 4 it is a flag on the other bound.
@@ -285,14 +293,14 @@ mod tests {
 
     #[test]
     fn a_sketch_has_the_types_the_rules_and_the_descriptions() {
-        let name = json!({"type": "string", "maxLength": 9, "description": "As the customer wrote it."});
+        let name = json!({"type": "string", "maxLength": 40, "description": "As the customer wrote it."});
         let order = json!({"type": "object", "required": ["order", "items"], "properties": {
             "order": {"type": ["integer", "null"], "minimum": 1000, "maximum": 9999},
             "mood": {"enum": ["happy", "angry"]},
-            "items": {"type": "array", "maxItems": 3, "items": {"properties": {"name": name}, "required": ["name"]}},
+            "items": {"type": "array", "minItems": 1, "maxItems": 3, "items": {"properties": {"name": name}, "required": ["name"]}},
         }});
         let expected = "{\"order\": integer (1000 to 9999) | null, \"mood\"?: \"happy\" | \"angry\", \"items\": [{\"name\": \
-                        string (at most 9 characters)}, ...] (at most 3 items)}\nitems.name: As the customer wrote it.";
+                        string (at most 40 characters)}, ...] (at least 1 items)}\nitems.name: As the customer wrote it.";
         assert_eq!(of(&order, false).unwrap(), expected);
         assert_eq!(
             of(&json!({"type": "string", "format": "date"}), true).unwrap(),
