@@ -48,6 +48,12 @@ pub fn run(args: &GenerateArgs) -> Result<Exit> {
     if let Some(trace) = generation.trace.as_ref().filter(|_| !args.json) {
         note(crate::trace::tables(trace).trim_end());
     }
+    for (pointer, probability) in generation.confidence.iter().flatten().filter(|_| !args.json) {
+        note(format_args!("confidence of {pointer:?}: {probability:.2}"));
+    }
+    if generation.logprobs.is_some() && !args.json {
+        note("warning: logprobs are only in the record; add --json");
+    }
     for warning in generation.warnings.iter().filter(|warning| !schema.warnings().contains(warning)) {
         note(format_args!("warning: {warning}"));
     }

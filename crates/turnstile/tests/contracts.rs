@@ -64,8 +64,7 @@ fn a_nested_type_comes_back_in_struct_order_whatever_the_prompt_asks() {
 
 #[test]
 fn a_typed_document_that_is_closed_early_is_an_error_unless_the_caller_opts_in() {
-    let request = Request::new(&Schema::of::<Vec<String>>().unwrap(), "List ten long book titles.").max_tokens(3);
-    let request = request.schema_prompt(turnstile::SchemaPrompt::Raw);
+    let request = Request::new(&Schema::of::<Vec<String>>().unwrap(), "List three fruits.").max_tokens(8);
     assert!(matches!(ENGINE.generate_as::<Vec<String>>(&request), Err(Error::TokenLimit(_))));
     let closed = ENGINE.generate_as::<Vec<String>>(&request.on_limit(OnLimit::Close)).unwrap();
     assert_eq!((closed.generation.finish, json!(closed.value)), (Finish::Length, closed.generation.value));

@@ -87,9 +87,10 @@ fn invitations_to_bend(site: &Site<'_>) -> Vec<Finding> {
     } else {
         number("maxLength").filter(|&length| length < TIGHT_LENGTH).map(|_| "a longer text")
     };
-    let parts = site.parts();
-    if let Some(value) =
-        tight.filter(|_| !names_null(&parts) && parts.iter().all(|part| listed_values(part).next().is_none()))
+    let (parts, unions) =
+        (site.parts(), site.around.iter().flat_map(|outer| UNIONS.iter().flat_map(|union| list(outer, union))));
+    let is_nullable = names_null(&parts) || names_null(&Vec::from_iter(unions.filter_map(Value::as_object)));
+    if let Some(value) = tight.filter(|_| !is_nullable && parts.iter().all(|part| listed_values(part).next().is_none()))
     {
         let reason =
             format!("the mask would turn {value} into a valid, wrong value, and there is no null to give instead");

@@ -33,7 +33,7 @@ fn each_rule_fires_at_its_place_and_is_quiet_once_that_is_fixed() {
         ("number-or-string", "", json!({"anyOf": [{"type": "integer"}, text]}), json!({"anyOf": [{"type": "integer"}, {"const": "unknown"}]})),
         ("tight-bounds", "", json!({"type": "integer", "minimum": 1000, "maximum": 9999}), json!({"type": ["integer", "null"], "minimum": 1000, "maximum": 9999})),
         ("tight-bounds", "", json!({"type": "integer", "maximum": 500}), json!({"type": "integer", "minimum": 1, "maximum": 5})),
-        ("tight-bounds", "", json!({"type": "string", "maxLength": 8}), json!({"type": "string", "maxLength": 80})),
+        ("tight-bounds", "", json!({"type": "string", "maxLength": 8}), json!({"anyOf": [{"type": "string", "maxLength": 8}, {"type": "null"}]})),
         ("unanchored-pattern", "/pattern", json!({"pattern": "[0-9]{5}"}), json!({"pattern": "^[0-9]{5}$"})),
         ("misspelt-keyword", "/maxlength", json!({"maxlength": 3}), fields(json!({"maxlength": text}))),
         ("misspelt-keyword", "/items/requried", json!({"items": {"requried": ["a"]}}), json!({"default": {"requried": 1}, "note": "", "x-type": 1})),

@@ -60,7 +60,8 @@ pub(super) fn of_values(sequence: &Sequence, text: &[u8], overruled: &[Overruled
         let scores =
             records.iter().filter(|_| is_bent).filter_map(|record| record.observation.as_ref()?.scores.as_ref());
         let masses = scores.map(|scores| f64::from(scores.allowed_mass));
-        sequence.probability_of(records.iter().copied()) * mended.chain(masses).product::<f64>()
+        let chosen = sequence.probability_of(records.iter().copied()) * sequence.rewritten_probability(pointer);
+        chosen * mended.chain(masses).product::<f64>()
     };
     let outline = Outline::of(text);
     outline.leaves().map(|node| outline.pointer(node)).map(|pointer| (pointer.clone(), probability(&pointer))).collect()
@@ -96,16 +97,20 @@ pub(super) fn runners_up(sequence: &Sequence, document: &Value) -> BTreeMap<Stri
     sequence.runners_up().iter().filter_map(best).collect()
 }
 
-/// For each token of the answer, with `count` of the likeliest.
-pub(super) fn of_tokens(sequence: &Sequence, vocab: &Vocab, count: usize) -> Vec<TokenLogprob> {
+/// For each token that starts within the first `length` bytes, with `count` of the likeliest.
+pub(super) fn of_tokens(sequence: &Sequence, vocab: &Vocab, count: usize, length: usize) -> Vec<TokenLogprob> {
     let entry = |bytes: &[u8], logprob, top_logprobs| TokenLogprob {
         token: String::from_utf8_lossy(bytes).into_owned(),
         logprob,
         bytes: bytes.to_vec(),
         top_logprobs,
     };
-    let mut entries = Vec::new();
+    let (mut entries, mut start) = (Vec::new(), 0);
     for (record, bytes) in crate::trace::spelled(sequence, vocab).into_iter().filter(|(_, bytes)| !bytes.is_empty()) {
+        if start >= length {
+            break;
+        }
+        start += bytes.len();
         let scores = record.and_then(|record| record.observation.as_ref()?.scores.as_ref());
         let likeliest = scores.iter().flat_map(|scores| &scores.likeliest).take(count);
         let top = likeliest.map(|&(token, logprob)| entry(vocab.bytes(token), logprob, None)).collect();

@@ -142,10 +142,14 @@ impl Attempts {
         if let (Some(confidence), Some(schema)) = (&mut confidence, &prepared.request.schema) {
             confidence::share_among_repeats(confidence, &value, schema);
         }
+        // A stop string is no part of the answer.
+        let shown = if options.stop.is_empty() || has_calls { usize::MAX } else { output.text.len() };
         Ok(Generation {
             confidence,
             runners_up: has_confidence.then(|| confidence::runners_up(sequence, &value)),
-            logprobs: options.top_logprobs.map(|count| confidence::of_tokens(sequence, tokenizer.vocab(), count)),
+            logprobs: options
+                .top_logprobs
+                .map(|count| confidence::of_tokens(sequence, tokenizer.vocab(), count, shown)),
             text,
             value,
             tool_calls: calls,

@@ -209,6 +209,10 @@ fn free_text_ends_before_a_stop_string_and_never_inside_a_character() {
         let generation = run(&request, &[script]).0.unwrap();
         assert_eq!((&*generation.text, generation.finish), (text, finish));
     }
+    let mut scored = request(&[" three"], 99);
+    scored.options.top_logprobs = Some(0);
+    let logprobs = run(&scored, &["one two three four"]).0.unwrap().logprobs.unwrap();
+    assert_eq!(String::from_iter(logprobs.iter().map(|entry| &*entry.token)), "one two");
     assert!(matches!(refund().stop(["}"]).validate(), Err(Error::Parameter { name: "stop", .. })));
     assert!(run(&Request::text("?"), &[b"a\x80b"]).0.unwrap().warnings[0].contains("U+FFFD"));
 }

@@ -74,7 +74,12 @@ impl Trial {
             let spell = |reading| self.with("\"", |trial| trial.spell(reading, 0));
             let mut found = BTreeSet::from_iter(group.iter().filter_map(spell));
             if !found.is_empty() {
-                return found.pop_first().filter(|_| found.is_empty() && self.tries < MAX_TRIES);
+                // Eight digits do not show their order. Only with the year first, as in ISO 8601, is it taken as known.
+                let is_known = |json: &String| {
+                    let is_bare_date = json.len() == 10 && json.as_bytes()[1..9].iter().all(u8::is_ascii_digit);
+                    !is_bare_date || !group[0].is_moment || group[0].parts[0].text.len() == 4
+                };
+                return found.pop_first().filter(|json| found.is_empty() && self.tries < MAX_TRIES && is_known(json));
             }
         }
         None

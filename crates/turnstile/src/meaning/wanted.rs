@@ -5,6 +5,11 @@ use serde_json::Value;
 use crate::outline::string_length;
 use crate::utf8::complete_text;
 
+/// What a copy of a schema, or of a sketch, starts with.
+const KEYWORDS: [&str; 10] =
+    ["type", "description", "title", "enum", "format", "anyOf", "properties", "items", "minimum", "$ref"];
+const TYPES: [&str; 5] = ["string", "integer", "number", "boolean", "array"];
+
 /// What the model would have written.
 #[derive(Clone, Debug)]
 pub(crate) struct Wanted {
@@ -54,8 +59,17 @@ impl Wanted {
         Self { raw: raw.trim_end().to_owned(), is_cut: end.is_none() && !has_ended }
     }
 
-    pub(crate) fn is_empty(&self) -> bool {
+    /// Whether it is nothing, or only a copy of the schema in the prompt, and so tells nothing of what the model meant.
+    pub(crate) fn says_nothing(&self) -> bool {
+        let first_key = self.raw.strip_prefix('{').and_then(|rest| rest.split('"').nth(1));
+        let first_word = self.raw.trim_start_matches('[').split(|c: char| !c.is_alphabetic()).next();
         self.raw.is_empty()
+            || first_key.is_some_and(|key| KEYWORDS.contains(&key))
+            || first_word.is_some_and(|word| TYPES.contains(&word))
+    }
+
+    pub(crate) fn is_list(&self) -> bool {
+        self.raw.starts_with('[')
     }
 
     /// Models write line breaks in a string as they are.

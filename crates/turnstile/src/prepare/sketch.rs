@@ -1,12 +1,11 @@
 //! A schema as a sketch of its type, which small models follow. Shown JSON Schema, they tend to copy it out.
 //!
 //! ```text
-//! {"order": integer (1000 to 9999) | null, "mood"?: "happy" | "angry", "items": [{"name": string}, ...]}
+//! {"order": integer (1000 to 9999) | null, "mood"?: string (one of happy, angry), "items": [{"name": string}, ...]}
 //! items.name: As the customer wrote it.
 //! ```
 //!
-//! A sketch says all that its schema does, but for `maxItems` and a short `maxLength`. A model that reads those drops the
-//! rest of a list or a name by itself, which cannot be seen. Stopped by the mask, it is reported. A schema with a keyword that a sketch has no words for has none.
+//! A sketch says all that its schema does. A schema with a keyword that a sketch has no words for has none.
 
 use std::collections::HashMap;
 
@@ -56,8 +55,6 @@ const NARROWING: [&str; 16] = [
     QUOTE_OF,
     ONE_OF,
 ];
-/// A `maxLength` of this or more is of prose, which the model should know to keep short.
-const PROSE_LENGTH: u64 = 32;
 /// References are followed on the stack, and a chain of them can be as long as the schema.
 const MAX_DEPTH: usize = 64;
 
@@ -134,7 +131,7 @@ impl<'a> Sketch<'a> {
     fn of_form(&mut self, form: (&str, &'a Value), place: &str) -> Option<Vec<String>> {
         match form {
             ("const", value) => Some(vec![spaced_json(value)]),
-            ("enum", Value::Array(values)) => Some(values.iter().map(spaced_json).collect()),
+            ("enum", Value::Array(values)) => Some(choices(values)),
             ("$ref", Value::String(reference)) => Some(vec![self.referred(reference, place)?]),
             ("allOf", Value::Array(parts)) if parts.len() > 1 => None,
             (_, Value::Array(branches)) => branches.iter().map(|branch| self.value(branch, place)).collect(),
@@ -196,8 +193,8 @@ impl<'a> Sketch<'a> {
             Some(schema @ Value::Object(_)) => {
                 let item = self.value(schema, place)?;
                 // Shown `[string, ...]`, a small model writes its items without quotes.
-                if items.is_empty() && item.starts_with(char::is_alphabetic) {
-                    return Some(if item.contains(' ') { format!("({item})[]") } else { format!("{item}[]") });
+                if items.is_empty() && item.starts_with("string") {
+                    return Some(format!("array of strings{}", &item["string".len()..]));
                 }
                 items.push(format!("{item}, ..."));
             }
@@ -222,6 +219,18 @@ impl<'a> Sketch<'a> {
     }
 }
 
+/// Shown `"a" | "b"`, a small model copies the first. Plain words are therefore listed as a rule on a string.
+fn choices(values: &[Value]) -> Vec<String> {
+    let is_plain = |c: char| c.is_alphanumeric() || " _-./?".contains(c);
+    let is_word = |text: &&str| !text.is_empty() && text.trim() == *text && text.chars().all(is_plain);
+    let words = Vec::from_iter(values.iter().filter_map(Value::as_str).filter(is_word));
+    let others = values.iter().filter(|value| !value.is_string());
+    if words.len() < 2 || words.len() + others.clone().count() < values.len() {
+        return values.iter().map(spaced_json).collect();
+    }
+    [format!("string (one of {})", words.join(", "))].into_iter().chain(others.map(spaced_json)).collect()
+}
+
 /// Those that it names, or else the one that its other keywords are about.
 fn types(keywords: &Keywords) -> Vec<&str> {
     let has = |names: &[&str]| names.iter().any(|name| keywords.contains_key(*name));
@@ -229,18 +238,15 @@ fn types(keywords: &Keywords) -> Vec<&str> {
         Some(Value::String(name)) => vec![name],
         Some(Value::Array(names)) => names.iter().filter_map(Value::as_str).collect(),
         _ if has(&["properties", "required", "additionalProperties"]) => vec!["object"],
-        _ if has(&["items", "prefixItems", "maxItems"]) || !array_rules(keywords).is_empty() => vec!["array"],
-        _ if has(&["maxLength"]) || !string_rules(keywords).is_empty() => vec!["string"],
+        _ if has(&["items", "prefixItems"]) || !array_rules(keywords).is_empty() => vec!["array"],
+        _ if !string_rules(keywords).is_empty() => vec!["string"],
         _ if !number_rules(keywords).is_empty() => vec!["number"],
         _ => vec!["any"],
     }
 }
 
-/// An upper bound below `hidden_below` is left out, unless it is also the lower one.
-fn range(keywords: &Keywords, least: &str, most: &str, hidden_below: u64) -> Option<String> {
-    let least = keywords.get(least);
-    let is_shown = |most: &&Value| least == Some(most) || most.as_u64().is_none_or(|most| most >= hidden_below);
-    Some(match (least, keywords.get(most).filter(is_shown)) {
+fn range(keywords: &Keywords, least: &str, most: &str) -> Option<String> {
+    Some(match (keywords.get(least), keywords.get(most)) {
         (Some(least), Some(most)) if least == most => format!("exactly {least}"),
         (Some(least), Some(most)) => format!("{least} to {most}"),
         (Some(least), None) => format!("at least {least}"),
@@ -249,7 +255,7 @@ fn range(keywords: &Keywords, least: &str, most: &str, hidden_below: u64) -> Opt
 }
 
 fn array_rules(keywords: &Keywords) -> Vec<String> {
-    let count = range(keywords, "minItems", "maxItems", u64::MAX).map(|range| range + " items");
+    let count = range(keywords, "minItems", "maxItems").map(|range| range + " items");
     let is_unique = keywords.get("uniqueItems").is_some_and(|value| *value == true);
     count.into_iter().chain(is_unique.then(|| "all different".to_owned())).collect()
 }
@@ -267,13 +273,13 @@ fn string_rules(keywords: &Keywords) -> Vec<String> {
         text(ONE_OF).map(|name| format!("from the list {name:?}")),
         format.map(str::to_owned),
         text("pattern").map(|pattern| format!("matching {pattern}")),
-        range(keywords, "minLength", "maxLength", PROSE_LENGTH).map(|range| range + " characters"),
+        range(keywords, "minLength", "maxLength").map(|range| range + " characters"),
     ];
     rules.into_iter().flatten().collect()
 }
 
 fn number_rules(keywords: &Keywords) -> Vec<String> {
-    let mut rules = Vec::from_iter(range(keywords, "minimum", "maximum", 0));
+    let mut rules = Vec::from_iter(range(keywords, "minimum", "maximum"));
     for (keyword, words, bound) in [("exclusiveMinimum", "above", "minimum"), ("exclusiveMaximum", "below", "maximum")]
     {
         // In draft 4 it is a flag on the other bound.
@@ -293,19 +299,31 @@ mod tests {
 
     #[test]
     fn a_sketch_has_the_types_the_rules_and_the_descriptions() {
-        let name = json!({"type": "string", "maxLength": 40, "description": "As the customer wrote it."});
+        let name = json!({"type": "string", "maxLength": 9, "description": "As the customer wrote it."});
         let order = json!({"type": "object", "required": ["order", "items"], "properties": {
             "order": {"type": ["integer", "null"], "minimum": 1000, "maximum": 9999},
             "mood": {"enum": ["happy", "angry"]},
-            "items": {"type": "array", "minItems": 1, "maxItems": 3, "items": {"properties": {"name": name}, "required": ["name"]}},
+            "items": {"type": "array", "maxItems": 3, "items": {"properties": {"name": name}, "required": ["name"]}},
         }});
-        let expected = "{\"order\": integer (1000 to 9999) | null, \"mood\"?: \"happy\" | \"angry\", \"items\": [{\"name\": \
-                        string (at most 40 characters)}, ...] (at least 1 items)}\nitems.name: As the customer wrote it.";
+        let expected = "{\"order\": integer (1000 to 9999) | null, \"mood\"?: string (one of happy, angry), \"items\": [{\"name\": \
+                        string (at most 9 characters)}, ...] (at most 3 items)}\nitems.name: As the customer wrote it.";
         assert_eq!(of(&order, false).unwrap(), expected);
         assert_eq!(
             of(&json!({"type": "string", "format": "date"}), true).unwrap(),
             r#"{"answer": string (YYYY-MM-DD)}"#
         );
+    }
+
+    #[test]
+    fn choices_are_quoted_unless_they_are_plain_words() {
+        for (schema, expected) in [
+            (json!({"enum": ["a", "b c", null]}), "string (one of a, b c) | null"),
+            (json!({"enum": ["a", "b, c", "d"]}), r#""a" | "b, c" | "d""#),
+            (json!({"items": {"enum": ["a", "b"]}}), "array of strings (one of a, b)"),
+            (json!({"items": {"type": "integer"}}), "[integer, ...]"),
+        ] {
+            assert_eq!(of(&schema, false).unwrap(), expected);
+        }
     }
 
     #[test]
@@ -323,7 +341,7 @@ mod tests {
     #[test]
     fn a_recursive_schema_is_named() {
         let tree = json!({"properties": {"kids": {"items": {"$ref": "#"}}}, "required": ["kids"]});
-        assert_eq!(of(&tree, false).unwrap(), "{\"kids\": Answer[]}\nAnswer is {\"kids\": Answer[]}");
+        assert_eq!(of(&tree, false).unwrap(), "{\"kids\": [Answer, ...]}\nAnswer is {\"kids\": [Answer, ...]}");
     }
 
     #[test]

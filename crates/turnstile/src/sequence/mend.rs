@@ -1,4 +1,4 @@
-//! Writes a value again: as the valid value that means what the model wanted, or as null.
+//! Writes a value again, as the valid value that means what the model wanted.
 
 use super::review::{Finding, Reviewer, Suspect, Verdict};
 use super::{Origin, Sequence, State};
@@ -16,16 +16,18 @@ impl Sequence {
         let free_text = probe.output().text;
         let wanted = Wanted::read(&free_text, probe.finish() == Some(Finish::Stop));
         self.reviewed += 1;
-        if wanted.is_empty() {
+        if wanted.says_nothing() {
             return Ok(());
         }
+        let is_repeat = is_refused_as_a_repeat(&mut suspect, &wanted);
         let mut finding = Finding {
             position: suspect.position,
             call: suspect.call,
             pointer: suspect.pointer.clone(),
             path: suspect.path.clone(),
             is_choice: suspect.trial.offers_only_choices(),
-            fit: wanted.fit(&mut suspect.trial),
+            fit: if is_repeat { None } else { wanted.fit(&mut suspect.trial) },
+            is_repeat,
             wanted,
             verdict: Verdict::Open,
             probability: 1.0,
@@ -98,46 +100,9 @@ impl Sequence {
         Ok(())
     }
 
-    /// Puts null in the place of a bent value that is whole. False if there is none that is still to be tried.
-    pub(super) fn null_a_bent_value(&mut self) -> Result<bool, Error> {
-        let is_open = |finding: &Finding| finding.verdict == Verdict::Open && finding.call.is_none();
-        let nulls = self.settings.reviewer.as_ref().is_some_and(|reviewer| reviewer.nulls);
-        let document = self.constraint.document().filter(|document| nulls && document.call.is_none());
-        let Some(document) = document.filter(|_| self.findings.iter().any(is_open)) else { return Ok(false) };
-        let (text, has_stopped) = (document.json.text(), matches!(self.state, State::Finished(Finish::Stop)));
-        let outline = Outline::of(text);
-        let whole = |(index, finding): (usize, &Finding)| {
-            Some((index, outline.find(&finding.pointer).filter(|node| node.end.is_some() || has_stopped)?))
-        };
-        let open = self.findings.iter().enumerate().filter(|(_, finding)| is_open(finding));
-        let Some((index, node)) = open.filter_map(whole).next() else { return Ok(false) };
-
-        let (finding, written) = (self.findings[index].clone(), outline.text_of(node));
-        let after = text[node.start + written.len()..].trim_ascii_start().first().copied();
-        let mut trial = document.json.trial_after(&text[..node.start]);
-        let ending = trial
-            .as_mut()
-            .filter(|_| written != b"null" && finding.is_bent_by(written))
-            .and_then(|trial| trial.takes_value("null").then(|| terminator(trial, "null", after)));
-        let nulled = ending.map(|ending| [&text[..node.start], b"null", ending.as_bytes()].concat());
-
-        self.findings[index].verdict = Verdict::Kept;
-        let mut mended = self.clone();
-        if let Some(text) = nulled
-            && mended.rewrite(self.tokens.len(), &text)?
-        {
-            let inside = format!("{}/", finding.pointer);
-            mended.findings.retain(|other| other.pointer != finding.pointer && !other.pointer.starts_with(&inside));
-            let position = crate::scheduler::common_prefix(&self.tokens, &mended.tokens);
-            mended.findings.push(Finding { position, verdict: Verdict::Nulled, ..finding });
-            *self = mended;
-        }
-        Ok(true)
-    }
-
     /// Goes back to at most `position` tokens, and makes the document start with `text`. False if it then cannot be finished
     /// within the limit, which leaves the sequence unfit for use.
-    fn rewrite(&mut self, position: usize, text: &[u8]) -> Result<bool, Error> {
+    pub(super) fn rewrite(&mut self, position: usize, text: &[u8]) -> Result<bool, Error> {
         let Some(Reviewer { tokenizer, .. }) = self.settings.reviewer.clone() else { return Ok(false) };
         self.rewind(position)?;
         let tokens = loop {
@@ -187,10 +152,24 @@ impl Sequence {
 impl Finding {
     /// Whether the JSON that was `written` fails to say what was wanted.
     pub(crate) fn is_bent_by(&self, written: &[u8]) -> bool {
-        let Ok(value) = serde_json::from_slice(written) else { return true };
+        let Ok(value) = serde_json::from_slice::<serde_json::Value>(written) else { return true };
         let is_the_fit = |fit: &crate::meaning::Fit| Wanted::read(fit.json.as_bytes(), true).is_spelled_by(&value);
-        !self.wanted.is_spelled_by(&value) && !self.fit.as_ref().is_some_and(is_the_fit)
+        // A model that leaves out the bracket gets as far as the first item.
+        let first_item = value.get(0).filter(|_| !self.wanted.is_list());
+        let is_spelled = [Some(&value), first_item].into_iter().flatten().any(|own| self.wanted.is_spelled_by(own));
+        self.is_repeat || !(is_spelled || self.fit.as_ref().is_some_and(is_the_fit))
     }
+}
+
+/// Whether an earlier item of an array has the very value in the same place, so that only `uniqueItems` can be against it.
+/// Another spelling would get round that rule, and not keep it.
+fn is_refused_as_a_repeat(suspect: &mut Suspect, wanted: &Wanted) -> bool {
+    let Some(json) = wanted.json() else { return false };
+    let place = |pointer: &str| pointer.replace(|c: char| c.is_ascii_digit(), "");
+    let outline = Outline::of(&suspect.before);
+    let is_twin =
+        |node| outline.text_of(node) == json.as_bytes() && place(&outline.pointer(node)) == place(&suspect.pointer);
+    outline.first_open_array().is_some() && outline.leaves().any(is_twin) && !suspect.trial.takes_value(&json)
 }
 
 /// The first byte of `text` that mending may change.
@@ -202,7 +181,7 @@ fn held_from(text: &[u8]) -> usize {
 }
 
 /// What is written after `json`: the model's own choice if that is allowed. A number needs something, or it could go on.
-fn terminator(trial: &mut Trial, json: &str, after: Option<u8>) -> &'static str {
+pub(super) fn terminator(trial: &mut Trial, json: &str, after: Option<u8>) -> &'static str {
     let is_number = json.ends_with(|c: char| c.is_ascii_digit());
     let allowed = Vec::from_iter(["}", "]", ","].into_iter().filter(|end| trial.takes(&format!("{json}{end}"))));
     let own = allowed.iter().find(|end| end.as_bytes().first() == after.as_ref());

@@ -8,6 +8,7 @@
 
 mod loops;
 mod mend;
+mod nulls;
 mod record;
 mod review;
 #[cfg(test)]
@@ -17,7 +18,7 @@ mod runners_up;
 mod tests;
 mod write;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -93,6 +94,8 @@ pub(crate) struct Sequence {
     /// How many of the records have been reviewed.
     reviewed: usize,
     findings: Vec<Finding>,
+    /// See [`rewritten_probability`](Self::rewritten_probability).
+    rewritten: BTreeMap<String, f64>,
     repetition: Option<Loop>,
     runners_up: RunnersUp,
     closing: Option<Closing>,
@@ -139,6 +142,7 @@ impl Sequence {
             probe: None,
             reviewed: 0,
             findings: Vec::new(),
+            rewritten: BTreeMap::new(),
             repetition: None,
             runners_up: RunnersUp::default(),
             closing: None,

@@ -64,6 +64,8 @@ pub(crate) struct Finding {
     pub fit: Option<Fit>,
     /// Whether the schema offers only a list of values there.
     pub is_choice: bool,
+    /// Whether `uniqueItems` refused it.
+    pub(super) is_repeat: bool,
     pub verdict: Verdict,
     /// The probability of the tokens that mending replaced, if they were scored.
     pub probability: f64,

@@ -61,6 +61,7 @@ fn a_bent_value_is_reported_with_what_the_model_wanted() {
         (json!({"type": "array", "items": {"type": "string"}, "maxItems": 1}), r#"["a", "b"]"#, r#"["a", "b"]"#),
         (json!({"type": "array", "items": {"type": "object"}, "maxItems": 1}), "[{}, {}]", "[{}, {}]"),
         (json!({"type": "string", "pattern": "^[a-z,]*$"}), r#""ab3""#, "ab3"),
+        (json!({"type": "array", "minItems": 2}), "[1]", "[1]"),
         (json!({"type": "array", "minItems": 3}), "[1, 2]", "[1, 2]"),
         (json!({"enum": ["USD", "EUR"]}), r#""JPY""#, "JPY"),
         (json!({"type": "number"}), "null", "null"),
@@ -70,7 +71,8 @@ fn a_bent_value_is_reported_with_what_the_model_wanted() {
             let generation = answer(&request, &[json]);
             assert_eq!(listed(&generation.overruled), [("/v", wanted)], "{json} became {}", generation.text);
             assert!(generation.restated.is_empty() && generation.finish == Finish::Stop, "{generation:?}");
-            assert!(generation.warnings.iter().any(|warning| warning.contains("/v") && warning.contains(wanted)));
+            let quoted = json!(wanted).to_string();
+            assert!(generation.warnings.iter().any(|warning| warning.contains("/v") && warning.contains(&quoted)));
         }
     }
 }
@@ -266,4 +268,34 @@ fn a_bare_array_is_unwrapped_with_its_pointers_at_any_limit() {
         assert!(closed.steered.iter().all(|pointer| closed.value.pointer(pointer).is_some()), "{closed:?}");
         assert_eq!(String::from_iter(closed.trace.unwrap().steps.iter().map(|step| &*step.text)), closed.text);
     }
+}
+
+#[test]
+fn a_copy_of_the_schema_is_no_alarm_and_hides_no_bent_value() {
+    let echo = r#"{"type": "integer"}"#;
+    assert_eq!(answer(&request(&order_number()), &[echo, "4417"]).overruled, []);
+    assert_eq!(listed(&answer(&request(&order_number()), &[echo, "58213"]).overruled), [("/v", "58213")]);
+}
+
+#[test]
+fn nothing_is_mended_into_a_value_that_may_mean_something_else() {
+    let tags = json!({"type": "array", "items": {"type": "string"}, "uniqueItems": true});
+    let digits = json!({"type": "string", "pattern": "^[0-9]{8}$"});
+    for (schema, json, expected) in
+        [(tags, r#"["red", "red"]"#, ("/v/1", "red")), (digits, r#""28/11/2024""#, ("/v", "28/11/2024"))]
+    {
+        let generation = answer(&request(&schema), &[json]);
+        assert!(listed(&generation.overruled).contains(&expected) && generation.restated.is_empty(), "{generation:?}");
+    }
+}
+
+#[test]
+fn a_null_in_an_array_leaves_the_other_items_and_has_a_low_confidence() {
+    let orders = json!({"type": "array", "items": {"anyOf": [order_number(), {"type": "null"}]}});
+    let request = request(&orders).on_overrule(OnOverrule::Null).confidence(true);
+    let scripts = ["[4417, 58213, 2210, 77777]", "[4417, 5821, 2210, 77777]", "[4417, 5821, 2210, 7777]"];
+    let generation = answer(&request, &scripts);
+    assert_eq!(generation.value["v"], json!([4417, null, 2210, null]));
+    assert_eq!(listed(&generation.overruled), [("/v/1", "58213"), ("/v/3", "77777")]);
+    assert_eq!(Vec::from_iter(generation.confidence.unwrap().values().map(|&p| p > 0.5)), [true, false, true, false]);
 }
