@@ -43,7 +43,9 @@ def main() -> None:
     args = parser.parse_args()
     engine, half = quality.engine(args.model), list(cases(args.half))
     counts: Counter[str] = Counter()
-    for case, answer, unmended in zip(half, answers(engine, half, {}), answers(engine, half, {"mend": False}), strict=True):
+    for case, answer, unmended in zip(
+        half, answers(engine, half, {}), answers(engine, half, {"mend": False}), strict=True
+    ):
         own = tally(case, answer, unmended)
         counts.update(own)
         is_missed = own["wrong"] > own["reported"] or own["mendable"] > own["mendable right"]

@@ -192,9 +192,12 @@ impl<'a> Sketch<'a> {
             Some(Value::Bool(false)) => {}
             Some(schema @ Value::Object(_)) => {
                 let item = self.value(schema, place)?;
-                // Shown `[string, ...]`, a small model writes its items without quotes.
-                if items.is_empty() && item.starts_with("string") {
-                    return Some(format!("array of strings{}", &item["string".len()..]));
+                // Shown `[string, ...]`, a small model writes its items without quotes. Shown bounds there, it counts up
+                // from the lower one.
+                let mut names = ["string", "integer (", "number ("].into_iter();
+                if items.is_empty() && names.any(|name| item.starts_with(name)) {
+                    let (name, rest) = item.split_at(item.find(' ').unwrap_or(item.len()));
+                    return Some(format!("array of {name}s{}", rest.replace(" | null", " or null")));
                 }
                 items.push(format!("{item}, ..."));
             }
@@ -321,6 +324,7 @@ mod tests {
             (json!({"enum": ["a", "b, c", "d"]}), r#""a" | "b, c" | "d""#),
             (json!({"items": {"enum": ["a", "b"]}}), "array of strings (one of a, b)"),
             (json!({"items": {"type": "integer"}}), "[integer, ...]"),
+            (json!({"items": {"type": ["integer", "null"], "maximum": 9}}), "array of integers (at most 9) or null"),
         ] {
             assert_eq!(of(&schema, false).unwrap(), expected);
         }
