@@ -1,7 +1,7 @@
 //! A schema as a sketch of its type, which small models follow. Shown JSON Schema, they tend to copy it out.
 //!
 //! ```text
-//! {"order": integer (1000 to 9999) | null, "mood"?: string (one of happy, angry), "items": [{"name": string}, ...]}
+//! {"order": nullable integer (1000 to 9999), "mood"?: "happy" | "angry", "items": [{"name": string}, ...]}
 //! items.name: As the customer wrote it.
 //! ```
 //!
@@ -91,7 +91,7 @@ pub(super) fn form(schema: &Value) -> Option<String> {
         source = source.or(keywords.get(QUOTE_OF).and_then(Value::as_str));
     });
     let quote = format!("string (copied from the text {:?})", source?);
-    let form = whole.replace(&format!("{quote} | null"), "\"\"").replace(&format!("null | {quote}"), "\"\"");
+    let form = whole.replace(&format!("nullable {quote}"), "\"\"");
     let blanks = spaced_json(&Value::from_iter(properties.keys().map(|key| (key.as_str(), ""))));
     (form.replace("\"?: ", "\": ") == blanks).then(|| [vec![blanks], sketch.notes].concat().join("\n"))
 }
@@ -125,18 +125,31 @@ impl<'a> Sketch<'a> {
             _ => None,
         };
         self.depth -= 1;
-        Some(alternatives?.join(" | "))
+        Some(match &alternatives?[..] {
+            // Shown `integer | null`, a small model writes null where the text has a number.
+            [name, null] | [null, name]
+                if null == "null" && name.starts_with(char::is_alphabetic) && !name.contains(" | ") =>
+            {
+                format!("nullable {name}")
+            }
+            alternatives => alternatives.join(" | "),
+        })
     }
 
     fn of_form(&mut self, form: (&str, &'a Value), place: &str) -> Option<Vec<String>> {
         match form {
             ("const", value) => Some(vec![spaced_json(value)]),
-            ("enum", Value::Array(values)) => Some(choices(values)),
+            ("enum", Value::Array(values)) if self.has_one_field() => Some(choices(values)),
+            ("enum", Value::Array(values)) => Some(values.iter().map(spaced_json).collect()),
             ("$ref", Value::String(reference)) => Some(vec![self.referred(reference, place)?]),
             ("allOf", Value::Array(parts)) if parts.len() > 1 => None,
             (_, Value::Array(branches)) => branches.iter().map(|branch| self.value(branch, place)).collect(),
             _ => None,
         }
+    }
+
+    fn has_one_field(&self) -> bool {
+        self.root.get("properties").and_then(Value::as_object).is_none_or(|properties| properties.len() == 1)
     }
 
     fn referred(&mut self, reference: &str, place: &str) -> Option<String> {
@@ -194,10 +207,10 @@ impl<'a> Sketch<'a> {
                 let item = self.value(schema, place)?;
                 // Shown `[string, ...]`, a small model writes its items without quotes. Shown bounds there, it counts up
                 // from the lower one.
-                let mut names = ["string", "integer (", "number ("].into_iter();
-                if items.is_empty() && names.any(|name| item.starts_with(name)) {
-                    let (name, rest) = item.split_at(item.find(' ').unwrap_or(item.len()));
-                    return Some(format!("array of {name}s{}", rest.replace(" | null", " or null")));
+                let (nullable, own) = item.strip_prefix("nullable ").map_or(("", &*item), |own| ("nullable ", own));
+                if items.is_empty() && ["string", "integer (", "number ("].iter().any(|name| own.starts_with(name)) {
+                    let (name, rest) = own.split_at(own.find(' ').unwrap_or(own.len()));
+                    return Some(format!("array of {nullable}{name}s{rest}"));
                 }
                 items.push(format!("{item}, ..."));
             }
@@ -222,7 +235,8 @@ impl<'a> Sketch<'a> {
     }
 }
 
-/// Shown `"a" | "b"`, a small model copies the first. Plain words are therefore listed as a rule on a string.
+/// An enum that is all of the answer. Shown `"a" | "b"` alone, a small model copies the first, so plain words are listed as a
+/// rule on a string.
 fn choices(values: &[Value]) -> Vec<String> {
     let is_plain = |c: char| c.is_alphanumeric() || " _-./?".contains(c);
     let is_word = |text: &&str| !text.is_empty() && text.trim() == *text && text.chars().all(is_plain);
@@ -308,7 +322,7 @@ mod tests {
             "mood": {"enum": ["happy", "angry"]},
             "items": {"type": "array", "maxItems": 3, "items": {"properties": {"name": name}, "required": ["name"]}},
         }});
-        let expected = "{\"order\": integer (1000 to 9999) | null, \"mood\"?: string (one of happy, angry), \"items\": [{\"name\": \
+        let expected = "{\"order\": nullable integer (1000 to 9999), \"mood\"?: \"happy\" | \"angry\", \"items\": [{\"name\": \
                         string (at most 9 characters)}, ...] (at most 3 items)}\nitems.name: As the customer wrote it.";
         assert_eq!(of(&order, false).unwrap(), expected);
         assert_eq!(
@@ -320,11 +334,11 @@ mod tests {
     #[test]
     fn choices_are_quoted_unless_they_are_plain_words() {
         for (schema, expected) in [
-            (json!({"enum": ["a", "b c", null]}), "string (one of a, b c) | null"),
+            (json!({"enum": ["a", "b c", null]}), "nullable string (one of a, b c)"),
             (json!({"enum": ["a", "b, c", "d"]}), r#""a" | "b, c" | "d""#),
             (json!({"items": {"enum": ["a", "b"]}}), "array of strings (one of a, b)"),
             (json!({"items": {"type": "integer"}}), "[integer, ...]"),
-            (json!({"items": {"type": ["integer", "null"], "maximum": 9}}), "array of integers (at most 9) or null"),
+            (json!({"items": {"type": ["integer", "null"], "maximum": 9}}), "array of nullable integers (at most 9)"),
         ] {
             assert_eq!(of(&schema, false).unwrap(), expected);
         }
