@@ -234,3 +234,13 @@ fn a_document_that_only_the_masks_accept_is_our_fault_and_not_the_models() {
         .unwrap_err();
     assert!(error.kind() == ErrorKind::Internal && error.to_string().contains("\"7\""), "{error}");
 }
+
+#[test]
+fn a_schema_with_described_fields_is_sketched_only_where_the_model_could_copy_it_out() {
+    let schema =
+        Schema::new(json!({"properties": {"refund": {"type": "integer", "description": "In euros."}}})).unwrap();
+    for (mode, shown) in [(Mode::Turnstile, r#""description":"In euros.""#), (Mode::Door, "\nrefund: In euros.")] {
+        let prompt = run(&Request::new(&schema, "?").mode(mode), &[GOOD]).1.remove(0);
+        assert!(prompt.contains(shown), "{prompt}");
+    }
+}

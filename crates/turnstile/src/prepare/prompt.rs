@@ -129,7 +129,9 @@ fn instruction(request: &Request, is_wrapped: bool) -> String {
     let shown = is_sketched.then(|| serde_json::from_str(&schema.0.shown).ok()).flatten();
     if let Some(form) = shown.as_ref().filter(|_| is_due).and_then(sketch::form) {
         return format!("Fill in this JSON from the text. Leave empty what the text does not say.\n{form}\n\n");
-    } else if let Some(sketch) = shown.and_then(|shown| sketch::of(&shown, is_wrapped)) {
+    }
+    let shown = shown.filter(|shown| is_wrapped || !request.has_masks() || !sketch::is_better_raw(shown));
+    if let Some(sketch) = shown.and_then(|shown| sketch::of(&shown, is_wrapped)) {
         return format!("{lead} JSON of this type:\n{sketch}\n\n");
     }
     let lead = if is_due {
