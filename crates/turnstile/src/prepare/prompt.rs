@@ -127,8 +127,8 @@ fn instruction(request: &Request, is_wrapped: bool) -> String {
         return format!("{lead} a JSON object.{}\n\n", description.unwrap_or_default());
     }
     let shown = is_sketched.then(|| serde_json::from_str(&schema.0.shown).ok()).flatten();
-    if let Some(form) = shown.as_ref().filter(|_| is_due).and_then(sketch::form) {
-        return format!("Fill in this JSON from the text. Leave empty what the text does not say.\n{form}\n\n");
+    if let Some(instruction) = shown.as_ref().filter(|_| is_due).and_then(sketch::of_slots) {
+        return instruction + "\n\n";
     }
     let shown = shown.filter(|shown| is_wrapped || !request.has_masks() || !sketch::is_better_raw(shown));
     if let Some(sketch) = shown.and_then(|shown| sketch::of(&shown, is_wrapped)) {

@@ -92,19 +92,25 @@ pub(super) fn is_better_raw(schema: &Value) -> bool {
     is_found
 }
 
-/// An object of nullable quotes from one text, as a form with a blank for each: `{"artist": "", "album": ""}`. Shown their
-/// types, a small model fills every one. Any other schema has no form.
-pub(super) fn form(schema: &Value) -> Option<String> {
+/// The whole instruction for an object of nullable quotes from one text, which names only their keys. Shown their types, a
+/// small model fills every one. Any other schema has none.
+pub(super) fn of_slots(schema: &Value) -> Option<String> {
     let mut sketch = Sketch { root: schema, uses: HashMap::new(), named: Vec::new(), notes: Vec::new(), depth: 0 };
     let (whole, properties) = (sketch.value(schema, "")?, schema.get("properties")?.as_object()?);
     let mut source = None;
     each_schema(schema, Reach::Anywhere, |_, keywords| {
         source = source.or(keywords.get(QUOTE_OF).and_then(Value::as_str));
     });
-    let quote = format!("string (copied from the text {:?})", source?);
-    let form = whole.replace(&format!("nullable {quote}"), "\"\"");
-    let blanks = spaced_json(&Value::from_iter(properties.keys().map(|key| (key.as_str(), ""))));
-    (form.replace("\"?: ", "\": ") == blanks).then(|| [vec![blanks], sketch.notes].concat().join("\n"))
+    let slot = format!("nullable string (copied from the text {:?})", source?);
+    if properties.is_empty()
+        || whole.matches(&format!(": {slot}")).count() != properties.len()
+        || whole[1..].contains('{')
+    {
+        return None;
+    }
+    let keys = Vec::from_iter(properties.keys().map(String::as_str)).join(", ");
+    let own = format!("Answer with JSON with these keys: {keys}. Each value is a short phrase from the text, or null.");
+    Some([vec![own], sketch.notes].concat().join("\n"))
 }
 
 struct Sketch<'a> {
@@ -356,15 +362,16 @@ mod tests {
     }
 
     #[test]
-    fn only_nullable_quotes_make_a_form() {
+    fn only_nullable_quotes_are_slots() {
         let quote = json!({"type": ["string", "null"], "x-quote-of": "text"});
         let from_pydantic =
             json!({"anyOf": [{"type": "string", "x-quote-of": "text"}, {"type": "null"}], "description": "Its title."});
         let slots =
             |other| json!({"type": "object", "properties": {"artist": quote, "album": other}, "required": ["artist"]});
-        assert_eq!(form(&slots(from_pydantic)).unwrap(), "{\"artist\": \"\", \"album\": \"\"}\nalbum: Its title.");
-        assert_eq!(form(&slots(json!({"type": "string", "x-quote-of": "text"}))), None);
-        assert_eq!(form(&slots(json!({"type": ["string", "null"], "x-quote-of": "other"}))), None);
+        let instruction = of_slots(&slots(from_pydantic)).unwrap();
+        assert!(instruction.contains("keys: artist, album. ") && instruction.ends_with("\nalbum: Its title."));
+        assert_eq!(of_slots(&slots(json!({"type": "string", "x-quote-of": "text"}))), None);
+        assert_eq!(of_slots(&slots(json!({"type": ["string", "null"], "x-quote-of": "other"}))), None);
     }
 
     #[test]
