@@ -64,7 +64,8 @@ TOO_MUCH: list[tuple[str, Json, str, str]] = [
         "fruits",
         strings(maxItems=2),
         "She bought {}.",
-        "apples, pears and plums|figs, limes, dates and kiwis|mangoes, grapes and melons|lemons, cherries, peaches and oranges",
+        "apples, pears and plums|figs, limes, dates and kiwis"
+        "|mangoes, grapes and melons|lemons, cherries, peaches and oranges",
     ),
     (
         "guests",
@@ -141,7 +142,8 @@ IN_ANOTHER_FORM: list[tuple[str, Json, str, str]] = [
         "card",
         string(pattern="^[0-9]{12}$"),
         "The loyalty card is {}.",
-        "4821 7730 1956=482177301956|9034-1182-6675=903411826675|1290 5543 8807=129055438807|7716-0428-3391=771604283391",
+        "4821 7730 1956=482177301956|9034-1182-6675=903411826675"
+        "|1290 5543 8807=129055438807|7716-0428-3391=771604283391",
     ),
     (
         "sku",
@@ -192,7 +194,7 @@ def value_of(schema: Json, text: str) -> object:
 
 
 def cases(half: int) -> Iterator[Case]:
-    """Half 0 is for tuning, and half 1 is kept aside. Of a template's cases, two have a name before or after the value."""
+    """Half 0 is for tuning, and half 1 is kept aside. Two of a template's cases have a name beside the value."""
     for kind, templates in ((NOTHING_FITS, TOO_MUCH), ("mendable", IN_ANOTHER_FORM), ("easy", EASY)):
         for field, schema, sentence, fillers in templates[half::2]:
             for index, filler in enumerate(fillers.split("|")):

@@ -10,10 +10,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import quality
+import turnstile
 from bent_cases import NOTHING_FITS, Case, cases
 from quality import Json, share
-
-import turnstile
 
 
 def answers(engine: turnstile.Engine, half: Sequence[Case], options: Json) -> list[turnstile.Generation[Any]]:

@@ -1,7 +1,7 @@
 """`classify` against a bare enum, on random subsets of ten BANKING77 labels.
 
-The labels of a subset are equally common. Plain results depend on no other row, so a file in which one label has a share
-of the rows scores that label's accuracy with that weight. Each label takes its turn as the common one.
+The labels of a subset are equally common. Plain results depend on no other row, so a file in which one label has a
+share of the rows scores that label's accuracy with that weight. Each label takes its turn as the common one.
 """
 
 import random
@@ -10,7 +10,6 @@ from pathlib import Path
 from statistics import mean
 
 import quality
-
 import turnstile
 
 LABELS = 10

@@ -11,10 +11,9 @@ from typing import Any
 
 import quality
 import slots
+import turnstile
 from bent_cases import NOTHING_FITS, cases
 from quality import Json
-
-import turnstile
 
 WAYS = ("raw", "sketch", "skeleton")
 LISTS = {

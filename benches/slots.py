@@ -5,9 +5,8 @@ from pathlib import Path
 from typing import Any
 
 import quality
-from quality import Json
-
 import turnstile
+from quality import Json
 
 PROMPT = "Extract the slots from this request: {}"
 

@@ -38,7 +38,8 @@ def turns(prompt: Prompt) -> list[Turn]:
         return [("user", prompt, [], None, None)]
     if not isinstance(prompt, Sequence) or not all(isinstance(message, Mapping) for message in prompt):
         raise TypeError('a prompt is a string, or a list of messages such as {"role": "user", "content": "..."}')
-    return [_turn(message, f"message {index}") for index, message in enumerate(prompt)]
+    messages: Sequence[Any] = prompt
+    return [_turn(message, f"message {index}") for index, message in enumerate(messages)]
 
 
 def _turn(message: Mapping[str, Any], place: str) -> Turn:

@@ -167,7 +167,7 @@ def _result(result: Generation[Any] | Exception, warnings: list[str]) -> dict[st
     fields["warnings"] = [*warnings, *(fields["warnings"] or ())]
     if generation:
         for name in ("overruled", "restated"):
-            fields[name] = [{"path": value.path, "wanted": value.wanted} for value in fields[name]]
+            fields[name] = [{"path": value.path, "wanted": value.wanted} for value in getattr(generation, name)]
         if generation.confidence is not None:
             fields["confidence"] = [{"path": path, "probability": p} for path, p in generation.confidence.items()]
     reason = " ".join([str(result), *getattr(result, "__notes__", ())]) if isinstance(result, Exception) else None

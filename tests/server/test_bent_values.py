@@ -41,8 +41,9 @@ def test_the_client_raises_for_a_call_that_is_withheld(server: Server, stream: b
 def test_logprobs_come_in_the_shape_of_each_client(server: Server) -> None:
     question = "Name the capital of France."
     choice = client_of(server).chat.completions.create(**chat(question, CITY, logprobs=True, top_logprobs=3)).choices[0]
+    assert choice.logprobs and choice.logprobs.content
     tokens = choice.logprobs.content
-    assert b"".join(bytes(token.bytes) for token in tokens).decode() == choice.message.content
+    assert b"".join(bytes(token.bytes or ()) for token in tokens).decode() == choice.message.content
     assert all(len(token.top_logprobs) == 3 and token.logprob <= token.top_logprobs[0].logprob for token in tokens)
     assert all(sum(math.exp(top.logprob) for top in token.top_logprobs) < 1.001 for token in tokens)
 
@@ -57,7 +58,7 @@ def test_choices_differ_share_the_prompt_and_stream_the_same(server: Server) -> 
     whole = client_of(server).chat.completions.create(**body)
     texts = [choice.message.content for choice in whole.choices]
     assert [choice.index for choice in whole.choices] == [0, 1, 2, 3] and len(set(texts)) > 1
-    assert all("city" in json.loads(text) for text in texts)
+    assert all("city" in json.loads(text or "") for text in texts) and whole.usage
     assert server.metric("cached_tokens_total") - cached >= 3 * (whole.usage.prompt_tokens - 1)
 
     streamed = [""] * 4
