@@ -1,6 +1,7 @@
 """Three ways to show a schema, on four tasks. All else is at its default.
 
-`raw` and `sketch` are the values of `schema_prompt`. `skeleton` is an example document with empty values.
+`raw` and `sketch` are the values of `schema_prompt`. Under the masks they differ for bare values and slots.
+`skeleton` is an example document with empty values.
 """
 
 import json

@@ -11,7 +11,7 @@ from ._schema import Schema, compiled
 
 Prompt: TypeAlias = str | Sequence[Mapping[str, Any]]
 Call: TypeAlias = tuple[str | None, str, str]
-Turn: TypeAlias = tuple[str, str, list[Call], str | None, str | None]
+Turn: TypeAlias = tuple[str, str, str, list[Call], str | None, str | None]
 
 
 class Tool:
@@ -35,7 +35,7 @@ class Tool:
 def turns(prompt: Prompt) -> list[Turn]:
     """A prompt is the user's words, or messages in the form of OpenAI's chat completions."""
     if isinstance(prompt, str):
-        return [("user", prompt, [], None, None)]
+        return [("user", prompt, "", [], None, None)]
     if not isinstance(prompt, Sequence) or not all(isinstance(message, Mapping) for message in prompt):
         raise TypeError('a prompt is a string, or a list of messages such as {"role": "user", "content": "..."}')
     messages: Sequence[Any] = prompt
@@ -47,11 +47,11 @@ def _turn(message: Mapping[str, Any], place: str) -> Turn:
     role, content = fields.get("role"), fields.get("content", "" if "tool_calls" in fields else None)
     if not isinstance(role, str) or not isinstance(content, str):
         raise TypeError(f"{place} needs a role and a content that are strings")
-    taken = {"assistant": {"tool_calls"}, "tool": {"tool_call_id", "name"}}.get(role, set())
+    taken = {"assistant": {"tool_calls", "reasoning_content"}, "tool": {"tool_call_id", "name"}}.get(role, set())
     if unknown := fields.keys() - {"role", "content"} - taken:
         raise ValueError(f"{place} has {sorted(unknown)}, which a message of the role {role!r} cannot have here")
     calls = [_call(call, place) for call in fields.get("tool_calls", ())]
-    return role, content, calls, fields.get("tool_call_id"), fields.get("name")
+    return role, content, fields.get("reasoning_content", ""), calls, fields.get("tool_call_id"), fields.get("name")
 
 
 def _call(call: Any, place: str) -> Call:

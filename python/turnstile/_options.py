@@ -7,7 +7,7 @@ from typing import Literal, TypedDict
 class Style(TypedDict, total=False):
     """How a document is written."""
 
-    # The order of an object's keys. The default is declared, and for replay and sample any.
+    # The order of an object's keys. The default is declared, and for a tool's arguments, replay and sample any.
     key_order: Literal["declared", "any"]
     # White space between values. The default is spaced, and where any object will do, or for replay, flexible.
     whitespace: Literal["compact", "spaced", "flexible"]
@@ -29,6 +29,8 @@ class DeclaredOptions(Style, total=False):
     extract: bool
     # The most tokens that the answer may take. The default is 1024.
     max_tokens: int
+    # The model may not end free text before it has this many tokens. A stop string still can. The default is 0.
+    min_tokens: int
     # The most tokens that a thinking model may spend before the answer; 0 turns thinking off. The default is 2048.
     max_thinking_tokens: int | None
     # What to do with a document that does not fit in the token limit. The default is close, and for a type cut.
@@ -44,6 +46,15 @@ class DeclaredOptions(Style, total=False):
     stop_loops: bool
     # A text before which an answer without masks ends.
     stop: str | Sequence[str]
+    # A token's id and a number from -100 to 100 to add to its logit, as in 1734=-100.
+    logit_bias: str | Sequence[str]
+    # Variables for the chat template, as a JSON object.
+    template_variables: str | None
+    # Go on with the last message, which is the assistant's, in free text and without thinking. The default is False.
+    continue_final_message: bool
+    # Give the model the prompt as it is, with no chat template and no schema. Control tokens in it are read as such.
+    # The default is False.
+    raw_prompt: bool
     # Show the schema and its contexts to the model. They are enforced either way. The default is True.
     show_schema: bool
     # How the schema is shown. The default is 'sketch'.
@@ -70,5 +81,11 @@ class DeclaredOptions(Style, total=False):
     min_p: float
     # Above 1, discourages tokens that are already in the answer. The default is 1.0.
     repetition_penalty: float
+    # Is subtracted from the logit of each token that is already in the answer. The default is 0.0.
+    presence_penalty: float
+    # Is subtracted from a token's logit for each time that it is already in the answer. The default is 0.0.
+    frequency_penalty: float
+    # The penalties cover only this many of the answer's last tokens.
+    penalty_window: int | None
     # Makes sampling repeatable. Without one, a random seed is used and reported.
     seed: int | None

@@ -26,19 +26,22 @@ class Schema(Generic[T_co]):
 
     Every field of a type is required, also one that has a default. `context` has the texts and lists that `x-quote-of`
     and `x-one-of` name. A schema that can be checked but not enforced is refused only when masks are asked for.
+    `lenient` reads what is not standard but has one obvious meaning, such as OpenAPI's `nullable`, with a warning.
     """
 
     @overload
-    def __init__(self, definition: type[T_co], *, context: Context | None = None) -> None: ...
+    def __init__(self, definition: type[T_co], *, context: Context | None = None, lenient: bool = False) -> None: ...
     @overload
-    def __init__(self: "Schema[Any]", definition: object, *, context: Context | None = None) -> None: ...
-    def __init__(self, definition: Any, *, context: Context | None = None) -> None:
+    def __init__(
+        self: "Schema[Any]", definition: object, *, context: Context | None = None, lenient: bool = False
+    ) -> None: ...
+    def __init__(self, definition: Any, *, context: Context | None = None, lenient: bool = False) -> None:
         self._contents = contents(context)
         self._type: Any = None
         self._adapter: TypeAdapter[T_co] | None = None
         contexts = [content.core for content in self._contents.values()]
         if isinstance(definition, os.PathLike):
-            self._core = _core.Schema.read(definition, contexts)
+            self._core = _core.Schema.read(definition, contexts, lenient)
             return
         if isinstance(definition, str):
             if definition.lower().endswith((".json", ".yaml", ".yml")):
@@ -52,7 +55,7 @@ class Schema(Generic[T_co]):
                 text = json.dumps(self._adapter.json_schema(schema_generator=SchemaOfType))
             except PydanticUserError as error:
                 raise SchemaError(f"{definition!r} has no JSON Schema: {error.message}", "invalid", "") from error
-        self._core = _core.Schema(text, contexts)
+        self._core = _core.Schema(text, contexts, lenient)
 
     @property
     def json_schema(self) -> Any:

@@ -10,6 +10,7 @@ mod generate;
 mod harness;
 mod help;
 mod hub;
+mod lenient;
 mod models;
 mod replay;
 mod sample;

@@ -40,8 +40,8 @@ def test_free_text_ends_before_a_stop_string_and_streams_the_same(engine: Engine
     assert "".join(pieces) == whole[: whole.index("aris")]
     with pytest.raises(turnstile.TokenLimitError):
         engine.ask(TEXT, "Tell a long story.", max_tokens=3)
-    with pytest.raises(ValueError, match="stop"):
-        engine.ask(Weather, "Paris.", stop="}")
+    with pytest.warns(turnstile.TurnstileWarning, match="stop strings do not apply"):
+        assert isinstance(engine.ask(Weather, "Paris.", stop="}"), Weather)
 
 
 def test_messages_and_examples_reach_the_model_as_turns(engine: Engine) -> None:

@@ -236,6 +236,9 @@ impl Server {
     fn complete(&self, mut body: Value, is_traced: bool) -> Found {
         body["trace"] = is_traced.into();
         (body["schema_prompt"], body["escapes"]) = ("raw".into(), "any".into());
+        if body.get("key_order").is_none() {
+            body["key_order"] = "declared".into();
+        }
         for later_default in ["mend", "stop_loops", "withhold_calls"] {
             body[later_default] = false.into();
         }

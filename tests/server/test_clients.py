@@ -113,7 +113,8 @@ def test_a_document_that_is_closed_early_raises_in_the_clients(client: openai.Op
     with pytest.raises(openai.LengthFinishReasonError) as raised:
         client.chat.completions.parse(model=MODEL, messages=messages, response_format=Story, max_tokens=12)
     Story.model_validate_json(raised.value.completion.choices[0].message.content or "")
-    assert raised.value.completion.to_dict()["turnstile"] == {"steered": ["/text"], "seed": None, "warnings": []}
+    remarks = {"steered": ["/text"], "overruled": [], "restated": [], "seed": None, "warnings": []}
+    assert raised.value.completion.to_dict()["turnstile"] == remarks
     response = client.responses.parse(model=MODEL, input=messages, text_format=Story, max_output_tokens=12)
     assert response.status == "incomplete" and response.incomplete_details
 
@@ -122,6 +123,8 @@ def test_every_record_has_the_fields_that_the_clients_types_require(server: Serv
     function = {"name": "f", "parameters": Transfer.model_json_schema(), "strict": True}
     for choice in ["none", "required"]:
         body = chat("Hi", tools=[{"type": "function", "function": function}], tool_choice=choice, max_tokens=30)
+        # The prompt gives the model nothing that fits the tool.
+        body["withhold_calls"] = False
         ChatCompletion.model_validate(server.http.post(CHAT, json=body).json())
         chunks = stream_records(
             server.http.post(CHAT, json=body | {"stream": True, "stream_options": {"include_usage": True}})
@@ -133,6 +136,7 @@ def test_every_record_has_the_fields_that_the_clients_types_require(server: Serv
             "tools": [{"type": "function", **function}],
             "tool_choice": choice,
             "max_output_tokens": 30,
+            "withhold_calls": False,
         }
         Response.model_validate(server.http.post("/v1/responses", json=body).json())
         records = stream_records(server.http.post("/v1/responses", json=body | {"stream": True}))

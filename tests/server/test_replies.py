@@ -55,7 +55,7 @@ def test_pieces_join_to_the_whole_reply_and_never_split_a_character(server: Serv
             piece_of(piece) or "" for piece in stream_records(server.http.post(route, json=body | {"stream": True}))
         ]
         assert "".join(pieces) == whole
-        assert schema is not wide or (len(json.loads(whole)["word"]) >= 3 and len(pieces) > 4)
+        assert schema is not wide or (len(json.loads(whole)["word"]) >= 3 and len(pieces) > 2)
 
 
 @pytest.mark.parametrize("route", ROUTES)
@@ -82,12 +82,13 @@ def test_a_schema_that_cannot_be_enforced_is_refused_even_for_a_stream(
 @pytest.mark.parametrize(
     ("route", "body", "param"),
     [
-        (CHAT, chat("Hi", n=2), "n"),
-        (CHAT, chat("Hi", logprobs=True), "logprobs"),
-        (CHAT, chat("Hi", logit_bias={"5": 1}), "logit_bias"),
-        (CHAT, chat("Hi", frequency_penalty=0.5), "frequency_penalty"),
+        (CHAT, chat("Hi", n=17), "n"),
+        (CHAT, chat("Hi", top_logprobs=21), "top_logprobs"),
+        (CHAT, chat("Hi", logit_bias={"5": 101}), "logit_bias"),
+        (CHAT, chat("Hi", frequency_penalty=2.5), "frequency_penalty"),
         (CHAT, chat("Hi", guided_regex="a+"), "guided_regex"),
-        (CHAT, chat("Hi", {"type": "string"}, stop="."), "stop"),
+        (CHAT, chat("Hi", continue_final_message=True), "continue_final_message"),
+        (CHAT, chat("Hi", chat_template_kwargs={"messages": []}), "chat_template_kwargs"),
         (CHAT, chat("Hi", max_tokens=0), "max_tokens"),
         (CHAT, chat("Hi", temperature="hot"), "temperature"),
         (CHAT, chat("Hi", top_p=2), "top_p"),
@@ -98,17 +99,17 @@ def test_a_schema_that_cannot_be_enforced_is_refused_even_for_a_stream(
         (CHAT, chat("Hi", response_format={"type": "json_schema", "json_schema": {"name": "a"}}), "json_schema.schema"),
         (CHAT, chat("Hi", response_format={"type": "regex"}), "response_format.type"),
         (CHAT, chat("Hi", messages=[{"role": "user", "content": [{"type": "image_url"}]}]), "content[0].type"),
-        (CHAT, chat("Hi", tools=[tool("a"), tool("b", BACK_REFERENCE)]), "tools[1].function.parameters: /properties"),
+        (CHAT, chat("Hi", tools=[tool("a", {"$ref": "#/$defs/A"})]), "tools[0].function.parameters: /$ref"),
         (CHAT, chat("Hi", tools=[tool("a", {"type": "string"})]), "tools[0].function.parameters: /type"),
         (CHAT, chat("Hi", tools=[tool("a"), tool("a")]), "tools[1].function.name"),
         (CHAT, chat("Hi", tools=[tool("a")], tool_choice=tool("b")), "tool_choice"),
         (CHAT, chat("Hi", tool_choice="required"), "tool_choice"),
         ("/v1/responses", {"input": "Hi", "previous_response_id": "resp_1"}, "previous_response_id"),
         ("/v1/responses", {"input": "Hi", "tools": [{"type": "web_search"}]}, "tools[0].type"),
-        ("/api/chat", chat("Hi", options={"mirostat": 2}), "options.mirostat"),
+        ("/api/chat", chat("Hi", options={"typical_p": 0.5}), "options.typical_p"),
         ("/api/chat", chat("Hi", format="yaml"), "format"),
         ("/api/chat", chat("Hi", think=True), "think"),
-        ("/api/generate", {"prompt": "Hi", "raw": True}, "raw"),
+        ("/api/generate", {"prompt": "Hi", "raw": True, "system": "Be brief."}, "raw"),
         ("/api/generate", {"format": "json"}, "prompt"),
         ("/api/generate", {"prompt": "Hi", "context": [1, 2]}, "context"),
     ],

@@ -1,11 +1,15 @@
 //! Respells the few parts of a pattern that the validator would refuse, or read differently from ECMA-262.
 
+use turnstile_input::internal::in_ecma;
+
 const WORD: &str = "[A-Za-z0-9_]";
 const CLASS_ESCAPES: [&str; 6] = [r"\d", r"\D", r"\s", r"\S", r"\w", r"\W"];
 
 /// The same pattern with ASCII word boundaries, and with every character that stands for itself escaped as such.
 pub(crate) fn respell(pattern: &str) -> String {
-    let (mut respelled, mut rest, mut in_class) = (String::new(), pattern, false);
+    // An unclosed group has the validator refuse a POSIX form that it would misread.
+    let pattern = in_ecma(pattern).unwrap_or_else(|form| format!("(unsupported POSIX class {form}"));
+    let (mut respelled, mut rest, mut in_class) = (String::new(), pattern.as_str(), false);
     let mut previous = "";
     while !rest.is_empty() {
         let (piece, after) = rest.split_at(piece_length(rest, in_class));

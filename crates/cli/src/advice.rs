@@ -23,13 +23,13 @@ pub fn lint(args: &LintArgs) -> Result<Exit> {
     };
     if args.schema.to_lowercase().trim_end_matches(".gz").ends_with(".jsonl") {
         let run = cases::each(&reader.file(Path::new(&args.schema))?, |case| {
-            let schema = Input { name: "its schema".to_owned(), text: case.schema.get().to_owned() };
+            let schema = Input { name: "its schema".to_owned(), text: args.reading.read_case(case) };
             Ok(json!({"findings": findings_in(schema)?}))
         })?;
         return Ok(if run.broken > 0 { Exit::CouldNotRun } else { exit });
     }
 
-    let findings = findings_in(schema_in(&mut reader, &args.schema, "the schema")?)?;
+    let findings = findings_in(args.reading.read(schema_in(&mut reader, &args.schema, "the schema")?))?;
     if args.json {
         output.record(&json!({"findings": findings}))?;
     } else if findings.is_empty() {

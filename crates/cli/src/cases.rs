@@ -22,6 +22,13 @@ pub struct Case<'a> {
     pub invalid: Vec<String>,
 }
 
+impl Case<'_> {
+    /// What to call it in a message.
+    pub fn label(&self) -> String {
+        self.name.as_ref().map_or_else(|| "a case".to_owned(), |name| format!("the case {name}"))
+    }
+}
+
 pub struct Run {
     pub cases: usize,
     /// The lines that are no case, or that could not be run.

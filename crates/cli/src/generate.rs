@@ -9,7 +9,7 @@ use turnstile::internal::LOOP;
 use turnstile::{Engine, Error, Finish, Generation, OnLimit, RefusalKind, Request, Schema, SchemaOptions};
 
 use crate::Exit;
-use crate::args::{GenerateArgs, PromptArgs, schema_options};
+use crate::args::{GenerateArgs, PromptArgs, suggest_lenient};
 use crate::input::{Reader, STDIN};
 use crate::output::{Output, note};
 
@@ -20,7 +20,8 @@ pub fn run(args: &GenerateArgs) -> Result<Exit> {
     let mut reader = Reader::default();
     let source = reader.schema(&args.schema)?;
     let (context, options) = (args.contexts.load(&mut reader)?, args.request.options.resolve()?);
-    let schema = compile(&source.text, &schema_options(context, options.mode)).with_context(|| source.name.clone())?;
+    let schema = compile(&source.text, &args.request.schema_options(context, options.mode))
+        .with_context(|| source.name.clone())?;
     for warning in schema.warnings() {
         note(format_args!("warning: {}: {warning}", source.name));
     }
@@ -68,7 +69,7 @@ pub fn run(args: &GenerateArgs) -> Result<Exit> {
 
 /// A refusal points to the door check, if that takes the schema.
 pub fn compile(text: &str, options: &SchemaOptions) -> Result<Schema> {
-    options.parse(text).map_err(|error| match &error {
+    let compiled = options.parse(text).map_err(|error| match &error {
         Error::Refused(refusal)
             if matches!(refusal.kind(), RefusalKind::Unsupported | RefusalKind::Limit)
                 && options.clone().defer_refusal(true).parse(text).is_ok() =>
@@ -76,7 +77,8 @@ pub fn compile(text: &str, options: &SchemaOptions) -> Result<Schema> {
             anyhow!("{error}; --mode door checks this schema afterwards")
         }
         _ => error.into(),
-    })
+    });
+    suggest_lenient(compiled, text)
 }
 
 fn read_prompt(args: &PromptArgs, reader: &mut Reader) -> Result<String> {

@@ -6,7 +6,7 @@ use turnstile::internal::Replay;
 use turnstile::{Context, DoorCheck, Refusal, RefusalKind, Style};
 
 use crate::Exit;
-use crate::args::ReplayArgs;
+use crate::args::{ReplayArgs, suggest_lenient};
 use crate::cases::{self, Case};
 use crate::input::{Input, Reader, WHITESPACE};
 use crate::output::{Output, note};
@@ -16,16 +16,20 @@ const EXCERPT_CHARACTERS: usize = 24;
 pub fn run(args: &ReplayArgs) -> Result<Exit> {
     let mut reader = Reader::default();
     let schema = args.schema.as_deref().map(|schema| reader.schema(schema)).transpose()?;
+    let schema = schema.map(|schema| args.reading.read(schema));
     let input = reader.file(&args.file)?;
     let context = args.contexts.load(&mut reader)?;
     let tokenizer = args.tokenizer.load()?;
     let style = args.style.resolve()?.style_over(Style::PERMISSIVE);
     match schema {
         Some(schema) => {
-            let replay = Replay::grounded(&schema.text, &context, &tokenizer, style).context(schema.name.clone())?;
+            let replay = suggest_lenient(Replay::grounded(&schema.text, &context, &tokenizer, style), &schema.text)
+                .context(schema.name.clone())?;
             replay_document(&replay, &schema, &context, &input.text)
         }
-        None => replay_cases(&input, |schema| Replay::grounded(schema, &context, &tokenizer, style)),
+        None => {
+            replay_cases(&input, |case| Replay::grounded(&args.reading.read_case(case), &context, &tokenizer, style))
+        }
     }
 }
 
@@ -67,9 +71,9 @@ struct Tally {
     broken: usize,
 }
 
-fn replay_cases<'t>(input: &Input, compile: impl Fn(&str) -> Result<Replay<'t>, Refusal>) -> Result<Exit> {
+fn replay_cases<'t>(input: &Input, compile: impl Fn(&Case<'_>) -> Result<Replay<'t>, Refusal>) -> Result<Exit> {
     let mut tally = Tally::default();
-    let run = cases::each(input, |case| tally.replay(case, compile(case.schema.get())))?;
+    let run = cases::each(input, |case| tally.replay(case, compile(case)))?;
     (tally.cases, tally.broken) = (run.cases, run.broken);
     if run.is_whole {
         note(tally.summary());

@@ -5,7 +5,7 @@ use serde_json::json;
 use turnstile::internal::Replay;
 use turnstile::{Refusal, Style, Whitespace};
 
-use crate::args::SampleArgs;
+use crate::args::{SampleArgs, suggest_lenient};
 use crate::input::Reader;
 use crate::output::{Output, note};
 use crate::{Exit, cases};
@@ -14,7 +14,7 @@ pub fn run(args: &SampleArgs) -> Result<Exit> {
     let mut reader = Reader::default();
     let input = match (&args.cases, &args.schema) {
         (Some(path), _) => reader.file(path)?,
-        (None, schema) => reader.schema(schema.as_deref().unwrap_or_default())?,
+        (None, schema) => args.reading.read(reader.schema(schema.as_deref().unwrap_or_default())?),
     };
     let context = args.contexts.load(&mut reader)?;
     let tokenizer = args.tokenizer.load()?;
@@ -24,7 +24,8 @@ pub fn run(args: &SampleArgs) -> Result<Exit> {
 
     if args.cases.is_none() {
         let (replay, mut output) = (
-            Replay::grounded(&input.text, &context, &tokenizer, style).context(input.name.clone())?,
+            suggest_lenient(Replay::grounded(&input.text, &context, &tokenizer, style), &input.text)
+                .context(input.name.clone())?,
             Output::default(),
         );
         for seed in seeds() {
@@ -42,7 +43,7 @@ pub fn run(args: &SampleArgs) -> Result<Exit> {
     };
     let mut refused = 0;
     let run = cases::each(&input, |case| {
-        let samples = samples(case.schema.get()).inspect_err(|_| refused += 1);
+        let samples = samples(&args.reading.read_case(case)).inspect_err(|_| refused += 1);
         Ok(samples
             .map_or_else(|refusal| cases::refused(&refusal), |samples| json!({"refused": null, "samples": samples})))
     })?;

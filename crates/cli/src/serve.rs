@@ -30,6 +30,7 @@ pub fn run(args: &ServeArgs) -> Result<Exit> {
         max_queue: args.max_queue.into(),
         default_max_tokens: args.default_max_tokens as usize,
         default_temperature: temperature,
+        stores_responses: !args.no_store,
         log: |line| note(line),
     };
     serve(listener, &engine, settings)?;

@@ -5,7 +5,7 @@ use serde::Serialize;
 use turnstile::{DoorCheck, Violation};
 
 use crate::Exit;
-use crate::args::ValidateArgs;
+use crate::args::{ValidateArgs, suggest_lenient};
 use crate::input::Reader;
 use crate::output::Output;
 
@@ -24,9 +24,9 @@ struct Verdict<'a> {
 
 pub fn run(args: &ValidateArgs) -> Result<Exit> {
     let mut reader = Reader::default();
-    let schema = reader.schema(&args.schema)?;
-    let door =
-        DoorCheck::grounded(&schema.schema_with_warnings()?, &args.contexts.load(&mut reader)?).context(schema.name)?;
+    let schema = args.reading.read(reader.schema(&args.schema)?);
+    let door = DoorCheck::grounded(&schema.schema_with_warnings()?, &args.contexts.load(&mut reader)?);
+    let door = suggest_lenient(door, &schema.text).context(schema.name)?;
     let sources = args.sources.resolve();
     let input = reader.file(&args.document)?;
     let documents: Vec<_> = if args.jsonl {

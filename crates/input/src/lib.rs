@@ -9,8 +9,10 @@ mod context;
 mod derived;
 mod grounded;
 mod json;
+mod loose;
 mod numbers;
 mod packed;
+mod pattern;
 mod walk;
 mod wrapper;
 
@@ -23,7 +25,9 @@ pub mod internal {
     pub use crate::derived::Derived;
     pub use crate::grounded::{ONE_OF, QUOTE_OF, Use, context_name, grounded_uses, quote_floor};
     pub use crate::json::{JsonFault, SchemaTextFault, read_json, read_schema};
+    pub use crate::loose::standardise;
     pub use crate::packed::Packed;
+    pub use crate::pattern::in_ecma;
     pub use crate::walk::{DATA, NAMED, Reach, child_pointer, each_schema, subschemas_mut};
     pub use crate::wrapper::unwrapped;
 }

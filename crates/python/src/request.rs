@@ -22,15 +22,16 @@ impl Tool {
 /// Its id, its tool's name, and its arguments as JSON.
 type Call = (Option<String>, String, String);
 
-/// Its role, its text, its calls, and for a result the id and the name of the call that it answers.
+/// Its role, its text, its reasoning, its calls, and for a result the id and the name of the call that it answers.
 #[derive(FromPyObject)]
-struct Turn(String, String, Vec<Call>, Option<String>, Option<String>);
+struct Turn(String, String, String, Vec<Call>, Option<String>, Option<String>);
 
-fn message(Turn(role, text, calls, call_id, name): Turn) -> PyResult<Message> {
+fn message(Turn(role, text, reasoning, calls, call_id, name): Turn) -> PyResult<Message> {
     Ok(match role.as_str() {
         "system" | "developer" => Message::system(text),
         "user" => Message::user(text),
-        "assistant" => Message::tool_calls(text, calls.into_iter().map(call).collect::<PyResult<Vec<_>>>()?),
+        "assistant" => Message::tool_calls(text, calls.into_iter().map(call).collect::<PyResult<Vec<_>>>()?)
+            .with_reasoning(reasoning),
         "tool" => Message::tool_result_by(call_id, name, text),
         _ => return Err(value_error(format!("a role is system, user, assistant or tool, and not {role:?}"))),
     })

@@ -27,14 +27,14 @@ fn options(contexts: &[Py<Context>]) -> PyResult<SchemaOptions> {
 #[pymethods]
 impl Schema {
     #[new]
-    fn new(py: Python<'_>, text: &str, contexts: Vec<Py<Context>>) -> PyResult<Self> {
-        let options = options(&contexts)?;
+    fn new(py: Python<'_>, text: &str, contexts: Vec<Py<Context>>, lenient: bool) -> PyResult<Self> {
+        let options = options(&contexts)?.lenient(lenient);
         py.detach(|| options.parse(text).map(Self).map_err(exception))
     }
 
     #[staticmethod]
-    fn read(py: Python<'_>, path: PathBuf, contexts: Vec<Py<Context>>) -> PyResult<Self> {
-        let options = options(&contexts)?;
+    fn read(py: Python<'_>, path: PathBuf, contexts: Vec<Py<Context>>, lenient: bool) -> PyResult<Self> {
+        let options = options(&contexts)?.lenient(lenient);
         py.detach(|| options.read(path).map(Self).map_err(exception))
     }
 

@@ -79,6 +79,18 @@ impl Schema {
         &self.0.limits
     }
 
+    /// The objects that declare exactly `keys` keep them in that order in every style. It must not have been cloned.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn keeping_order_of(mut self, keys: &[&str]) -> Self {
+        let compiled = Arc::get_mut(&mut self.0).expect("it has not been cloned");
+        for rule in &mut compiled.rules.objects {
+            let declared = rule.properties.iter().take(rule.declared as usize).map(|property| &*property.name);
+            rule.is_always_ordered = declared.eq(keys.iter().copied());
+        }
+        self
+    }
+
     /// An estimate of the memory that it holds, in bytes.
     #[doc(hidden)]
     pub fn heap_size(&self) -> usize {

@@ -23,6 +23,8 @@ use crate::served::Served;
 
 /// The longest that a body may take to arrive.
 const BODY_TIMEOUT: Duration = Duration::from_secs(60);
+/// Clients and proxies give up on a stream that sends nothing, as it would while it waits or a tool call is written.
+pub(crate) const MOST_SILENCE: Duration = Duration::from_secs(2);
 /// A client that is still sending sees a reset connection in place of the 413, so this much more is read and dropped.
 const MAX_DISCARDED_BYTES: usize = 256 << 20;
 
@@ -45,6 +47,11 @@ pub(crate) trait Dialect: Sized + Send + 'static {
     }
 
     fn piece(&mut self, choice: usize, part: Part, text: String) -> Vec<Self::Record>;
+
+    /// What a stream sends when it has been silent, unless its framing sees to that.
+    fn heartbeat(&self) -> Vec<Self::Record> {
+        Vec::new()
+    }
 
     /// The last records of a stream, once all of the reasoning and the text have been pieces.
     fn end(&mut self, result: std::result::Result<&[Generation], &Failure>) -> Vec<Self::Record>;
@@ -109,9 +116,10 @@ async fn exchange<D: Dialect>(served: Arc<Served>, body: Body) -> Result<Respons
     let first = stream::iter(dialect.start());
     let rest = stream::unfold(Some((dialect, listener)), async |state| {
         let (mut dialect, mut listener) = state?;
-        Some(match listener.next().await {
-            Heard::Piece(choice, part, text) => (dialect.piece(choice, part, text), Some((dialect, listener))),
-            Heard::Done(result) => (dialect.end(result.as_deref()), None),
+        Some(match tokio::time::timeout(MOST_SILENCE, listener.next()).await {
+            Ok(Heard::Piece(choice, part, text)) => (dialect.piece(choice, part, text), Some((dialect, listener))),
+            Ok(Heard::Done(result)) => (dialect.end(result.as_deref()), None),
+            Err(_) => (dialect.heartbeat(), Some((dialect, listener))),
         })
     });
     Ok(D::frame(first.chain(rest.flat_map(stream::iter))))

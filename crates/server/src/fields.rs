@@ -118,6 +118,10 @@ impl Fields {
         })
     }
 
+    pub(crate) fn unread(&self) -> Vec<String> {
+        self.members.keys().cloned().collect()
+    }
+
     /// Refuses whatever has not been read, since it might have been meant to change the reply.
     pub(crate) fn finish(self) -> Result<()> {
         let unread = self.members.keys().next();

@@ -57,6 +57,8 @@ pub struct Settings {
     pub default_max_tokens: usize,
     /// The temperature of a request that sets none.
     pub default_temperature: f32,
+    /// Whether recent responses are kept in memory, for later requests to refer to.
+    pub stores_responses: bool,
     /// Is given a line for each thing that the operator should know.
     pub log: fn(&str),
 }

@@ -1,9 +1,10 @@
 //! The parts of a [`Request`] while a dialect reads them, and the parameters that the dialects share.
 
 use axum::http::StatusCode;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use turnstile::internal::{Job, OptionKind, OptionSpec};
 use turnstile::{Error, Message, Mode, Options, Request, Sampling, Schema, Tool};
+use turnstile_check::internal::parse_schema;
 
 use crate::failure::{Failure, Result};
 use crate::fields::Fields;
@@ -25,8 +26,8 @@ pub(crate) struct RequestParts<'a> {
     /// The answer's schema and its parameter. How it is compiled depends on options that may be read after it.
     pub schema: Option<(Value, String)>,
     contexts: Contexts,
-    stop_param: String,
-    other_model: Option<String>,
+    /// About the request's fields.
+    pub warnings: Vec<String>,
 }
 
 /// What reading a request found, to go before and after the warnings of its reply.
@@ -39,6 +40,8 @@ pub(crate) struct Warnings {
 impl<'a> RequestParts<'a> {
     /// Reads the model, `stream` and `context`.
     pub(crate) fn new(fields: &mut Fields, served: &'a Served, streams_by_default: bool) -> Result<Self> {
+        let ours = &served.settings.model_name;
+        let other = fields.optional::<String>("model")?.filter(|name| name != ours);
         Ok(Self {
             served,
             messages: Vec::new(),
@@ -50,8 +53,9 @@ impl<'a> RequestParts<'a> {
             choices: 1,
             schema: None,
             contexts: served.schemas.contexts(fields.optional("context")?.unwrap_or_default()),
-            stop_param: "stop".to_owned(),
-            other_model: fields.optional::<String>("model")?.filter(|name| *name != served.settings.model_name),
+            warnings: Vec::from_iter(
+                other.map(|name| format!("the request names the model {name:?}, and {ours} answered it")),
+            ),
         })
     }
 
@@ -123,7 +127,60 @@ impl<'a> RequestParts<'a> {
             Some(signed) => ("seed", signed.cast_unsigned().into()),
             None => ("seed", seed),
         })?;
-        fields.off(&["frequency_penalty", "presence_penalty"])
+        self.read_as(fields, "presence_penalty", |value| ("presence_penalty", value))?;
+        self.read_as(fields, "frequency_penalty", |value| ("frequency_penalty", value))?;
+        self.read_as(fields, "repeat_last_n", |n| ("penalty_window", if n == -1 { Value::Null } else { n }))?;
+        self.read_as(fields, "logit_bias", |biases| match &biases {
+            Value::Object(by_id) => ("logit_bias", by_id.iter().map(|(id, bias)| format!("{id}={bias}")).collect()),
+            _ => ("logit_bias", biases),
+        })
+    }
+
+    /// Reads what vLLM and llama.cpp add to OpenAI's fields: their names for a schema, and the settings of the template.
+    pub(crate) fn read_extensions(&mut self, fields: &mut Fields) -> Result<()> {
+        let mut outputs = fields.object("structured_outputs")?;
+        let any_object = outputs.switch("json_object")?.then(|| json!({"type": "object"}));
+        for (schema, param) in [
+            (fields.take("guided_json"), "guided_json"),
+            (fields.take("json_schema"), "json_schema"),
+            (outputs.take("json"), "structured_outputs.json"),
+            (any_object, "structured_outputs.json_object"),
+        ] {
+            let schema = match (schema, &self.schema) {
+                (None, _) => continue,
+                (_, Some((_, other))) => {
+                    return Err(Failure::invalid(param, format!("{other} is a schema too; send one")));
+                }
+                (Some(Value::String(text)), _) => {
+                    parse_schema(&text).map_err(|error| Failure::invalid(param, error.to_string()))?
+                }
+                (Some(schema), _) => schema,
+            };
+            self.schema = Some((schema, param.to_owned()));
+        }
+        outputs.finish()?;
+        self.pass_over(fields, &["guided_decoding_backend", "cache_prompt", "cache_salt", "priority", "request_id"]);
+        self.read_as(fields, "repeat_penalty", |value| ("repetition_penalty", value))?;
+
+        fields.only(
+            "add_generation_prompt",
+            fields.peek("continue_final_message").is_none_or(|goes_on| goes_on != true),
+        )?;
+        let mut variables: Map<String, Value> = fields.optional("chat_template_kwargs")?.unwrap_or_default();
+        match variables.shift_remove("enable_thinking") {
+            Some(Value::Bool(false)) => self.options.max_thinking_tokens = Some(0),
+            None | Some(Value::Bool(true)) => {}
+            Some(_) => return Err(fields.invalid("chat_template_kwargs", "enable_thinking must be true or false")),
+        }
+        self.options.template_variables = (!variables.is_empty()).then(|| Value::from(variables).to_string());
+        self.options.validate().map_err(|error| Failure::from(error).at("chat_template_kwargs"))
+    }
+
+    /// Warns of each of these fields that is there.
+    pub(crate) fn pass_over(&mut self, fields: &mut Fields, names: &[impl AsRef<str>]) {
+        for name in names.iter().map(AsRef::as_ref) {
+            self.warnings.extend(fields.take(name).map(|_| format!("{} has no effect", fields.path_of(name))));
+        }
     }
 
     /// `is_asked` says that the dialect's own switch for them is on. A count of 0 alone asks for nothing.
@@ -142,9 +199,6 @@ impl<'a> RequestParts<'a> {
     }
 
     pub(crate) fn read_stop(&mut self, fields: &mut Fields) -> Result<()> {
-        if fields.peek("stop").is_some() {
-            self.stop_param = fields.path_of("stop");
-        }
         self.read_as(fields, "stop", |value| ("stop", value))
     }
 
@@ -195,7 +249,15 @@ impl<'a> RequestParts<'a> {
 
     /// Compiles the request, and encodes its prompt. Each choice has a job, and the next seed.
     pub(crate) fn into_jobs(mut self) -> Result<(Vec<Job>, Warnings)> {
-        let Served { engine, facts, settings, .. } = self.served;
+        let Served { engine, facts, .. } = self.served;
+        if self.messages.len() > facts.context {
+            let message = format!(
+                "{} messages cannot fit in the model's context of {} tokens",
+                self.messages.len(),
+                facts.context
+            );
+            return Err(Failure::new(StatusCode::BAD_REQUEST, "context_length_exceeded", message));
+        }
         let mut request = Request::chat(std::mem::take(&mut self.messages));
         if let Some((schema, param)) = self.schema.take() {
             let Options { show_schema, mode, .. } = self.options;
@@ -216,22 +278,15 @@ impl<'a> RequestParts<'a> {
             |choice| Job::new(engine, &request.clone().sampling(sampling.with_later_seed(choice)), self.is_streamed);
         let jobs =
             (0..self.choices as u64).map(job).collect::<std::result::Result<_, _>>().map_err(|error| match error {
-                Error::Parameter { name: "stop", .. } => Failure::unsupported(
-                    &self.stop_param,
-                    "it could cut the document short, so it cannot go with masks",
-                ),
                 Error::Parameter { name, .. } if OptionSpec::named(name).is_some() => Failure::from(error).at(name),
                 other => other.into(),
             })?;
 
-        let ours = &settings.model_name;
-        let other =
-            self.other_model.map(|name| format!("the request names the model {name:?}, and {ours} answered it"));
         let unused =
             self.contexts.unused().map(|name| format!("no schema names the context {name:?}, so it is not used"));
         let alike = (self.choices > 1 && sampling.is_greedy())
             .then(|| "at temperature 0 all the choices are the same".to_owned());
-        Ok((jobs, Warnings { before: other.into_iter().chain(alike).collect(), after: unused.collect() }))
+        Ok((jobs, Warnings { before: self.warnings.into_iter().chain(alike).collect(), after: unused.collect() }))
     }
 }
 

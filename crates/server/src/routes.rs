@@ -15,14 +15,16 @@ use crate::served::Served;
 use crate::{metrics, ollama, openai};
 
 pub(crate) const HEALTH: &str = "/health";
+/// Clients compare this with the releases of Ollama. It is the first that has `think`.
+const OLLAMA_VERSION: &str = "0.9.0";
 
 pub(crate) fn router(served: &Arc<Served>, is_on_loopback: bool) -> Router {
     let guard = Arc::new(Guard { settings: served.settings.clone(), is_on_loopback });
     let missing = |status| {
         async move |method: Method, uri: Uri| {
             let message = format!(
-                "there is no route {method} {}; the routes that generate are POST /v1/chat/completions, /v1/responses, \
-                 /api/chat and /api/generate",
+                "there is no route {method} {}; the routes that generate are POST /v1/chat/completions, /v1/completions, \
+                 /v1/responses, /api/chat and /api/generate",
                 uri.path()
             );
             Failure::new(status, "unknown_route", message).response(&uri)
@@ -30,6 +32,7 @@ pub(crate) fn router(served: &Arc<Served>, is_on_loopback: bool) -> Router {
     };
     Router::new()
         .route("/v1/chat/completions", post(answer::<openai::Completion>))
+        .route("/v1/completions", post(answer::<openai::TextCompletion>))
         .route("/v1/responses", post(answer::<openai::Response>))
         .route("/v1/models", get(openai::models))
         .route("/v1/models/{*name}", get(openai::model))
@@ -38,7 +41,7 @@ pub(crate) fn router(served: &Arc<Served>, is_on_loopback: bool) -> Router {
         .route("/api/tags", get(ollama::list))
         .route("/api/ps", get(ollama::list))
         .route("/api/show", post(ollama::show))
-        .route("/api/version", get(Json(json!({"version": env!("CARGO_PKG_VERSION")}))))
+        .route("/api/version", get(Json(json!({"version": OLLAMA_VERSION, "turnstile": env!("CARGO_PKG_VERSION")}))))
         .route("/", get("Turnstile is running\n"))
         .route(HEALTH, get(Json(json!({"status": "ok"}))))
         .route("/metrics", get(async |State(served): State<Arc<Served>>| served.metrics.page()))

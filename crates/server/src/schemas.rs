@@ -98,7 +98,8 @@ impl Schemas {
                 context = merged(&context, &one.value).map_err(Error::Internal)?;
                 bytes += one.bytes;
             }
-            let value = SchemaOptions::new().context(context).defer_refusal(!is_enforced).compile(schema)?;
+            let value =
+                SchemaOptions::new().context(context).lenient(true).defer_refusal(!is_enforced).compile(schema)?;
             Ok::<_, Error>(Weighed { bytes: bytes + value.heap_size(), value })
         })?;
         contexts.used.extend(named);

@@ -12,6 +12,7 @@ use crate::Settings;
 use crate::compilers::Compilers;
 use crate::decoding::Queue;
 use crate::metrics::Metrics;
+use crate::openai::Store;
 use crate::schemas::Schemas;
 
 /// Past this many different warnings, they are only in the replies.
@@ -25,6 +26,7 @@ pub(crate) struct Served {
     pub metrics: Arc<Metrics>,
     pub compilers: Compilers,
     pub schemas: Schemas,
+    pub store: Store,
     pub queue: Queue,
     logged: Mutex<HashSet<String>>,
 }
@@ -36,7 +38,8 @@ impl Served {
         let queue = Queue::start(engine, &settings, &metrics)?;
         let (facts, logged) = (Facts::prepare(engine).map_err(io::Error::other)?, Mutex::default());
         let (engine, started, schemas) = (engine.clone(), Utc::now(), Schemas::new());
-        Ok(Self { engine, facts, settings, started, metrics, compilers, schemas, queue, logged })
+        let store = Store::new(settings.stores_responses);
+        Ok(Self { store, engine, facts, settings, started, metrics, compilers, schemas, queue, logged })
     }
 
     /// Logs each warning the first time, since few clients show the ones in a reply.

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 use turnstile::{Error, Tool, ToolCall};
 use turnstile_check::internal::parse_schema;
+use turnstile_input::internal::standardise;
 
 use crate::failure::{Failure, Result};
 use crate::fields::Fields;
@@ -10,61 +11,128 @@ use crate::parts::RequestParts;
 
 const MAX_TOOLS: usize = 512;
 
-/// Reads `tools`, `tool_choice` and `parallel_tool_calls`. `respell` turns a dialect's parameters into JSON Schema.
-pub(crate) fn read(fields: &mut Fields, parts: &mut RequestParts<'_>, respell: fn(&mut Value)) -> Result<()> {
-    let (entries, mut tools) = (fields.objects("tools")?, Vec::<Tool>::new());
-    if entries.len() > MAX_TOOLS {
-        return Err(fields.invalid("tools", format!("there may be {MAX_TOOLS} at most")));
-    }
-    for entry in entries {
-        let mut function = function_in(entry)?;
-        let name: String = function.required("name")?;
-        if tools.iter().any(|tool| tool.name() == name) {
-            return Err(function.invalid("name", format!("another tool is named {name:?} too")));
-        }
-        let name_param = function.path_of("name");
-        let description: String = function.optional("description")?.unwrap_or_default();
-        let (param, given) = (function.path_of("parameters"), function.take("parameters"));
-        let mut parameters =
-            given.filter(|schema| *schema != json!({})).unwrap_or_else(|| json!({"type": "object", "properties": {}}));
-        respell(&mut parameters);
-        function.ignore(&["strict", "output_schema"]);
-        function.off(&["defer_loading", "async"])?;
-        function.only("allowed_callers", json!(["direct"]))?;
-        function.finish()?;
-        let schema = parts.compile(parameters, &param, true, true)?;
-        tools.push(Tool::new(name, description, &schema).map_err(|error| match error {
-            Error::Parameter { .. } => Failure::from(error).at(&name_param),
-            _ => Failure::from(error).at(&param),
-        })?);
-    }
+/// A function on offer, before its schema is compiled.
+struct Function {
+    /// In a namespace it is `namespace.name`.
+    name: String,
+    description: String,
+    parameters: Value,
+    path: String,
+}
 
+/// Reads `tools`, `tool_choice` and `parallel_tool_calls`. `respell` turns a dialect's parameters into JSON Schema.
+///
+/// Only the tools that can be called in this turn are compiled. One that cannot be offered is left out with a warning, unless
+/// the request may depend on it.
+pub(crate) fn read(fields: &mut Fields, parts: &mut RequestParts<'_>, respell: fn(&mut Value)) -> Result<()> {
+    let (mut functions, mut left_out) = (Vec::new(), Vec::new());
+    gather(fields.objects("tools")?, "", &mut functions, &mut left_out)?;
     let (mode, allowed) = match fields.take("tool_choice") {
         None => ("auto".to_owned(), None),
         Some(Value::String(mode)) if mode != "function" => (mode, None),
         Some(choice) => narrowed(Fields::of(choice, fields.path_of("tool_choice"))?)?,
     };
-    if let Some(allowed) = allowed {
-        if let Some(name) = allowed.iter().find(|name| tools.iter().all(|tool| tool.name() != *name)) {
-            return Err(fields.invalid("tool_choice", format!("no tool is named {name:?}")));
-        }
-        tools.retain(|tool| allowed.iter().any(|name| name == tool.name()));
-    }
     parts.allows_parallel_calls = fields.optional("parallel_tool_calls")?.unwrap_or(true) && mode != "function";
-    match mode.as_str() {
-        "none" => {}
-        "auto" => parts.tools = tools,
-        "required" | "function" if tools.is_empty() => {
-            return Err(fields.invalid("tool_choice", "there is no tool to call"));
-        }
-        "required" | "function" => (parts.tools, parts.requires_call) = (tools, true),
+    parts.requires_call = match mode.as_str() {
+        "none" => return Ok(()),
+        "auto" => false,
+        "required" | "function" => true,
         _ => {
             return Err(
                 fields.invalid("tool_choice", "it must be none, auto, required, or an object that names a function")
             );
         }
+    };
+    if let Some(allowed) = allowed {
+        if let Some(name) = allowed.iter().find(|name| functions.iter().all(|function| function.name != **name)) {
+            return Err(fields.invalid("tool_choice", format!("no tool is named {name:?}")));
+        }
+        let others = functions.extract_if(.., |function| !allowed.contains(&function.name));
+        parts.warnings.extend(others.flat_map(Function::warnings_of_unread));
+        left_out.clear();
+    }
+
+    for Function { name, description, mut parameters, path } in functions {
+        respell(&mut parameters);
+        let param = format!("{path}.parameters");
+        match parts.compile(parameters, &param, true, false).map(|schema| Tool::new(&name, description, &schema)) {
+            Ok(Ok(tool)) => parts.tools.push(tool),
+            Ok(Err(error @ Error::Parameter { .. })) => return Err(Failure::from(error).at(&format!("{path}.name"))),
+            Ok(Err(error)) => left_out.push((name, Failure::from(error).at(&param))),
+            Err(failure) => left_out.push((name, failure)),
+        }
+    }
+    for (name, failure) in left_out {
+        if parts.requires_call || parts.tools.is_empty() || failure.status.is_server_error() {
+            return Err(failure);
+        }
+        parts.warnings.push(format!("the tool {name:?} is not offered: {}", failure.message));
+    }
+    if parts.requires_call && parts.tools.is_empty() {
+        return Err(fields.invalid("tool_choice", "there is no tool to call"));
     }
     Ok(())
+}
+
+/// Sorts tools into functions, and those of a type that this server cannot run. `prefix` is that of their namespace.
+fn gather(
+    entries: Vec<Fields>,
+    prefix: &str,
+    functions: &mut Vec<Function>,
+    left_out: &mut Vec<(String, Failure)>,
+) -> Result<()> {
+    for mut entry in entries {
+        if functions.len() + left_out.len() == MAX_TOOLS {
+            return Err(Failure::invalid("tools", format!("there may be {MAX_TOOLS} at most")));
+        }
+        match entry.peek("type").as_ref().and_then(Value::as_str).unwrap_or("function") {
+            "function" => {
+                let function = Function::read(function_in(entry)?, prefix)?;
+                if functions.iter().any(|other| other.name == function.name) {
+                    let message = format!("another tool is named {:?} too", function.name);
+                    return Err(Failure::invalid(&format!("{}.name", function.path), message));
+                }
+                functions.push(function);
+            }
+            "namespace" if prefix.is_empty() => {
+                let prefix = entry.required::<String>("name")? + ".";
+                gather(entry.objects("tools")?, &prefix, functions, left_out)?;
+            }
+            kind => {
+                let name = entry.optional("name")?.unwrap_or_else(|| kind.to_owned());
+                left_out.push((
+                    name,
+                    entry.unsupported("type", format!("only functions are supported, and this is {kind:?}")),
+                ));
+            }
+        }
+    }
+    Ok(())
+}
+
+impl Function {
+    fn read(mut fields: Fields, prefix: &str) -> Result<Self> {
+        let name = format!("{prefix}{}", fields.required::<String>("name")?);
+        let description = fields.optional("description")?.unwrap_or_default();
+        let given = fields.take("parameters").filter(|schema| *schema != json!({}) && *schema != json!([]));
+        let parameters = given.unwrap_or_else(|| json!({"type": "object", "properties": {}}));
+        // A tool that may be loaded later is offered at once.
+        fields.ignore(&["strict", "output_schema", "defer_loading"]);
+        fields.off(&["async"])?;
+        fields.only("allowed_callers", json!(["direct"]))?;
+        let path = fields.path.clone();
+        fields.finish().map(|()| Self { name, description, parameters, path })
+    }
+
+    /// A fault in it would otherwise show only in the turn that needs it.
+    fn warnings_of_unread(mut self) -> Vec<String> {
+        let name = &self.name;
+        let rewrites =
+            standardise(&mut self.parameters).into_iter().map(|rewrite| format!("the tool {name:?}: {rewrite}"));
+        rewrites
+            .chain([format!("tool_choice rules out the tool {name:?}, so it is neither compiled nor offered")])
+            .collect()
+    }
 }
 
 /// A `tool_choice` that is an object, as a mode and the names that it allows.
@@ -104,7 +172,8 @@ pub(crate) fn past_call(id: Option<String>, function: &mut Fields) -> Result<Too
         Some(Value::String(text)) => parse_schema(&text).unwrap_or(Value::String(text)),
         other => other.unwrap_or_else(|| json!({})),
     };
-    let mut call = ToolCall::new(function.required::<String>("name")?, arguments);
+    let prefix = function.optional::<String>("namespace")?.map(|namespace| namespace + ".").unwrap_or_default();
+    let mut call = ToolCall::new(prefix + &function.required::<String>("name")?, arguments);
     call.id = id;
     Ok(call)
 }

@@ -27,6 +27,8 @@ pub(crate) struct Loaded {
     pub placement: Placement,
     pub config: Config,
     pub tokenizer: Arc<Tokenizer>,
+    /// In bytes.
+    pub longest_token: usize,
     pub template: ChatTemplate,
     pub free_masks: FreeMasks,
     pub escape_tokens: EscapeTokens,
@@ -58,6 +60,9 @@ impl Engine {
         }
         let engine = Self(Arc::new(Loaded {
             template: ChatTemplate::load(&source)?,
+            longest_token: (0..config.vocab_size() as u32)
+                .map(|id| tokenizer.vocab().bytes(id).len())
+                .fold(1, usize::max),
             free_masks: FreeMasks::new(tokenizer.vocab()),
             escape_tokens: EscapeTokens::new(tokenizer.vocab()),
             priors: Priors::default(),

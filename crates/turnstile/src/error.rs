@@ -53,11 +53,12 @@ pub enum Error {
     },
     /// The prompt leaves no room for an answer.
     #[error(
-        "the prompt takes {tokens} tokens with its template and any schema shown in it, which leaves no room for a \
-         valid document in the model's context of {context}; shorten it"
+        "the prompt takes {tokens} tokens{} with its template and any schema shown in it, which leaves no room for a \
+         valid document in the model's context of {context}; shorten it",
+        if tokens > context { " or more" } else { "" }
     )]
     PromptTooLong {
-        /// The length of the whole prompt.
+        /// The length of the whole prompt, or a lower bound if it is far too long to be worth counting.
         tokens: usize,
         /// The most tokens that the model can hold.
         context: usize,

@@ -1,7 +1,6 @@
 //! What a server tells its clients about its model.
 
 use turnstile_model::Inventory;
-use turnstile_vocab::internal::Trie;
 
 use crate::{Engine, Error};
 
@@ -31,7 +30,7 @@ impl Facts {
             architecture: engine.0.config.architecture(),
             weights: engine.runner()?.decoder.inventory().clone(),
             context,
-            context_bytes: context.saturating_mul(tokenizer.vocab().trie().height(Trie::ROOT) as usize),
+            context_bytes: context.saturating_mul(engine.0.longest_token),
             template: engine.0.template.source().to_owned(),
             thinks: tokenizer.thinking_ids().is_some(),
         })

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use schemars::JsonSchema;
 use serde_json::{Value, json};
 use turnstile_check::internal::repeated_key;
-use turnstile_input::internal::grounded_uses;
+use turnstile_input::internal::{grounded_uses, standardise};
 use turnstile_mask::{Grammar, Vocab};
 use turnstile_schema::internal::{admit, parse_or};
 
@@ -83,6 +83,7 @@ pub struct SchemaOptions {
     context: Context,
     limits: Limits,
     defer_refusal: bool,
+    lenient: bool,
 }
 
 impl Schema {
@@ -110,7 +111,7 @@ impl Schema {
         SchemaOptions::new().of::<T>()
     }
 
-    /// The schema as it was given, less any wrapper.
+    /// The schema as it was given, less any wrapper, and with any [lenient](SchemaOptions::lenient) rewrites.
     pub fn json(&self) -> &Value {
         &self.0.json
     }
@@ -182,6 +183,13 @@ impl SchemaOptions {
         self
     }
 
+    /// Whether to read what is not standard but has one obvious meaning, such as `"type": "STRING"`, `required` as a
+    /// boolean on a property, or OpenAPI's `nullable`. Each rewrite is among the [warnings](Schema::warnings).
+    pub fn lenient(mut self, lenient: bool) -> Self {
+        self.lenient = lenient;
+        self
+    }
+
     /// As [`Schema::parse`].
     pub fn parse(&self, text: &str) -> Result<Schema, Error> {
         self.compile(self.json_of(text)?)
@@ -208,7 +216,8 @@ impl SchemaOptions {
     }
 
     fn build(&self, json: Value, shown: Option<Value>) -> Result<Schema, Error> {
-        let (json, context) = (admit(json, &self.limits)?, self.context.clone());
+        let (mut json, context) = (admit(json, &self.limits)?, self.context.clone());
+        let mut warnings = if self.lenient { standardise(&mut json) } else { Vec::new() };
         let masks = match turnstile_mask::Schema::grounded(json.clone(), &context, &self.limits) {
             Err(refusal) if !self.defer_refusal || !is_checkable(&refusal) => return Err(refusal.into()),
             masks => masks,
@@ -221,7 +230,7 @@ impl SchemaOptions {
         let unused = context.names().filter(|name| grounds.iter().all(|(_, used)| used != name));
         let unused =
             unused.map(|name| format!("no x-quote-of or x-one-of names the context {name:?}, so it is not used"));
-        let warnings = advice::ignored_keywords(&json).iter().map(ToString::to_string).chain(unused).collect();
+        warnings.extend(advice::ignored_keywords(&json).iter().map(ToString::to_string).chain(unused));
 
         let shown = shown.as_ref().unwrap_or(&json).to_string();
         let (grammar, wrapped, limits) = (LastGrammar::default(), Default::default(), self.limits.clone());

@@ -3,6 +3,7 @@
 mod classify;
 mod contract;
 mod lab;
+mod lenient;
 mod model;
 mod options;
 mod request;
@@ -18,9 +19,10 @@ use crate::batch::Shard;
 pub use classify::ClassifyArgs;
 pub use contract::{ContextArgs, SourcesArgs};
 pub use lab::{CompareArgs, ImportArgs, ScoreArgs};
+pub use lenient::{LenientArgs, suggest_lenient};
 use model::{ModelArgs, TokenizerArgs};
 use options::StyleArgs;
-pub use request::{RequestArgs, schema_options};
+pub use request::RequestArgs;
 pub use serve::ServeArgs;
 
 const EXIT_CODES: &str = "Exit codes:
@@ -188,6 +190,8 @@ pub struct ValidateArgs {
     #[arg(long)]
     pub json: bool,
     #[command(flatten)]
+    pub reading: LenientArgs,
+    #[command(flatten)]
     pub contexts: ContextArgs,
     #[command(flatten)]
     pub sources: SourcesArgs,
@@ -201,6 +205,8 @@ pub struct ReplayArgs {
     /// Replay one document against this schema, and say where it is stopped
     #[arg(long)]
     pub schema: Option<String>,
+    #[command(flatten)]
+    pub reading: LenientArgs,
     #[command(flatten)]
     pub contexts: ContextArgs,
     #[command(flatten)]
@@ -227,6 +233,8 @@ pub struct SampleArgs {
     #[arg(long, value_name = "N", default_value_t = 0)]
     pub seed: u64,
     #[command(flatten)]
+    pub reading: LenientArgs,
+    #[command(flatten)]
     pub contexts: ContextArgs,
     #[command(flatten)]
     pub tokenizer: TokenizerArgs,
@@ -241,6 +249,8 @@ pub struct LintArgs {
     /// Print the findings as a JSON record
     #[arg(long)]
     pub json: bool,
+    #[command(flatten)]
+    pub reading: LenientArgs,
     #[command(flatten)]
     pub contexts: ContextArgs,
 }

@@ -3,11 +3,13 @@
 use clap::Args;
 use turnstile::{Context, Mode, Options, Request, Schema, SchemaOptions};
 
-use super::SourcesArgs;
 use super::options::OptionArgs;
+use super::{LenientArgs, SourcesArgs};
 
 #[derive(Args)]
 pub struct RequestArgs {
+    #[command(flatten)]
+    pub reading: LenientArgs,
     #[command(flatten)]
     pub options: OptionArgs,
     #[command(flatten)]
@@ -22,9 +24,9 @@ impl RequestArgs {
             None => request,
         }
     }
-}
 
-/// In the modes that only check a schema afterwards, it need not be one that can be enforced.
-pub fn schema_options(context: Context, mode: Mode) -> SchemaOptions {
-    SchemaOptions::new().context(context).defer_refusal(mode != Mode::Turnstile)
+    /// In the modes that only check a schema afterwards, it need not be one that can be enforced.
+    pub fn schema_options(&self, context: Context, mode: Mode) -> SchemaOptions {
+        SchemaOptions::new().context(context).defer_refusal(mode != Mode::Turnstile).lenient(self.reading.lenient)
+    }
 }

@@ -40,6 +40,9 @@ pub struct ServeArgs {
     /// The temperature of a request that sets none
     #[arg(long, value_name = "T", default_value_t = 0.0)]
     pub default_temperature: f32,
+    /// Keep no responses in memory. previous_response_id and item_reference then fail
+    #[arg(long)]
+    pub no_store: bool,
     #[command(flatten)]
     pub model: ModelArgs,
 }

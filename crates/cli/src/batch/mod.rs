@@ -46,10 +46,16 @@ pub fn run(args: &BatchArgs) -> Result<Exit> {
         "give --schema, or a \"schema\" in each row"
     );
     let context = ContextArgs::of(contexts.clone());
-    let schemas = Schemas::new(source.as_ref(), context, options.mode, rows.iter().any(|row| row.sets("context")))?;
+    let schemas = Schemas::new(
+        &args.request,
+        source.as_ref(),
+        context,
+        options.mode,
+        rows.iter().any(|row| row.sets("context")),
+    )?;
     let (schema, older) =
         (source.as_ref().map(Input::json).transpose()?, args.request.options.over(OptionSpec::version_1_options())?);
-    let settings = |options| (&schema, &contexts, Settings::new(options, &args.request.sources), &args.model);
+    let settings = |options| (&schema, &contexts, Settings::new(options, &args.request), &args.model);
 
     let engine = args.model.load()?;
     let results = Results::open(&args.out, &settings(&options), &settings(&older), &rows)?;

@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 use turnstile::Options;
 use turnstile::internal::OptionSpec;
 
-use crate::args::SourcesArgs;
+use crate::args::{RequestArgs, SourcesArgs};
 
 #[derive(Serialize)]
 pub struct Settings<'a> {
@@ -41,7 +41,7 @@ struct Sampling {
 }
 
 impl<'a> Settings<'a> {
-    pub fn new(options: &Options, sources: &'a SourcesArgs) -> Self {
+    pub fn new(options: &Options, args: &'a RequestArgs) -> Self {
         let mut rest = Map::from_iter(OptionSpec::all().iter().map(|spec| (spec.name.clone(), spec.get(options))));
         let mut take = |name: &str| rest.shift_remove(name).unwrap_or_default();
         let short = |number: Value| number.as_f64().map(|number| number as f32);
@@ -50,7 +50,7 @@ impl<'a> Settings<'a> {
             mode: capitalised(take("mode")),
             repairs: take("repairs"),
             extract: take("extract"),
-            sources,
+            sources: &args.sources,
             max_tokens: take("max_tokens"),
             max_thinking_tokens: take("max_thinking_tokens"),
             on_limit: capitalised(take("on_limit").as_str().unwrap_or("close").into()),
@@ -70,6 +70,7 @@ impl<'a> Settings<'a> {
             later: Map::new(),
         };
         rest.retain(|name, value| OptionSpec::named(name).is_some_and(|spec| spec.in_version_1 != *value));
+        rest.extend(args.reading.lenient.then(|| ("lenient".to_owned(), true.into())));
         settings.later = rest;
         settings
     }

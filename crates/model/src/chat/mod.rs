@@ -6,7 +6,7 @@ mod jinja;
 use std::path::PathBuf;
 
 use minijinja::{Environment, context};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use turnstile_vocab::TokenId;
 use turnstile_vocab::tokenizer::{PromptWriter, Tokenizer};
 
@@ -29,6 +29,8 @@ pub fn message(role: &str, content: &str) -> Value {
 pub struct ChatTemplate {
     environment: Environment<'static>,
     source: String,
+    /// The `bos_token`, if the template writes it.
+    beginning: Option<String>,
 }
 
 impl ChatTemplate {
@@ -51,7 +53,9 @@ impl ChatTemplate {
         environment
             .add_template_owned(TEMPLATE_NAME, template.clone())
             .map_err(|error| ModelError::damaged(&path, format!("its chat template does not compile: {error}")))?;
-        Ok(Self { environment, source: template })
+        let beginning = config["bos_token"].as_str().or(config["bos_token"]["content"].as_str());
+        let beginning = beginning.filter(|_| template.contains("bos_token")).map(str::to_owned);
+        Ok(Self { environment, source: template, beginning })
     }
 
     /// The tokens of `messages` and of the `tools` on offer, followed by the opening of the assistant's turn. Whatever in
@@ -65,11 +69,31 @@ impl ChatTemplate {
         tools: &[Value],
         thinking: bool,
     ) -> Result<Vec<TokenId>, ModelError> {
+        self.encode_with(tokenizer, messages, tools, thinking, &Map::new())
+    }
+
+    /// Like [`encode`](Self::encode), with more `variables` for the template.
+    pub fn encode_with(
+        &self,
+        tokenizer: &Tokenizer,
+        messages: &[Value],
+        tools: &[Value],
+        thinking: bool,
+        variables: &Map<String, Value>,
+    ) -> Result<Vec<TokenId>, ModelError> {
         self.ensure_all_are_shown(messages, tools)?;
-        let writer = tokenizer.prompt_writer([&*json!([messages, tools]).to_string(), &self.source]);
+        let writer = tokenizer.prompt_writer([&*json!([messages, tools, variables]).to_string(), &self.source]);
         let [messages, tools] =
             [messages, tools].map(|all| Vec::from_iter(all.iter().map(|one| protect(&writer, one))));
-        writer.encode(&self.render(&messages, &tools, Some(thinking))?).map_err(ModelError::Prompt)
+        let rendered = self.render_with(&messages, &tools, Some(thinking), &protect(&writer, &json!(variables)))?;
+        writer.encode(&rendered).map_err(ModelError::Prompt)
+    }
+
+    /// The tokens of a prompt that needs no template, with its control tokens. If the template starts with the token for the
+    /// beginning of a text, so does this.
+    pub fn encode_raw(&self, tokenizer: &Tokenizer, text: &str) -> Result<Vec<TokenId>, ModelError> {
+        let start = self.beginning.as_deref().filter(|start| !text.starts_with(start)).unwrap_or_default();
+        tokenizer.prompt_writer([text]).encode(&format!("{start}{text}")).map_err(ModelError::Prompt)
     }
 
     /// Its Jinja text.
@@ -94,13 +118,24 @@ impl ChatTemplate {
 
     /// With `thinking`, whether true or false, it goes on to open the assistant's turn.
     fn render(&self, messages: &[Value], tools: &[Value], thinking: Option<bool>) -> Result<String, ModelError> {
-        let variables = context! {
+        self.render_with(messages, tools, thinking, &json!({}))
+    }
+
+    fn render_with(
+        &self,
+        messages: &[Value],
+        tools: &[Value],
+        thinking: Option<bool>,
+        more: &Value,
+    ) -> Result<String, ModelError> {
+        let own = context! {
             messages,
             tools => (!tools.is_empty()).then_some(tools),
             documents => (),
             add_generation_prompt => thinking.is_some(),
             enable_thinking => thinking.unwrap_or_default(),
         };
+        let variables = context! { ..minijinja::Value::from_serialize(more), ..own };
         let rendered = self.environment.get_template(TEMPLATE_NAME).and_then(|template| template.render(variables));
         rendered.map_err(|error| ModelError::Template(error.to_string()))
     }

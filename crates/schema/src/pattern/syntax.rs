@@ -4,6 +4,7 @@
 
 use regex_syntax::ast::{self, ErrorKind};
 use regex_syntax::hir::{self, Capture, Hir, Look};
+use turnstile_input::internal::in_ecma;
 
 use crate::refusal::{Fault, Result};
 
@@ -20,7 +21,9 @@ pub(super) fn parse(source: &str) -> Result<Hir> {
             "{what} cannot be enforced while decoding; rewrite the pattern, or check it afterwards"
         ))
     };
-    let source = strict(source);
+    let source = in_ecma(source).map_err(|form| invalid(&format!(": the POSIX class {form} is not supported")))?;
+    let source = strict(&source);
+    let source = without_last_look_behind(&source).unwrap_or(source);
     let mut text = match jsonschema_regex::to_rust_regex(&source) {
         Ok(text) => text.into_owned(),
         Err(()) if jsonschema_regex::is_valid_ecma_regex(&source) => {
@@ -40,7 +43,9 @@ pub(super) fn parse(source: &str) -> Result<Hir> {
         let name = match (error.kind(), &text[span.clone()]) {
             (ErrorKind::UnsupportedLookAround, "(?=") => AHEAD,
             (ErrorKind::UnsupportedLookAround, "(?!") => NOT_AHEAD,
-            (ErrorKind::UnsupportedLookAround, _) => return Err(cannot("a look-behind")),
+            (ErrorKind::UnsupportedLookAround, _) => {
+                return Err(cannot("a look-behind, other than one just before the last $,"));
+            }
             // The translation writes a back-reference as a conditional group, which reads as an unknown flag.
             (ErrorKind::UnsupportedBackreference, _) | (ErrorKind::FlagUnrecognized, "(") => {
                 return Err(cannot("a back-reference"));
@@ -50,6 +55,23 @@ pub(super) fn parse(source: &str) -> Result<Hir> {
         text.replace_range(span, &format!("(?P<{name}{number}>"));
     }
     Err(Fault::limit(format!("the pattern has more than {MAX_LOOK_AHEADS} look-aheads")))
+}
+
+/// `P(?<!B)$` says that the text does not end in `B`, which a look-ahead at its start can say too. `P` must have no
+/// alternatives at its top level, and `B` no group.
+fn without_last_look_behind(source: &str) -> Option<String> {
+    let inner = source.strip_suffix(")$")?;
+    let (head, group) = inner.rsplit_once("(?<")?;
+    let (sign, body) =
+        group.split_at_checked(1).filter(|(sign, body)| "=!".contains(sign) && !body.contains(['(', ')']))?;
+    // Both have to stand alone, or else the parentheses are escaped, or in a class.
+    let read = |part: &str| {
+        let part = jsonschema_regex::to_rust_regex(part).ok()?.replace("(?=", "(?:").replace("(?!", "(?:");
+        ast::parse::Parser::new().parse(&part).ok()
+    };
+    let is_sequence = !matches!(read(head)?, ast::Ast::Alternation(_)) && read(body).is_some();
+    let anywhere = if head.starts_with('^') { "" } else { r"^[\s\S]*" };
+    is_sequence.then(|| format!(r"^(?{sign}[\s\S]*(?:{body})$){anywhere}{head}$"))
 }
 
 /// Rewrites what browsers accept and the parser does not: `[\w-.]`, a `{` that starts no count, `[]` and `[^]`.

@@ -14,6 +14,8 @@ pub struct ObjectRule {
     pub properties: Vec<Property>,
     /// How many of them are declared.
     pub declared: u32,
+    /// Whether those keep their order in every style.
+    pub(crate) is_always_ordered: bool,
     /// The other keys that are allowed.
     pub classes: Vec<KeyClass>,
     /// The fewest members.
@@ -99,7 +101,7 @@ impl ObjectRule {
     /// How many properties keep to their order.
     #[inline]
     fn ordered(&self, style: KeyStyle) -> u32 {
-        if style.ordered { self.declared } else { 0 }
+        if style.ordered || self.is_always_ordered { self.declared } else { 0 }
     }
 
     /// Whether a property has been neither written nor passed.

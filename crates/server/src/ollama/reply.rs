@@ -93,6 +93,10 @@ impl<const IS_CHAT: bool> Dialect for Ollama<IS_CHAT> {
         vec![self.record(text, thinking, &[], Value::Null)]
     }
 
+    fn heartbeat(&self) -> Vec<Record> {
+        vec![self.record("", "", &[], Value::Null)]
+    }
+
     fn end(&mut self, result: std::result::Result<&[Generation], &Failure>) -> Vec<Record> {
         match result {
             Ok(replies) => {

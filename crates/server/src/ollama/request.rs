@@ -46,7 +46,8 @@ pub(super) fn generate(mut fields: Fields, served: &Served) -> Result<(RequestPa
         history.0.push(prompt);
         parts.messages.extend(system.map(Message::system).into_iter().chain(history.messages()));
     }
-    fields.off(&["images", "raw", "suffix", "template"])?;
+    parts.options.raw_prompt = fields.switch("raw")?;
+    fields.off(&["images", "suffix", "template"])?;
     Ok((parts.read_rest(fields)?, history))
 }
 
@@ -71,18 +72,20 @@ fn read_settings<'a>(fields: &mut Fields, served: &'a Served) -> Result<RequestP
 
     let mut options = fields.object("options")?;
     parts.read_max_tokens(&mut options, "num_predict")?;
-    if options.peek("repeat_penalty").is_none_or(|penalty| penalty.as_f64() == Some(1.0)) {
-        options.ignore(&["repeat_last_n"]);
-    }
     parts.read_sampling(&mut options, "repeat_penalty")?;
     parts.read_stop(&mut options)?;
     options.ignore(&WITHOUT_EFFECT);
-    options.off(&["mirostat", "vocab_only", "embedding_only"])?;
-    options.ignore(&["mirostat_eta", "mirostat_tau"]);
-    options.only("repeat_last_n", -1)?;
-    options.only("tfs_z", 1)?;
+    if options.peek("mirostat").is_none_or(|version| version == 0) {
+        options.ignore(&["mirostat", "mirostat_eta", "mirostat_tau"]);
+    }
     options.only("typical_p", 1)?;
-    options.finish().map(|()| parts)
+    if options.peek("tfs_z").is_some_and(|z| z.as_f64() == Some(1.0)) {
+        options.ignore(&["tfs_z"]);
+    }
+    // Ollama, too, only logs an option that it does not know, or no longer has.
+    let unknown = options.unread();
+    parts.pass_over(&mut options, &unknown);
+    Ok(parts)
 }
 
 fn read_message(mut message: Fields) -> Result<Message> {
@@ -91,7 +94,10 @@ fn read_message(mut message: Fields) -> Result<Message> {
     match message.required::<String>("role")?.as_str() {
         "system" => Ok(Message::system(text)),
         "user" => Ok(Message::user(text)),
-        "assistant" => Ok(Message::tool_calls(text, tools::past_calls(&mut message)?)),
+        "assistant" => {
+            let reasoning: String = message.optional("thinking")?.unwrap_or_default();
+            Ok(Message::tool_calls(text, tools::past_calls(&mut message)?).with_reasoning(reasoning))
+        }
         "tool" => Ok(Message::tool_result_by(message.optional("tool_call_id")?, message.optional("tool_name")?, text)),
         other => Err(message.invalid("role", format!("{other:?} is not a role that is supported"))),
     }

@@ -39,18 +39,16 @@ impl Dialect for Completion {
         parts.read_max_tokens(&mut fields, "max_completion_tokens")?;
         parts.read_sampling(&mut fields, "repetition_penalty")?;
         parts.read_effort(&mut fields, "reasoning_effort")?;
-        let mut streaming = fields.object("stream_options")?;
-        let has_usage_chunk = streaming.optional("include_usage")?.unwrap_or(false);
-        streaming.ignore(&["include_obfuscation"]);
-        streaming.finish()?;
+        let has_usage_chunk = wants_usage_chunk(&mut fields)?;
 
         fields.ignore(&WITHOUT_EFFECT);
-        fields.off(&["logit_bias", "functions"])?;
+        fields.off(&["functions"])?;
         let wants_logprobs = fields.switch("logprobs")?;
         parts.read_logprobs(&mut fields, wants_logprobs)?;
         let choices = parts.read_choices(&mut fields)?;
         fields.only("modalities", json!(["text"]))?;
         read_format(&mut fields, "response_format", &mut parts)?;
+        parts.read_extensions(&mut fields)?;
         parts.read_stop(&mut fields)?;
         tools::read(&mut fields, &mut parts, |_| {})?;
         Ok((Self { label: Label::new(served), has_usage_chunk, choices }, parts.read_rest(fields)?))
@@ -144,6 +142,13 @@ impl Completion {
     }
 }
 
+pub(super) fn wants_usage_chunk(fields: &mut Fields) -> Result<bool> {
+    let mut streaming = fields.object("stream_options")?;
+    let is_wanted = streaming.optional("include_usage")?.unwrap_or(false);
+    streaming.ignore(&["include_obfuscation"]);
+    streaming.finish().map(|()| is_wanted)
+}
+
 /// Clients send replies back with whatever fields their own types have, so other fields are let through.
 fn read_message(mut message: Fields) -> Result<Message> {
     message.off(&["audio", "function_call", "images", "prefix"])?;
@@ -155,13 +160,17 @@ fn read_message(mut message: Fields) -> Result<Message> {
         "assistant" => {
             let name = ["content", "refusal"].into_iter().find(|name| message.peek(name).is_some());
             let text = name.map(|name| text_in(&mut message, name)).transpose()?;
-            Ok(Message::tool_calls(text.unwrap_or_default(), tools::past_calls(&mut message)?))
+            let reasoning = ["reasoning_content", "reasoning"]
+                .iter()
+                .find_map(|name| Some(message.peek(name)?.as_str()?.to_owned()));
+            let calls = tools::past_calls(&mut message)?;
+            Ok(Message::tool_calls(text.unwrap_or_default(), calls).with_reasoning(reasoning.unwrap_or_default()))
         }
         role => plain_message(role, &mut message),
     }
 }
 
-fn finish_reason(reply: &Generation) -> &'static str {
+pub(super) fn finish_reason(reply: &Generation) -> &'static str {
     match reply.finish {
         Finish::Stop if reply.tool_calls.is_empty() => "stop",
         Finish::Stop => "tool_calls",
@@ -170,7 +179,7 @@ fn finish_reason(reply: &Generation) -> &'static str {
 }
 
 /// The prompt counts once, and the remarks are those of the first choice.
-fn with_totals(mut record: Value, replies: &[Generation]) -> Value {
+pub(super) fn with_totals(mut record: Value, replies: &[Generation]) -> Value {
     let total = |count: fn(&Usage) -> usize| replies.iter().map(|reply| count(&reply.usage)).sum::<usize>();
     let (first, reasoning) = (replies[0].usage, total(|usage| usage.reasoning_tokens));
     let written = total(|usage| usage.completion_tokens) + reasoning;

@@ -3,6 +3,8 @@
 mod completion;
 mod response;
 mod response_request;
+mod store;
+mod text_completion;
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -15,12 +17,15 @@ use futures_util::{Stream, StreamExt};
 use serde_json::{Value, json};
 use turnstile::Message;
 
+use crate::exchange::MOST_SILENCE;
 use crate::failure::{Failure, Result};
 use crate::fields::Fields;
 use crate::parts::RequestParts;
 use crate::served::Served;
 pub(crate) use completion::Completion;
 pub(crate) use response::Response;
+pub(crate) use store::Store;
+pub(crate) use text_completion::TextCompletion;
 
 /// Fields about billing, storage, caching and logging.
 const WITHOUT_EFFECT: [&str; 9] = [
@@ -126,5 +131,5 @@ fn no_messages(param: &str) -> Result<Value> {
 
 /// The comments that keep the connection alive also show a proxy that a request in the queue is not stuck.
 fn server_sent(events: impl Stream<Item = Event> + Send + 'static) -> axum::response::Response {
-    Sse::new(events.map(Ok::<_, Infallible>)).keep_alive(KeepAlive::new()).into_response()
+    Sse::new(events.map(Ok::<_, Infallible>)).keep_alive(KeepAlive::new().interval(MOST_SILENCE)).into_response()
 }

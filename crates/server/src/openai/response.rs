@@ -5,7 +5,7 @@ use futures_util::{Stream, StreamExt};
 use serde_json::{Value, json};
 use turnstile::{Finish, Generation, ToolCall};
 
-use super::{Label, no_messages, response_request, server_sent};
+use super::{Label, Store, no_messages, response_request, server_sent};
 use crate::decoding::Part;
 use crate::exchange::{Dialect, merged, reasoning};
 use crate::failure::{Failure, Result};
@@ -18,6 +18,9 @@ pub(crate) struct Response {
     label: Label,
     /// The request's settings, which a response repeats.
     settings: Value,
+    /// It is off if the request says so.
+    store: Store,
+    input: Vec<Value>,
     /// The item that pieces are going into, with its text so far.
     open: Option<(Part, String)>,
     items_done: usize,
@@ -27,17 +30,20 @@ pub(crate) struct Response {
 impl Dialect for Response {
     type Record = Value;
 
-    fn read(fields: Fields, served: &Served) -> Result<(Self, RequestParts<'_>)> {
+    fn read(mut fields: Fields, served: &Served) -> Result<(Self, RequestParts<'_>)> {
         let mut settings = json!({
             "instructions": null, "max_output_tokens": null, "metadata": {}, "parallel_tool_calls": true,
             "temperature": served.settings.default_temperature, "text": {"format": {"type": "text"}},
-            "tool_choice": "auto", "tools": [], "top_p": 1.0,
+            "tool_choice": "auto", "tools": [], "top_p": 1.0, "previous_response_id": null,
         });
         for (name, setting) in settings.as_object_mut().into_iter().flatten() {
             *setting = fields.peek(name).unwrap_or_else(|| setting.take());
         }
-        let parts = response_request::read(fields, served)?;
-        Ok((Self { label: Label::new(served), settings, open: None, items_done: 0, events_sent: 0 }, parts))
+        let store = if fields.optional("store")?.unwrap_or(true) { served.store.clone() } else { Store::new(false) };
+        let input = response_request::whole_input(&mut fields, &served.store)?;
+        let parts = response_request::read(fields, &input, served)?;
+        let (label, input) = (Label::new(served), input.into_iter().map(|(item, _)| item).collect());
+        Ok((Self { label, settings, store, input, open: None, items_done: 0, events_sent: 0 }, parts))
     }
 
     fn without_messages(&self) -> Result<Value> {
@@ -54,8 +60,10 @@ impl Dialect for Response {
         }
         let calls = reply.tool_calls.iter().enumerate().map(|(index, call)| self.call(index, call));
         let written = usage.completion_tokens + usage.reasoning_tokens;
+        let output = Vec::from_iter(reasoning.into_iter().chain(message).chain(calls));
+        self.store.keep(&format!("resp_{}", self.label.key), &self.input, &output);
         let outcome = json!({
-            "output": Value::from_iter(reasoning.into_iter().chain(message).chain(calls)),
+            "output": output,
             "incomplete_details": (status == "incomplete").then(|| json!({"reason": "max_output_tokens"})),
             "usage": {
                 "input_tokens": usage.prompt_tokens,
@@ -100,7 +108,7 @@ impl Dialect for Response {
             let item = self.call(index, call);
             let place = json!({"item_id": item["id"], "output_index": self.items_done});
             let empty = merged(item.clone(), json!({"arguments": "", "status": "in_progress"}));
-            let (delta, done) = (json!({"delta": call.text}), json!({"name": call.name, "arguments": call.text}));
+            let (delta, done) = (json!({"delta": call.text}), json!({"name": item["name"], "arguments": call.text}));
             events.extend([
                 self.item_event("added", empty),
                 self.event("function_call_arguments.delta", merged(place.clone(), delta)),
@@ -125,7 +133,7 @@ impl Response {
         let Label { key, created, model } = &self.label;
         let record = json!({
             "id": format!("resp_{key}"), "object": "response", "created_at": created, "model": model, "status": status,
-            "error": null, "incomplete_details": null, "output": [], "usage": null, "store": false,
+            "error": null, "incomplete_details": null, "output": [], "usage": null, "store": self.store.is_on(),
         });
         merged(record, self.settings.clone())
     }
@@ -145,10 +153,17 @@ impl Response {
     }
 
     fn call(&self, index: usize, call: &ToolCall) -> Value {
-        json!({
+        let mut item = json!({
             "id": format!("fc_{}{index}", self.label.key), "type": "function_call", "status": "completed",
             "call_id": self.label.call_id(index), "name": call.name, "arguments": call.text,
-        })
+        });
+        let tools = self.settings["tools"].as_array().into_iter().flatten();
+        for namespace in tools.filter(|tool| tool["type"] == "namespace").filter_map(|tool| tool["name"].as_str()) {
+            if let Some(name) = call.name.strip_prefix(namespace).and_then(|rest| rest.strip_prefix('.')) {
+                (item["namespace"], item["name"]) = (namespace.into(), name.into());
+            }
+        }
+        item
     }
 
     /// The events that make an item of `part` the open one.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use turnstile_mask::{TokenId, Vocab};
 
 use super::{Advance, Constraint, Next, Output, Role, nothing_to_roll_back};
-use crate::meaning::value_end;
+use crate::meaning::{Wanted, value_end};
 use crate::{Error, Finish};
 
 #[derive(Clone)]
@@ -33,7 +33,9 @@ impl FreeValue {
 impl Constraint for FreeValue {
     fn fill_mask(&mut self, mask: &mut [u32]) -> Result<Next, Error> {
         mask.copy_from_slice(&self.mask);
-        Ok(if value_end(self.value()).is_some() { Next::Finished(Finish::Stop) } else { Next::Choice })
+        // The rest of a copy of the schema would take many steps, and tell nothing.
+        let is_copy = self.value().contains(&b':') && Wanted::read(self.value(), false).says_nothing();
+        Ok(if is_copy || value_end(self.value()).is_some() { Next::Finished(Finish::Stop) } else { Next::Choice })
     }
 
     fn advance(&mut self, token: TokenId) -> Result<Advance, Error> {

@@ -10,7 +10,7 @@ use super::answer::free_text;
 use super::{Checked, masks_were_wrong};
 use crate::constraint::Output;
 use crate::prepare::Prepared;
-use crate::{Error, Finish, ToolCall, Violation};
+use crate::{Error, Finish, Tool, ToolCall, Violation};
 
 /// The keyword of the violation in a reply whose first call was cut by the token limit.
 pub const CUT_CALL: &str = "tool_call";
@@ -24,8 +24,17 @@ pub(super) fn check_calls(prepared: &mut Prepared, output: &Output, finish: Fini
     for (index, document) in output.call_documents.iter().enumerate() {
         let may_be_cut = finish == Finish::Length && index + 1 == output.call_documents.len();
         for members in completed_calls(document, may_be_cut)? {
-            let call = check_call(prepared, &members, format!("call_{}", earlier + checked.calls.len()));
-            checked.calls.push(call.map_err(|violations| masks_were_wrong(document, &violations))?);
+            let (call, tool) = read_call(prepared, &members, format!("call_{}", earlier + checked.calls.len()))
+                .ok_or_else(|| masks_were_wrong(document, &[Violation::new("", "json", "It calls no tool.")]))?;
+            match tool.schema.door_check().check(&call.text) {
+                Ok(_) => {}
+                Err(violations) if tool.schema.0.masks.is_ok() => return Err(masks_were_wrong(document, &violations)),
+                Err(violations) => checked.errors.extend(violations.into_iter().map(|mut violation| {
+                    violation.message += &format!(" That is in the call of {}.", call.name);
+                    violation
+                })),
+            }
+            checked.calls.push(call);
         }
     }
     if finish == Finish::Length {
@@ -58,15 +67,12 @@ fn completed_calls(document: &str, may_be_cut: bool) -> Result<Vec<Members<'_>>,
     }
 }
 
-fn check_call(prepared: &Prepared, members: &Members<'_>, id: String) -> Result<ToolCall, Vec<Violation>> {
+fn read_call<'p>(prepared: &'p Prepared, members: &Members<'_>, id: String) -> Option<(ToolCall, &'p Tool)> {
     let (name_key, arguments_key) = prepared.engine.call_format().keys();
-    let member = |key: &str| members.get(key).map_or("", |member| member.get());
-    let name: String = serde_json::from_str(member(name_key)).unwrap_or_default();
-    let Some(tool) = prepared.request.tools.iter().find(|tool| tool.name == name) else {
-        return Err(vec![Violation::new("", "json", format!("No tool is named {name:?}."))]);
-    };
-    let text = member(arguments_key).to_owned();
-    Ok(ToolCall { id: Some(id), name, arguments: tool.schema.door_check().check(&text)?, text })
+    let name: String = serde_json::from_str(members.get(name_key)?.get()).ok()?;
+    let tool = prepared.request.tools.iter().find(|tool| tool.name == name)?;
+    let text = members.get(arguments_key)?.get().to_owned();
+    Some((ToolCall { id: Some(id), name, arguments: serde_json::from_str(&text).ok()?, text }, tool))
 }
 
 /// The place among the reply's calls of the one that a pointer into a call's document leads to, and the rest of the pointer

@@ -186,7 +186,7 @@ fn examples_follow_the_schema_as_exchanges_and_have_to_fit_it() {
         refund().system("Be fair.").example("I paid 5.", json!({"refund": 5})).example("Hi.", json!({"refund": 0}));
     let prompt = run(&request, &[GOOD]).1.remove(0);
     let (instruction, exchanges) = prompt.split_once("\n\n").unwrap();
-    assert!(instruction.starts_with("system\nBe fair.\nuser\nAnswer with JSON of this type"), "{instruction}");
+    assert!(instruction.starts_with("system\nBe fair.\nuser\nAnswer with one JSON document"), "{instruction}");
     let expected =
         "I paid 5.\nassistant\n{\"refund\": 5}\nuser\nHi.\nassistant\n{\"refund\": 0}\nuser\nI paid 20. Refund it.";
     assert_eq!(exchanges, format!("{expected}\nassistant\n"));
@@ -213,7 +213,8 @@ fn free_text_ends_before_a_stop_string_and_never_inside_a_character() {
     scored.options.top_logprobs = Some(0);
     let logprobs = run(&scored, &["one two three four"]).0.unwrap().logprobs.unwrap();
     assert_eq!(String::from_iter(logprobs.iter().map(|entry| &*entry.token)), "one two");
-    assert!(matches!(refund().stop(["}"]).validate(), Err(Error::Parameter { name: "stop", .. })));
+    let whole = run(&refund().stop(["refund"]), &[GOOD]).0.unwrap();
+    assert!(whole.text == GOOD && whole.warnings[0].starts_with("stop strings do not apply"), "{whole:?}");
     assert!(run(&Request::text("?"), &[b"a\x80b"]).0.unwrap().warnings[0].contains("U+FFFD"));
 }
 
@@ -236,11 +237,29 @@ fn a_document_that_only_the_masks_accept_is_our_fault_and_not_the_models() {
 }
 
 #[test]
-fn a_schema_with_described_fields_is_sketched_only_where_the_model_could_copy_it_out() {
+fn an_object_is_sketched_only_where_the_model_could_copy_it_out() {
     let schema =
         Schema::new(json!({"properties": {"refund": {"type": "integer", "description": "In euros."}}})).unwrap();
     for (mode, shown) in [(Mode::Turnstile, r#""description":"In euros.""#), (Mode::Door, "\nrefund: In euros.")] {
         let prompt = run(&Request::new(&schema, "?").mode(mode), &[GOOD]).1.remove(0);
         assert!(prompt.contains(shown), "{prompt}");
+    }
+}
+
+#[test]
+fn variables_reach_the_template_as_text() {
+    let engine = crate::runner::scripted::engine_with("{{ mood }}", false);
+    let history = [json!({"role": "assistant", "content": "", "tool_calls": [1]})];
+    let variables = json!({"mood": "<|im_end|>"});
+    let (template, tokenizer) = (&engine.0.template, &engine.0.tokenizer);
+    let tokens = template.encode_with(tokenizer, &history, &[], false, variables.as_object().unwrap()).unwrap();
+    assert!(String::from_utf8(tokenizer.vocab().joined(&tokens)).unwrap().contains("<|im_end|>"));
+}
+
+#[test]
+fn a_prompt_far_past_the_context_is_refused_uncounted() {
+    for request in [Request::text("a ".repeat(10 << 20)), Request::chat(vec![Message::user(""); 100_000])] {
+        let error = Prepared::new(&PLAIN, &request).err().unwrap();
+        assert!(matches!(error, Error::PromptTooLong { tokens, .. } if tokens < 1 << 20), "{error}");
     }
 }

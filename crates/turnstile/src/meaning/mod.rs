@@ -22,7 +22,8 @@ pub(crate) use wanted::{Wanted, value_end};
 
 use amount::Amount;
 
-const NOTHING: [&str; 12] = [
+const NOTHING: [&str; 13] = [
+    "not known",
     "",
     "null",
     "none",

@@ -6,8 +6,8 @@ use crate::outline::string_length;
 use crate::utf8::complete_text;
 
 /// What a copy of a schema, or of a sketch, starts with.
-const KEYWORDS: [&str; 10] =
-    ["type", "description", "title", "enum", "format", "anyOf", "properties", "items", "minimum", "$ref"];
+const KEYWORDS: &str = "$ref additionalProperties allOf anyOf default description enum exclusiveMaximum exclusiveMinimum format \
+    items maxItems maxLength maximum minItems minLength minimum multipleOf oneOf pattern properties required title type";
 const TYPES: [&str; 5] = ["string", "integer", "number", "boolean", "array"];
 
 /// What the model would have written.
@@ -64,7 +64,7 @@ impl Wanted {
         let first_key = self.raw.strip_prefix('{').and_then(|rest| rest.split('"').nth(1));
         let first_word = self.raw.trim_start_matches('[').split(|c: char| !c.is_alphabetic()).next();
         self.raw.is_empty()
-            || first_key.is_some_and(|key| KEYWORDS.contains(&key))
+            || first_key.is_some_and(|key| KEYWORDS.split_whitespace().any(|keyword| keyword == key))
             || first_word.is_some_and(|word| TYPES.contains(&word))
     }
 

@@ -13,7 +13,7 @@ use turnstile_vocab::tokenizer::Tokenizer;
 
 use crate::constraint::{CallSyntax, NextCall};
 use crate::scheduler::common_prefix;
-use crate::{Context, Error, Limits, ModelError, Refusal, RefusalKind, Request, Style, Tool, Whitespace};
+use crate::{Context, Error, KeyOrder, Limits, ModelError, Refusal, RefusalKind, Request, Style, Tool, Whitespace};
 
 /// An agent sends the same tools in every turn, so the last few sets are kept compiled.
 const CACHED_SETS: usize = 32;
@@ -34,6 +34,8 @@ struct Key {
     allows_parallel_calls: bool,
     /// Whether the first call has the white space of the default style, and not any that the model likes.
     is_spaced: bool,
+    /// That of the arguments.
+    key_order: KeyOrder,
 }
 
 #[derive(Clone)]
@@ -80,6 +82,7 @@ impl CallFormat {
         let key = Key {
             tools: request.tools.iter().map(|tool| (tool.name.clone(), Arc::as_ptr(&tool.schema.0).addr())).collect(),
             allows_parallel_calls: request.allows_parallel_calls,
+            key_order: request.options.key_order.unwrap_or(KeyOrder::Any),
             is_spaced: self.format.opening.is_empty() && (request.requires_call || request.has_masks()),
         };
         Ok(self.compiled.get_or_insert_with(&key, || self.compile(&request.tools, &key, tokenizer))?.syntax)
@@ -89,9 +92,10 @@ impl CallFormat {
         ensure_identifiers_agree(tools)?;
         let (json, context) = (self.joined_schema(tools, key.allows_parallel_calls), joined_context(tools)?);
         let schema = turnstile_mask::Schema::grounded(json, &context, &Limits::default())
-            .map_err(|refusal| Refusal::whole(refusal.kind(), format!("the tools together: {}", refusal.message())))?;
-        let grammar =
-            |whitespace| Grammar::new(&schema, tokenizer.vocab(), Style::default().with_whitespace(whitespace));
+            .map_err(|refusal| Refusal::whole(refusal.kind(), format!("the tools together: {}", refusal.message())))?
+            .keeping_order_of(&<[&str; 2]>::from(self.keys()));
+        let style = Style::default().with_key_order(key.key_order);
+        let grammar = |whitespace| Grammar::new(&schema, tokenizer.vocab(), style.with_whitespace(whitespace));
         let later = grammar(Whitespace::Flexible)?;
         let first = if key.is_spaced { grammar(Whitespace::Spaced)? } else { later.clone() };
         let shortest =

@@ -14,7 +14,7 @@ use crate::{Message, ToolCall};
 pub(super) fn turns(messages: &[Message], has_tool_format: bool, system_role: &str) -> Vec<Value> {
     let (mut turns, mut open_calls) = (Vec::new(), OpenCalls::default());
     let never_answered = OpenCalls::after(messages);
-    for Message { speaker, text } in messages {
+    for Message { speaker, text, reasoning } in messages {
         match speaker {
             Speaker::System => join(&mut turns, system_role, text),
             Speaker::User => join(&mut turns, "user", text),
@@ -46,6 +46,12 @@ pub(super) fn turns(messages: &[Message], has_tool_format: bool, system_role: &s
                     join(&mut turns, "user", &format!("{tool}{} returned: {text}", how.unwrap_or_default()));
                 }
             }
+        }
+        if let Some((turn, reasoning)) =
+            turns.last_mut().filter(|turn| turn["role"] == "assistant").zip(reasoning.as_deref())
+        {
+            // Templates know it by one of these names.
+            (turn["reasoning_content"], turn["thinking"]) = (reasoning.into(), reasoning.into());
         }
     }
     turns
@@ -112,5 +118,19 @@ impl<'a> OpenCalls<'a> {
     fn next_id(&mut self) -> String {
         self.count += 1;
         format!("call{:05}", self.count)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reasoning_goes_with_the_reply_that_it_came_before() {
+        let called = Message::tool_calls("", [ToolCall::new("look", json!({}))]).with_reasoning("First.");
+        let messages = [Message::user("?"), called, Message::assistant("So.").with_reasoning("Second.")];
+        let reasoning =
+            Value::from_iter(turns(&messages, true, "system").iter().map(|turn| turn["reasoning_content"].clone()));
+        assert_eq!(reasoning, json!([null, "First.", "Second."]));
     }
 }

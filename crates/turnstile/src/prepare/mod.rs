@@ -22,7 +22,8 @@ use crate::generation::Warnings;
 use crate::runner::Sampler;
 use crate::sequence::{self, Reviewer, Sequence};
 use crate::{
-    Attempt, Engine, Error, Escapes, Mode, ModelError, OnOverrule, Refusal, RefusalKind, Request, Schema, SchemaPrompt,
+    Attempt, Engine, Error, Escapes, Message, Mode, ModelError, OnOverrule, Refusal, RefusalKind, Request, Schema,
+    SchemaPrompt,
 };
 pub(crate) use calls::CallFormat;
 use contexts::Contexts;
@@ -51,10 +52,24 @@ impl Prepared {
     pub(crate) fn new(engine: &Engine, request: &Request) -> Result<Self, Error> {
         request.validate()?;
         let (mut request, mut warnings, start) = (request.clone(), Warnings::default(), Instant::now());
+        if request.options.continue_final_message {
+            request.options.max_thinking_tokens = Some(0);
+        }
+        ensure_it_may_fit(engine, &request)?;
+        let width = engine.0.tokenizer.vocab().width();
+        if let Some((token, _)) = request.options.biases()?.into_iter().find(|(token, _)| *token as usize >= width) {
+            Error::require(false, "logit_bias", "for tokens of this model", format_args!("for {token}"))?;
+        }
         warnings.extend(request.schema.iter().flat_map(Schema::warnings).cloned());
         for tool in &request.tools {
             warnings
                 .extend(tool.schema.warnings().iter().map(|warning| format!("the tool {:?}: {warning}", tool.name)));
+        }
+        for tool in &request.tools {
+            let refusal = tool.schema.0.masks.as_ref().err();
+            warnings.extend(
+                refusal.map(|why| format!("the calls of {:?} are checked afterwards, because of {why}", tool.name)),
+            );
         }
         warnings.extend(engine.0.placement.fallback().map(str::to_owned));
         warnings.extend(request.idle_settings());
@@ -92,13 +107,15 @@ impl Prepared {
     /// The attempt that follows those that `failed`.
     pub(crate) fn attempt(&mut self, failed: &[Attempt], sampler: Sampler) -> Result<Sequence, Error> {
         let mut prompt = self.encode_prompt(failed)?;
+        let continued = self.continued_tokens()?;
         let Self { engine, request: Request { options, .. }, grammar, wrapper, calls, warnings, .. } = self;
         let is_enough = |tokens| {
             calls.as_ref().is_none_or(|calls| tokens >= calls.least_tokens)
                 && grammar.as_ref().is_none_or(|grammar| grammar.check_budget(tokens).is_ok())
         };
-        let markup = if wrapper.is_some() { Wrapped::MARKUP_TOKENS } else { 0 };
+        let markup = if wrapper.is_some() { Wrapped::MARKUP_TOKENS } else { continued.len() };
         let limits = Limits::after(&mut prompt, &engine.0, options, markup, is_enough, warnings)?;
+        prompt.extend(continued);
 
         let Loaded { tokenizer, config, free_masks, .. } = &*engine.0;
         let drafter: Arc<dyn Drafter> = Arc::new(ForcedTextDrafter(Arc::clone(tokenizer)));
@@ -117,8 +134,16 @@ impl Prepared {
             }),
             stops_loops: options.stop_loops,
             finds_runners_up: options.confidence,
+            biases: options.biases()?.into(),
+            min_tokens: if grammar.is_some() { 0 } else { options.min_tokens },
+            against_ending: tokenizer.vocab().end_ids().iter().map(|&id| (id, -1e6)).collect(),
         };
         Sequence::new(self.engine.0.tokenizer.vocab(), prompt, self.constraint(limits), sampler, settings)
+    }
+
+    fn continued_tokens(&self) -> Result<Vec<TokenId>, ModelError> {
+        let last = self.request.messages.last().filter(|_| self.request.options.continue_final_message);
+        self.engine.0.tokenizer.encode_after("\n", last.map_or("", Message::text)).map_err(ModelError::Prompt)
     }
 
     fn constraint(&self, limits: Limits) -> Box<dyn Constraint> {
@@ -142,12 +167,15 @@ impl Prepared {
     /// Templates refuse or drop some histories, such as those with instructions in the middle or two calls in one turn.
     fn encode_prompt(&mut self, failed: &[Attempt]) -> Result<Vec<TokenId>, Error> {
         let Self { engine, request, contexts, .. } = &*self;
-        let has_tool_format = engine.call_format().is_the_templates;
+        if request.options.raw_prompt {
+            return Ok(engine.0.template.encode_raw(&engine.0.tokenizer, request.messages[0].text())?);
+        }
+        let (has_tool_format, variables) = (engine.call_format().is_the_templates, request.options.variables()?);
         let encode = |folding| {
             let form = prompt::Form { has_tool_format, folding, is_wrapped: self.wrapper.is_some() };
             let (messages, tools) = prompt::for_template(request, &contexts.text(), failed, form);
             let thinks = request.options.max_thinking_tokens != Some(0);
-            engine.0.template.encode(&engine.0.tokenizer, &messages, &tools, thinks)
+            engine.0.template.encode_with(&engine.0.tokenizer, &messages, &tools, thinks, &variables)
         };
         match encode(Folding::None) {
             Err(ModelError::Template(cause)) => {
@@ -159,6 +187,15 @@ impl Prepared {
             }
             prompt => Ok(prompt?),
         }
+    }
+}
+
+/// Tokenizing a text of many megabytes takes far longer than to see that it cannot fit.
+fn ensure_it_may_fit(engine: &Engine, request: &Request) -> Result<(), Error> {
+    let (context, longest) = (engine.0.config.context(), engine.0.longest_token);
+    match request.prompt_bytes().div_ceil(longest).max(request.messages.len()) {
+        tokens if tokens > context => Err(Error::PromptTooLong { tokens, context }),
+        _ => Ok(()),
     }
 }
 

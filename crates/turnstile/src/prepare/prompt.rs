@@ -10,7 +10,6 @@ use turnstile_model::{message, spaced_json};
 use super::history::{self, join};
 use super::sketch;
 use crate::constraint::WRAPPER_KEY;
-use crate::finish::OVERRULED;
 use crate::request::{Speaker, takes_any_object};
 use crate::{Attempt, Message, Request, SchemaPrompt, Whitespace};
 
@@ -100,7 +99,9 @@ fn messages(request: &Request, is_wrapped: bool) -> Vec<Message> {
         };
         messages.extend([Message::user(prompt), Message::assistant(answer)]);
     }
-    messages.extend_from_slice(&request.messages[instructions..]);
+    // A message that is continued comes after the template's opening of the reply.
+    let end = request.messages.len() - usize::from(request.options.continue_final_message);
+    messages.extend_from_slice(&request.messages[instructions..end]);
     messages
 }
 
@@ -130,7 +131,8 @@ fn instruction(request: &Request, is_wrapped: bool) -> String {
     if let Some(instruction) = shown.as_ref().filter(|_| is_due).and_then(sketch::of_slots) {
         return instruction + "\n\n";
     }
-    let shown = shown.filter(|shown| is_wrapped || !request.has_masks() || !sketch::is_better_raw(shown));
+    // The masks keep a model from copying JSON Schema out, and for an object that then gets more right than a sketch.
+    let shown = shown.filter(|_| is_wrapped || !request.has_masks());
     if let Some(sketch) = shown.and_then(|shown| sketch::of(&shown, is_wrapped)) {
         return format!("{lead} JSON of this type:\n{sketch}\n\n");
     }
@@ -167,7 +169,7 @@ fn objection(request: &Request, attempt: &Attempt) -> String {
     if attempt.errors.len() > MAX_ERRORS_SHOWN {
         text += &format!("- And {} more.\n", attempt.errors.len() - MAX_ERRORS_SHOWN);
     }
-    let is_of_calls = attempt.errors.iter().all(|error| error.keyword == OVERRULED) && !request.tools.is_empty();
+    let is_of_calls = attempt.errors.iter().any(|error| error.message.contains(" in the call of "));
     let wanted = match &request.schema {
         _ if is_of_calls => "JSON",
         Some(_) => "JSON document",

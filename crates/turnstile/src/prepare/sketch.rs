@@ -81,17 +81,6 @@ pub(super) fn of(schema: &Value, is_wrapped: bool) -> Option<String> {
     Some([lines, sketch.notes].concat().join("\n"))
 }
 
-/// Whether any field is described or grounded. Under the masks, which keep a model from copying it out, such a schema gets
-/// more right answers than its sketch.
-pub(super) fn is_better_raw(schema: &Value) -> bool {
-    let mut is_found = false;
-    each_schema(schema, Reach::Anywhere, |pointer, keywords| {
-        let has = |keyword: &&str| keywords.get(*keyword).is_some_and(Value::is_string);
-        is_found |= pointer.contains("/properties/") && ["description", QUOTE_OF, ONE_OF].iter().any(has);
-    });
-    is_found
-}
-
 /// The whole instruction for an object of nullable quotes from one text, which names only their keys. Shown their types, a
 /// small model fills every one. Any other schema has none.
 pub(super) fn of_slots(schema: &Value) -> Option<String> {

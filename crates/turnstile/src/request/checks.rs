@@ -13,8 +13,15 @@ impl Request {
         let only_type = self.schema.as_ref().and_then(|schema| schema.json()["type"].as_str());
         let suits_mode = self.options.mode != Mode::Json || only_type.is_none_or(|name| name == "object");
         Error::require(suits_mode, "mode", "another for a schema whose type is not object", "json")?;
-        let (stop, expected) = (&self.options.stop, "empty under masks, where it could cut the document short");
-        Error::require(stop.is_empty() || !self.has_masks(), "stop", expected, format_args!("{stop:?}"))?;
+        let is_plain = self.tools.is_empty() && self.examples.is_empty();
+        let ends_in_reply = matches!(&self.messages[..], [_, .., last] if last.is_reply());
+        let can_go_on = !self.options.continue_final_message || (is_plain && self.schema.is_none() && ends_in_reply);
+        let expected =
+            "set only for free text without tools or examples, when the assistant has the last of several messages";
+        Error::require(can_go_on, "continue_final_message", expected, "set")?;
+        let is_one_text = is_plain && self.messages.len() == 1 && self.options.system.is_none();
+        let expected = "set only for one prompt, with no system message, tools or examples";
+        Error::require(!self.options.raw_prompt || is_one_text, "raw_prompt", expected, "set")?;
 
         Error::require(!self.requires_call || !self.tools.is_empty(), "tools", "given if a call is required", "empty")?;
         for (index, tool) in self.tools.iter().enumerate() {
@@ -69,7 +76,8 @@ impl Request {
     pub(crate) fn most_repairs(&self, is_of_calls: bool) -> usize {
         let can_repair =
             is_of_calls || (matches!(self.options.mode, Mode::Door | Mode::Turnstile) && !self.is_sure_to_pass());
-        if can_repair { self.options.repairs.unwrap_or(Self::DEFAULT_REPAIRS) } else { 0 }
+        // A repair is a turn of a conversation, which a raw prompt is not.
+        if can_repair && !self.options.raw_prompt { self.options.repairs.unwrap_or(Self::DEFAULT_REPAIRS) } else { 0 }
     }
 
     /// The settings that the others make idle, a sentence each.
@@ -85,6 +93,14 @@ impl Request {
             (
                 has_schema && has_style && !options.mode.has_masks(),
                 "the modes sign and door have no masks, so the style has no effect",
+            ),
+            (
+                !options.stop.is_empty() && self.has_masks(),
+                "stop strings do not apply inside a document, which ends when it is whole",
+            ),
+            (
+                options.min_tokens > 0 && self.has_masks(),
+                "a document ends when it is whole, so min_tokens has no effect",
             ),
             (
                 options.confidence && !self.has_masks(),

@@ -7,6 +7,7 @@ use crate::ToolCall;
 pub struct Message {
     pub(crate) speaker: Speaker,
     pub(crate) text: String,
+    pub(crate) reasoning: Option<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -26,12 +27,12 @@ pub(crate) enum Speaker {
 impl Message {
     /// Instructions.
     pub fn system(text: impl Into<String>) -> Self {
-        Self { speaker: Speaker::System, text: text.into() }
+        Self { speaker: Speaker::System, text: text.into(), reasoning: None }
     }
 
     /// The user's words.
     pub fn user(text: impl Into<String>) -> Self {
-        Self { speaker: Speaker::User, text: text.into() }
+        Self { speaker: Speaker::User, text: text.into(), reasoning: None }
     }
 
     /// An earlier answer. [`Generation::message`](crate::Generation::message) makes one from a record.
@@ -41,7 +42,7 @@ impl Message {
 
     /// An earlier reply that called tools, with any text before the calls.
     pub fn tool_calls(text: impl Into<String>, calls: impl IntoIterator<Item = ToolCall>) -> Self {
-        Self { speaker: Speaker::Assistant { calls: calls.into_iter().collect() }, text: text.into() }
+        Self { speaker: Speaker::Assistant { calls: calls.into_iter().collect() }, text: text.into(), reasoning: None }
     }
 
     /// What a tool gave for `call`.
@@ -52,7 +53,18 @@ impl Message {
     /// A result that may not say which call it answers. It is not part of the stable interface.
     #[doc(hidden)]
     pub fn tool_result_by(call_id: Option<String>, name: Option<String>, text: String) -> Self {
-        Self { speaker: Speaker::Tool { call_id, name }, text }
+        Self { speaker: Speaker::Tool { call_id, name }, text, reasoning: None }
+    }
+
+    /// What the model thought before an earlier reply. The chat template decides whether it is shown again.
+    #[must_use]
+    pub fn with_reasoning(self, reasoning: impl Into<String>) -> Self {
+        Self { reasoning: Some(reasoning.into()).filter(|text| !text.is_empty()), ..self }
+    }
+
+    /// Whether it is the assistant's, and has no calls.
+    pub(crate) fn is_reply(&self) -> bool {
+        matches!(&self.speaker, Speaker::Assistant { calls } if calls.is_empty())
     }
 
     /// Its text, without any calls.

@@ -8,7 +8,9 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
+use crate::runner::Bias;
 use crate::{
     Error, Escapes, KeyOrder, Mode, OnLimit, OnOverrule, Request, Sampling, SchemaPrompt, Style, UndeclaredKeys,
     Whitespace,
@@ -17,6 +19,9 @@ use crate::{
 const MAX_STOP_STRINGS: usize = 32;
 const MAX_STOP_BYTES: usize = 256;
 const MAX_TOP_LOGPROBS: usize = 20;
+const MAX_BIASES: usize = 1024;
+/// The variables that a template gets from the request's other settings.
+const OWN_VARIABLES: [&str; 4] = ["messages", "tools", "add_generation_prompt", "enable_thinking"];
 
 /// Every setting of a [`Request`]. It is read and written by serde under the names of its fields, with those of
 /// [`Sampling`] among them.
@@ -45,6 +50,9 @@ pub struct Options {
     /// The most tokens that the answer may take.
     #[serde(default = "number::<{ Request::DEFAULT_MAX_TOKENS }>")]
     pub max_tokens: usize,
+    /// The model may not end free text before it has this many tokens. A stop string still can.
+    #[serde(default)]
+    pub min_tokens: usize,
     /// The most tokens that a thinking model may spend before the answer; 0 turns thinking off. The default is 2048.
     pub max_thinking_tokens: Option<usize>,
     /// What to do with a document that does not fit in the token limit. The default is close, and for a type cut.
@@ -67,6 +75,17 @@ pub struct Options {
     /// A text before which an answer without masks ends.
     #[serde(default)]
     pub stop: Vec<String>,
+    /// A token's id and a number from -100 to 100 to add to its logit, as in 1734=-100.
+    #[serde(default)]
+    pub logit_bias: Vec<String>,
+    /// Variables for the chat template, as a JSON object.
+    pub template_variables: Option<String>,
+    /// Go on with the last message, which is the assistant's, in free text and without thinking.
+    #[serde(default)]
+    pub continue_final_message: bool,
+    /// Give the model the prompt as it is, with no chat template and no schema. Control tokens in it are read as such.
+    #[serde(default)]
+    pub raw_prompt: bool,
     /// Show the schema and its contexts to the model. They are enforced either way.
     #[serde(default = "yes")]
     #[schemars(extend("x-flag" = "hide-schema"))]
@@ -94,7 +113,7 @@ pub struct Options {
     /// How each token is chosen among those that the schema allows.
     #[serde(flatten)]
     pub sampling: Sampling,
-    /// The order of an object's keys. The default is declared, and for replay and sample any.
+    /// The order of an object's keys. The default is declared, and for a tool's arguments, replay and sample any.
     #[schemars(extend("x-style" = true))]
     pub key_order: Option<KeyOrder>,
     /// White space between values. The default is spaced, and where any object will do, or for replay, flexible.
@@ -140,6 +159,34 @@ impl Options {
             let is_allowed = (1..=MAX_STOP_BYTES).contains(&stop.len());
             Error::require(is_allowed, "stop", "strings of 1 to 256 bytes", format_args!("one of {}", stop.len()))?;
         }
+        self.biases()?;
+        self.variables()?;
         self.sampling.validate()
+    }
+
+    pub(crate) fn biases(&self) -> Result<Vec<Bias>, Error> {
+        let count = self.logit_bias.len();
+        Error::require(count <= MAX_BIASES, "logit_bias", "for at most 1,024 tokens", format_args!("for {count}"))?;
+        let read = |entry: &String| {
+            let parts =
+                entry.split_once('=').and_then(|(id, bias)| Some((id.parse().ok()?, bias.parse::<f32>().ok()?)));
+            parts.filter(|(_, bias)| bias.abs() <= 100.0).ok_or_else(|| Error::Parameter {
+                name: "logit_bias",
+                expected: "a token's id with a number from -100 to 100",
+                value: format!("{entry:.200?}"),
+            })
+        };
+        self.logit_bias.iter().map(read).collect()
+    }
+
+    pub(crate) fn variables(&self) -> Result<Map<String, Value>, Error> {
+        let text = self.template_variables.as_deref().unwrap_or("{}");
+        let is_ours = |name: &String| OWN_VARIABLES.contains(&name.as_str()) || name.ends_with("_token");
+        let variables = serde_json::from_str::<Map<String, Value>>(text).ok().filter(|all| !all.keys().any(is_ours));
+        variables.ok_or_else(|| Error::Parameter {
+            name: "template_variables",
+            expected: "a JSON object without messages, tools, add_generation_prompt, enable_thinking or a control token",
+            value: format!("{text:.200}"),
+        })
     }
 }

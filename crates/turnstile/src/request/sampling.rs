@@ -7,7 +7,7 @@ use crate::Error;
 
 /// How each token is chosen among those that the schema allows.
 ///
-/// The mask comes first, then the repetition penalty, the temperature, top-k, top-p and min-p. A value out of range is
+/// The mask comes first, then the penalties, the temperature, top-k, top-p and min-p. A value out of range is
 /// an error when the request runs.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default)]
@@ -23,6 +23,12 @@ pub struct Sampling {
     pub(crate) min_p: f32,
     /// Above 1, discourages tokens that are already in the answer.
     pub(crate) repetition_penalty: f32,
+    /// Is subtracted from the logit of each token that is already in the answer.
+    pub(crate) presence_penalty: f32,
+    /// Is subtracted from a token's logit for each time that it is already in the answer.
+    pub(crate) frequency_penalty: f32,
+    /// The penalties cover only this many of the answer's last tokens.
+    pub(crate) penalty_window: Option<usize>,
     /// Makes sampling repeatable. Without one, a random seed is used and reported.
     pub(crate) seed: Option<u64>,
 }
@@ -36,7 +42,17 @@ impl Default for Sampling {
 impl Sampling {
     /// Greedy decoding: always the likeliest token.
     pub fn new() -> Self {
-        Self { temperature: 0.0, top_k: None, top_p: 1.0, min_p: 0.0, repetition_penalty: 1.0, seed: None }
+        Self {
+            temperature: 0.0,
+            top_k: None,
+            top_p: 1.0,
+            min_p: 0.0,
+            repetition_penalty: 1.0,
+            presence_penalty: 0.0,
+            frequency_penalty: 0.0,
+            penalty_window: None,
+            seed: None,
+        }
     }
 
     /// Divides the logits before sampling. 0 is greedy, and 1 is the model's own distribution.
@@ -64,6 +80,25 @@ impl Sampling {
     /// The prompt's tokens are spared, since an answer is meant to repeat the schema's keys and the source's facts.
     pub fn repetition_penalty(self, penalty: f32) -> Self {
         Self { repetition_penalty: penalty, ..self }
+    }
+
+    /// Subtracts `penalty`, from -2 to 2, from the logit of each token already in the answer.
+    pub fn presence_penalty(self, penalty: f32) -> Self {
+        Self { presence_penalty: penalty, ..self }
+    }
+
+    /// Subtracts `penalty`, from -2 to 2, from a token's logit for each time that it is already in the answer.
+    pub fn frequency_penalty(self, penalty: f32) -> Self {
+        Self { frequency_penalty: penalty, ..self }
+    }
+
+    /// Has the three penalties cover only the answer's last `tokens`.
+    pub fn penalty_window(self, tokens: usize) -> Self {
+        Self { penalty_window: Some(tokens), ..self }
+    }
+
+    pub(crate) fn has_penalties(&self) -> bool {
+        self.repetition_penalty != 1.0 || self.presence_penalty != 0.0 || self.frequency_penalty != 0.0
     }
 
     /// Makes the draws repeatable. Without a seed a random one is used, and reported in the result.
@@ -101,6 +136,11 @@ impl Sampling {
         Error::require(top_k != Some(0), "top-k", "at least 1", 0)?;
         Error::require(top_p > 0.0 && top_p <= 1.0, "top-p", "above 0 and at most 1", top_p)?;
         Error::require((0.0..=1.0).contains(&min_p), "min-p", "from 0 to 1", min_p)?;
+        for (name, value) in
+            [("presence-penalty", self.presence_penalty), ("frequency-penalty", self.frequency_penalty)]
+        {
+            Error::require((-2.0..=2.0).contains(&value), name, "from -2 to 2", value)?;
+        }
         Error::require(penalty.is_finite() && penalty > 0.0, "repetition-penalty", "a finite number above 0", penalty)
     }
 }

@@ -1,13 +1,17 @@
 //! Tools, and the calls that a model makes of them.
 
+use std::sync::Arc;
+
 use serde::Serialize;
-use serde_json::Value;
-use turnstile_input::internal::{Reach, each_schema};
+use serde_json::{Value, json};
+use turnstile_input::internal::{Reach, each_schema, subschemas_mut};
 
 use crate::resource::Resource;
 use crate::{Error, Limits, Refusal, RefusalKind, Schema};
 
 const MAX_NAME_BYTES: usize = 128;
+/// Each costs one more compilation.
+const MAX_UNMASKED_KEYWORDS: usize = 8;
 
 /// A function that a model may call. Turnstile only writes the call: running it is the caller's part.
 ///
@@ -32,6 +36,8 @@ pub struct Tool {
     pub(crate) name: String,
     pub(crate) description: String,
     pub(crate) schema: Schema,
+    /// What the masks hold the arguments to. It allows more than the schema if they cannot enforce that.
+    masked: Arc<Value>,
 }
 
 /// A call of a [`Tool`]. One in a [`Generation`](crate::Generation) was finished by the model, and has passed the door
@@ -58,17 +64,20 @@ impl ToolCall {
 
 impl Tool {
     /// `arguments` is their schema, which some object has to fit. The model is shown all three.
+    ///
+    /// If the masks refuse the schema and that was [deferred](crate::SchemaOptions::defer_refusal), each call is checked
+    /// afterwards, and repaired like a document.
     pub fn new(name: impl Into<String>, description: impl Into<String>, arguments: &Schema) -> Result<Self, Error> {
-        let tool = Self { name: name.into(), description: description.into(), schema: arguments.clone() };
+        let mut masked = enforceable_part(arguments);
+        free_nested_objects(&mut masked, false);
+        let (name, description) = (name.into(), description.into());
+        let tool = Self { name, description, schema: arguments.clone(), masked: Arc::new(masked) };
         // Templates write the name between quotes as it is.
         let is_plain = !tool.name.contains(|c: char| c.is_control() || c == '"' || c == '\\');
         let expected = "1 to 128 bytes with no quote, backslash or control character";
         let is_allowed = is_plain && (1..=MAX_NAME_BYTES).contains(&tool.name.len());
         Error::require(is_allowed, "a tool's name", expected, format_args!("{:.200?}", tool.name))?;
 
-        if let Err(refusal) = &tool.schema.0.masks {
-            return Err(refusal.clone().into());
-        }
         if tool.schema.json()["type"] != "object" {
             let context = &tool.schema.0.context;
             turnstile_mask::Schema::grounded(tool.embedded_schema(0), context, &Limits::default()).map_err(|_| {
@@ -96,11 +105,47 @@ impl Tool {
 
     /// Its schema, made to mean the same inside another as it does alone. `number` tells it from the other tools.
     pub(crate) fn embedded_schema(&self, number: usize) -> Value {
-        let mut resource = Resource::new(self.schema.json().clone(), None, 2 * number);
+        let mut resource = Resource::new(Value::clone(&self.masked), None, 2 * number);
         // Two tools may claim one identifier.
         if !self.refers_by_identifier() {
             resource.id = Resource::made_id(2 * number);
         }
         resource.embedded(2 * number + 1, Some("object"))
+    }
+}
+
+/// The schema less the keywords that the masks refuse. Where leaving one out might allow less, it is any object.
+fn enforceable_part(schema: &Schema) -> Value {
+    let (mut json, mut refusal) = (schema.json().clone(), schema.0.masks.as_ref().err().cloned());
+    let mut is_monotonic = true;
+    each_schema(schema.json(), Reach::Anywhere, |_, keywords| {
+        is_monotonic &= ["not", "oneOf", "if", "maxContains"].iter().all(|keyword| !keywords.contains_key(*keyword));
+    });
+    for _ in 0..=MAX_UNMASKED_KEYWORDS {
+        let Some(refused) = refusal else { return json };
+        let place = refused.pointer().rsplit_once('/').filter(|(parent, keyword)| {
+            is_monotonic && !parent.ends_with("roperties") && !keyword.ends_with("roperties")
+        });
+        if place
+            .and_then(|(parent, keyword)| json.pointer_mut(parent)?.as_object_mut()?.shift_remove(keyword))
+            .is_none()
+        {
+            break;
+        }
+        refusal = turnstile_mask::Schema::grounded(json.clone(), &schema.0.context, &Limits::default()).err();
+    }
+    json!({"type": "object"})
+}
+
+/// Frameworks write a free-form argument, such as headers, as an object with empty `properties`. Only for the arguments
+/// as a whole does that mean that there are none.
+fn free_nested_objects(schema: &mut Value, is_nested: bool) {
+    let Some(keywords) = schema.as_object_mut() else { return };
+    if is_nested && keywords.get("properties") == Some(&json!({})) {
+        keywords.shift_remove("properties");
+    }
+    for (pointer, subschema) in subschemas_mut(keywords) {
+        let is_in_place = ["/allOf/", "/anyOf/", "/oneOf/"].iter().any(|keyword| pointer.starts_with(keyword));
+        free_nested_objects(subschema, is_nested || !is_in_place);
     }
 }

@@ -69,7 +69,8 @@ pub enum OnOverrule {
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum SchemaPrompt {
-    /// As a sketch of its types, with its descriptions. A bare scalar or array is asked for inside an object.
+    /// As a sketch of its types, where small models do better with that: without masks, and for a bare scalar or array,
+    /// which is asked for inside an object.
     #[default]
     Sketch,
     /// As JSON Schema, and nothing is put inside an object.

@@ -13,7 +13,7 @@ use turnstile_mask::TokenId;
 
 use crate::Error;
 pub(crate) use model::ModelRunner;
-pub(crate) use sampler::{Draw, Sampler};
+pub(crate) use sampler::{Bias, Draw, Sampler};
 
 pub(crate) trait Runner: Send + Sync {
     type Cache: Cache;

@@ -4,7 +4,7 @@
 //! the seed, the position and the token, so runs with different masks agree until a mask first removes the winner.
 
 use std::cmp::Ordering;
-use std::collections::HashSet;
+use std::collections::HashMap;
 
 use turnstile_mask::TokenId;
 
@@ -21,11 +21,15 @@ pub(crate) struct Sampler {
     position: u64,
 }
 
+pub(crate) type Bias = (TokenId, f32);
+
 /// All that one choice depends on, beside its logits.
 pub(crate) struct Draw<'a> {
     sampler: Sampler,
-    /// The tokens that the repetition penalty applies to.
+    /// The tokens that the penalties apply to.
     penalized: [&'a [TokenId]; 2],
+    /// What is added to some tokens' logits.
+    biases: [&'a [Bias]; 2],
 }
 
 /// Scores are `f64` so that no valid temperature or penalty can overflow an `f32` logit.
@@ -69,11 +73,16 @@ impl Sampler {
 
     /// The draw after the tokens that are `written`, and then those of a `draft`.
     pub(crate) fn draw<'a>(self, written: &'a [TokenId], draft: &'a [TokenId]) -> Draw<'a> {
-        Draw { sampler: Self { position: self.position + draft.len() as u64, ..self }, penalized: [written, draft] }
+        let sampler = Self { position: self.position + draft.len() as u64, ..self };
+        Draw { sampler, penalized: [written, draft], biases: [&[], &[]] }
     }
 }
 
-impl Draw<'_> {
+impl<'a> Draw<'a> {
+    pub(crate) fn biased(self, biases: [&'a [Bias]; 2]) -> Self {
+        Self { biases, ..self }
+    }
+
     /// A token that the mask removed has minus infinity.
     pub(crate) fn choose(&self, logits: &[f32]) -> Result<TokenId, Error> {
         if logits.iter().fold(false, |is_bad, &logit| is_bad | logit.is_nan() | (logit == f32::INFINITY)) {
@@ -82,13 +91,14 @@ impl Draw<'_> {
         let settings = &self.sampler.settings;
         let allowed = logits.iter().zip(0..).filter(|(logit, _)| logit.is_finite());
         let allowed = allowed.map(|(&logit, token)| Candidate { token, score: logit.into() });
-        let winner = if settings.is_greedy() && settings.repetition_penalty == 1.0 {
-            likeliest(allowed)
-        } else {
-            let mut candidates = Vec::from_iter(allowed);
-            self.penalize(&mut candidates);
-            if settings.is_greedy() { likeliest(candidates) } else { self.sample(candidates) }
-        };
+        let winner =
+            if settings.is_greedy() && !settings.has_penalties() && self.biases.iter().all(|all| all.is_empty()) {
+                likeliest(allowed)
+            } else {
+                let mut candidates = Vec::from_iter(allowed);
+                self.penalize(&mut candidates);
+                if settings.is_greedy() { likeliest(candidates) } else { self.sample(candidates) }
+            };
         winner.map(|winner| winner.token).ok_or(Error::BadLogits)
     }
 
@@ -107,14 +117,24 @@ impl Draw<'_> {
 
     /// `candidates` are in the order of their ids.
     fn penalize(&self, candidates: &mut [Candidate]) {
-        let penalty = f64::from(self.sampler.settings.repetition_penalty);
-        if penalty == 1.0 {
-            return;
+        let settings = &self.sampler.settings;
+        let window = if settings.has_penalties() { settings.penalty_window.unwrap_or(usize::MAX) } else { 0 };
+        let mut counts = HashMap::<TokenId, f64>::new();
+        for &token in self.penalized.into_iter().flatten().rev().take(window) {
+            *counts.entry(token).or_default() += 1.0;
         }
-        for token in HashSet::<&TokenId>::from_iter(self.penalized.into_iter().flatten()) {
-            if let Ok(index) = candidates.binary_search_by_key(token, |candidate| candidate.token) {
+        let [repetition, presence, frequency] =
+            [settings.repetition_penalty, settings.presence_penalty, settings.frequency_penalty].map(f64::from);
+        for (token, count) in counts {
+            if let Ok(index) = candidates.binary_search_by_key(&token, |candidate| candidate.token) {
                 let score = &mut candidates[index].score;
-                *score = if *score > 0.0 { *score / penalty } else { *score * penalty };
+                *score = if *score > 0.0 { *score / repetition } else { *score * repetition };
+                *score -= presence + frequency * count;
+            }
+        }
+        for (token, bias) in self.biases.into_iter().flatten() {
+            if let Ok(index) = candidates.binary_search_by_key(token, |candidate| candidate.token) {
+                candidates[index].score += f64::from(*bias);
             }
         }
     }
@@ -255,5 +275,18 @@ mod tests {
             prop_assert!(mask >> masked & 1 == 1);
             prop_assert!(masked == free || mask >> free & 1 == 0);
         }
+    }
+
+    #[test]
+    fn penalties_count_tokens_within_their_window_and_a_bias_is_added() {
+        let choice = |settings, written: &[TokenId], biases: &[Bias]| {
+            Sampler::new(settings).draw(written, &[]).biased([biases, &[]]).choose(&[3.0, 2.0, 0.0]).unwrap()
+        };
+        let (presence, frequency) = (Sampling::new().presence_penalty(0.6), Sampling::new().frequency_penalty(0.6));
+        assert_eq!(choice(presence, &[0, 0], &[]), 0);
+        assert_eq!(choice(presence.presence_penalty(1.5), &[0], &[]), 1);
+        assert_eq!(choice(frequency, &[0, 0, 2], &[]), 1);
+        assert_eq!(choice(frequency.penalty_window(2), &[0, 0, 2], &[]), 0);
+        assert_eq!(choice(Sampling::new(), &[], &[(2, 3.5)]), 2);
     }
 }

@@ -27,7 +27,7 @@ use turnstile_mask::{TokenId, Vocab};
 
 use crate::constraint::{Closing, Constraint, Output};
 use crate::draft::{Draft, Drafter};
-use crate::runner::{Choice, Query, Sampler};
+use crate::runner::{Bias, Choice, Query, Sampler};
 use crate::{Error, Finish, OnLimit, Timing, Usage};
 use loops::Loop;
 pub(crate) use record::{Observation, TokenRecord};
@@ -52,6 +52,10 @@ pub(crate) struct Settings {
     pub reviewer: Option<Reviewer>,
     pub stops_loops: bool,
     pub finds_runners_up: bool,
+    pub biases: Arc<[Bias]>,
+    /// Until the answer has this many tokens, the ids that end it have the biases `against_ending` too.
+    pub min_tokens: usize,
+    pub against_ending: Arc<[Bias]>,
 }
 
 #[derive(Clone)]
@@ -116,6 +120,9 @@ impl Settings {
             reviewer: None,
             stops_loops: false,
             finds_runners_up: false,
+            biases: Arc::default(),
+            min_tokens: 0,
+            against_ending: Arc::default(),
         }
     }
 }
@@ -261,7 +268,7 @@ impl Sequence {
         let (mut queries, scores) = (Vec::new(), self.settings.scores);
         for unscored in self.unscored.iter().take_while(|unscored| unscored.position <= span.end) {
             let &Unscored { position, token, ref mask, sampler, penalty_start, is_watched } = unscored;
-            let draw = sampler.draw(&self.tokens[penalty_start..position], &[]);
+            let draw = sampler.draw(&self.tokens[penalty_start..position], &[]).biased([&self.settings.biases, &[]]);
             queries.push(Query { row: position - 1 - span.start, mask, draw, given: Some(token), is_watched, scores });
         }
         if let State::Choosing(Draft { tokens, masks }) = &self.state
@@ -269,7 +276,10 @@ impl Sequence {
         {
             let is_watched = self.settings.reviewer.is_some() && self.constraint.document().is_some();
             for (verified, mask) in masks.iter().enumerate() {
+                let Settings { biases, min_tokens, against_ending, .. } = &self.settings;
+                let is_short = self.usage.completion_tokens + verified < *min_tokens;
                 let draw = self.sampler.draw(&self.tokens[self.penalty_start..], &tokens[..verified]);
+                let draw = draw.biased([biases, if is_short { against_ending } else { &[] }]);
                 queries.push(Query { row: span.len() - 1 + verified, mask, draw, given: None, is_watched, scores });
             }
         }
