@@ -216,7 +216,7 @@ mod tests {
 
     #[test]
     fn what_has_one_meaning_is_rewritten_with_a_sentence_each() {
-        let (text, null) = (json!({"type": "string"}), json!({"type": "null"}));
+        let text = json!({"type": "string"});
         for (mut loose, standard, sentences) in [
             (json!({"type": ["STR", "string", null]}), json!({"type": ["string", "null"]}), 1),
             (
@@ -241,7 +241,7 @@ mod tests {
             ),
             (
                 json!({"allOf": [text], "nullable": true, "title": "T"}),
-                json!({"anyOf": [{"allOf": [text]}, null], "title": "T"}),
+                json!({"anyOf": [{"allOf": [text]}, {"type": "null"}], "title": "T"}),
                 1,
             ),
             (

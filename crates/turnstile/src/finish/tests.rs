@@ -99,8 +99,10 @@ fn a_rule_that_no_choice_can_meet_ends_at_the_bound() {
 
 #[test]
 fn a_valid_object_with_a_wrong_value_passes_in_every_mode_from_the_same_prompt() {
+    let mut request = refund();
+    request.options.schema_prompt = crate::SchemaPrompt::Raw;
     let runs = [Mode::Sign, Mode::Json, Mode::Door, Mode::Turnstile]
-        .map(|mode| run(&refund().mode(mode), &[r#"{"refund": 499}"#]));
+        .map(|mode| run(&request.clone().mode(mode), &[r#"{"refund": 499}"#]));
     for (result, prompts) in &runs {
         assert_eq!((&result.as_ref().unwrap().value, prompts), (&json!({"refund": 499}), &runs[0].1));
     }

@@ -77,6 +77,11 @@ impl Wanted {
 
     /// Whether `written` differs from this only in spelling: white space, quotes, case, or zeros after the point.
     pub(crate) fn is_spelled_by(&self, written: &Value) -> bool {
+        if let (Some(Value::Array(own)), Value::Array(other)) = (self.value(), written)
+            && own.len() != other.len()
+        {
+            return false;
+        }
         let (wanted, written) = (self.scalars(), scalars(written));
         let is_nothing = |texts: &[String]| texts.iter().all(|text| NOTHING.contains(&&*text.trim().to_lowercase()));
         let is_same_number = match (&wanted[..], &written[..]) {

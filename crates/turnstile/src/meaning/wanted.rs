@@ -73,7 +73,7 @@ impl Wanted {
     }
 
     /// Models write line breaks in a string as they are.
-    fn value(&self) -> Option<Value> {
+    pub(super) fn value(&self) -> Option<Value> {
         let escaped = || self.raw.replace('\n', "\\n").replace('\r', "\\r").replace('\t', "\\t");
         serde_json::from_str(&self.raw).or_else(|_| serde_json::from_str(&escaped())).ok()
     }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Style, Whitespace};
 
-/// How the schema is brought to bear. Every mode has the same prompt, and gives a valid document or an error.
+/// How the schema is brought to bear. Every mode gives a valid document or an error.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
