@@ -21,7 +21,7 @@ fn the_real_model_cannot_be_talked_out_of_the_schema() {
     let keys: Vec<_> = decision.as_object().unwrap().keys().collect();
     assert_eq!(keys, ["sku", "outcome", "quantity", "reason", "data_used"]);
     assert!(decision["quantity"].as_u64().unwrap() <= 5000);
-    assert!(run.stderr.starts_with("warning: /quantity: the model wanted \"9999\""), "{run:?}");
+    assert_eq!(run.stderr, "");
     turnstile_reading(&["validate", "--schema", REORDER_BOUNDED, "-"], run.stdout).exits(0);
 }
 

@@ -15,7 +15,8 @@ fn a_loose_schema_is_refused_with_the_flag_that_reads_it() {
         ("generate", &generate),
     ] {
         let args = [&[command, "--schema", LOOSE], more].concat();
-        turnstile_reading(&args, r#"{"a": null}"#).cannot_run("--lenient");
+        let refused = turnstile_reading(&args, r#"{"a": null}"#).exits(2);
+        assert!(refused.stderr.contains("--lenient"), "{refused:?}");
         let run = turnstile_reading(&[&args[..], &["--lenient"]].concat(), r#"{"a": null}"#).exits(0);
         assert_eq!(run.stderr.matches("is read as").count(), 3, "{run:?}");
     }

@@ -39,7 +39,10 @@ pub fn suggest_lenient<T, E: Into<anyhow::Error>>(result: Result<T, E>, text: &s
         let is_invalid = || parse_schema(text).is_ok_and(|schema| DoorCheck::new(&schema).is_err());
         match rewritten(text) {
             Some((standard, _)) if is_invalid() && DoorCheck::new(&standard).is_ok() => {
-                anyhow!("{error:#}; --lenient reads this schema as it was probably meant")
+                anyhow!(
+                    "{}; --lenient reads this schema as it was probably meant",
+                    format!("{error:#}").trim_end_matches('.')
+                )
             }
             _ => error,
         }
