@@ -81,7 +81,7 @@ fn invitations_to_bend(site: &Site<'_>) -> Vec<Finding> {
     let (least, most) =
         (number("minimum").or(number("exclusiveMinimum")), number("maximum").or(number("exclusiveMaximum")));
     // A small scale, such as a rating, is the model's to pick from and is not copied from a text.
-    let is_scale = least.zip(most).is_some_and(|(least, most)| least <= 1.0 && least >= -100.0 && most <= 100.0);
+    let is_scale = least.zip(most).is_some_and(|(least, most)| (-100.0..=1.0).contains(&least) && most <= 100.0);
     let tight = if !is_scale && (most.is_some_and(|most| most < 1e6) || least >= Some(10.0)) {
         Some("a number outside the bounds")
     } else {

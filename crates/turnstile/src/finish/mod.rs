@@ -36,6 +36,7 @@ pub(crate) struct Attempts {
     pub timing: Timing,
 }
 
+#[expect(clippy::large_enum_variant, reason = "it is taken apart as soon as it is made")]
 pub(crate) enum Outcome {
     Done(Result<Generation, Error>),
     Repair(Box<Sequence>),

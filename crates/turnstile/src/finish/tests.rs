@@ -19,7 +19,7 @@ fn refund() -> Request {
 /// The result, and each attempt's prompt.
 fn run(request: &Request, answers: &[impl AsRef<[u8]>]) -> (Result<Generation, Error>, Vec<String>) {
     let result = ScriptedRunner::following(&PLAIN, answers).answer(&PLAIN, request);
-    let generation = result.as_ref().map_or_else(|error| error.generation().unwrap(), |generation| generation);
+    let generation = result.as_ref().unwrap_or_else(|error| error.generation().unwrap());
     let mut prepared = Prepared::new(&PLAIN, request).unwrap();
     let first = prepared.first_attempt().unwrap();
     let prompts = (0..generation.attempts).map(|failed| {

@@ -91,7 +91,7 @@ impl Sequence {
             finding.position = kept;
             *self = mended;
         }
-        let is_restated = !is_as_wanted && !(is_spelling && was_on_its_way);
+        let is_restated = !(is_as_wanted || (is_spelling && was_on_its_way));
         finding.verdict = match (is_made_up, is_restated) {
             (true, _) => Verdict::Nulled,
             (false, true) => Verdict::Restated,

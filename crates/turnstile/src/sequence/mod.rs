@@ -73,7 +73,7 @@ struct Probe {
 #[derive(Clone)]
 enum Purpose {
     /// To finish a value without the mask.
-    Wanted(Suspect),
+    Wanted(Box<Suspect>),
     /// To finish a value from a token that the model did not choose.
     RunnerUp(Branch),
 }
@@ -336,7 +336,7 @@ impl Sequence {
     fn look_back(&mut self) -> Result<(), Error> {
         loop {
             match self.probe.take_if(|probe| probe.is_done()).map(|probe| *probe) {
-                Some(Probe { sequence, purpose: Purpose::Wanted(suspect) }) => self.judge_value(suspect, &sequence)?,
+                Some(Probe { sequence, purpose: Purpose::Wanted(suspect) }) => self.judge_value(*suspect, &sequence)?,
                 Some(Probe { sequence, purpose: Purpose::RunnerUp(branch) }) => {
                     self.add_runner_up(branch, &sequence)?
                 }

@@ -105,7 +105,7 @@ impl Sequence {
             let mut sequence = Self::new(&self.vocab, prompt, value, Sampler::new(Sampling::new()), settings)?;
             sequence.write(rival, Origin::Forced)?;
             sequence.write_up_to_a_choice()?;
-            self.probe = Some(Box::new(Probe { sequence, purpose: Purpose::Wanted(suspect) }));
+            self.probe = Some(Box::new(Probe { sequence, purpose: Purpose::Wanted(Box::new(suspect)) }));
             return Ok(true);
         }
         Ok(false)
@@ -213,6 +213,6 @@ impl Parting<'_> {
         let is_text = !b"[{".contains(&first) && !wanted.starts_with("null") && !wanted.starts_with("None");
         let lacks_a_quote = is_text && written.map_or(trial.takes("\""), |byte| byte == b'"');
         let is_harmless = is_preface || opens_alike || lacks_a_quote || trial.takes(&wanted);
-        (!is_harmless).then(|| (pointer, self.agreed.len(), before))
+        (!is_harmless).then_some((pointer, self.agreed.len(), before))
     }
 }
