@@ -51,7 +51,7 @@ def test_no_limit_delivers_part_of_a_call(server: Server, route: str, streamed: 
         if calls := values(records, "arguments"):
             assert all((json.loads(call) if isinstance(call, str) else call) == {"command": COMMAND} for call in calls)
             break
-        [[warning, *_]] = values(records, "warnings")
+        [[warning]] = values(records, "warnings")
         if not warning.endswith("no tool was offered"):
             endings = [ending for key in ["finish_reason", "done_reason", "status"] for ending in values(records, key)]
             assert "tool calls" in warning and endings[-1] in ("length", "incomplete") and "rm -r" not in response.text

@@ -22,8 +22,7 @@ use crate::generation::Warnings;
 use crate::runner::Sampler;
 use crate::sequence::{self, Reviewer, Sequence};
 use crate::{
-    Attempt, Engine, Error, Escapes, Message, Mode, ModelError, OnOverrule, Refusal, RefusalKind, Request, Schema,
-    SchemaPrompt,
+    Attempt, Engine, Error, Escapes, Mode, ModelError, OnOverrule, Refusal, RefusalKind, Request, Schema, SchemaPrompt,
 };
 pub(crate) use calls::CallFormat;
 use contexts::Contexts;
@@ -57,8 +56,13 @@ impl Prepared {
         }
         ensure_it_may_fit(engine, &request)?;
         let width = engine.0.tokenizer.vocab().width();
-        if let Some((token, _)) = request.options.biases()?.into_iter().find(|(token, _)| *token as usize >= width) {
-            Error::require(false, "logit_bias", "for tokens of this model", format_args!("for {token}"))?;
+        for (token, _) in request.options.biases()? {
+            Error::require(
+                (token as usize) < width,
+                "logit_bias",
+                "for tokens of this model",
+                format_args!("for {token}"),
+            )?;
         }
         warnings.extend(request.schema.iter().flat_map(Schema::warnings).cloned());
         for tool in &request.tools {
@@ -142,8 +146,10 @@ impl Prepared {
     }
 
     fn continued_tokens(&self) -> Result<Vec<TokenId>, ModelError> {
-        let last = self.request.messages.last().filter(|_| self.request.options.continue_final_message);
-        self.engine.0.tokenizer.encode_after("\n", last.map_or("", Message::text)).map_err(ModelError::Prompt)
+        match self.request.messages.last().filter(|_| self.request.options.continue_final_message) {
+            Some(last) => self.engine.0.tokenizer.encode_after("\n", last.text()).map_err(ModelError::Prompt),
+            None => Ok(Vec::new()),
+        }
     }
 
     fn constraint(&self, limits: Limits) -> Box<dyn Constraint> {

@@ -84,13 +84,13 @@ pub(super) fn of(schema: &Value, is_wrapped: bool) -> Option<String> {
 /// The whole instruction for an object of nullable quotes from one text, which names only their keys. Shown their types, a
 /// small model fills every one. Any other schema has none.
 pub(super) fn of_slots(schema: &Value) -> Option<String> {
-    let mut sketch = Sketch { root: schema, uses: HashMap::new(), named: Vec::new(), notes: Vec::new(), depth: 0 };
-    let (whole, properties) = (sketch.value(schema, "")?, schema.get("properties")?.as_object()?);
     let mut source = None;
     each_schema(schema, Reach::Anywhere, |_, keywords| {
         source = source.or(keywords.get(QUOTE_OF).and_then(Value::as_str));
     });
     let slot = format!("nullable string (copied from the text {:?})", source?);
+    let mut sketch = Sketch { root: schema, uses: HashMap::new(), named: Vec::new(), notes: Vec::new(), depth: 0 };
+    let (whole, properties) = (sketch.value(schema, "")?, schema.get("properties")?.as_object()?);
     if properties.is_empty()
         || whole.matches(&format!(": {slot}")).count() != properties.len()
         || whole[1..].contains('{')
