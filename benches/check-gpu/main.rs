@@ -1,8 +1,9 @@
-//! Compares a device's results with the CPU's, and times what masking adds to a token there. Its models have random
-//! weights, so it downloads nothing. `scripts/check-gpu` builds and runs it.
+//! Compares a device's results with the CPU's, and times decoding and masking there. Its models have random weights, so it
+//! downloads nothing. `scripts/check-gpu` builds and runs it.
 
 mod agreement;
-mod overhead;
+mod models;
+mod timing;
 
 use std::path::Path;
 use std::process::ExitCode;
@@ -10,18 +11,27 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use clap::{Parser, ValueEnum};
 use serde_json::json;
-use turnstile_model::{Config, Decoder, Device, Dtype, Placement, Source};
+use turnstile::{Engine, LoadOptions};
+use turnstile_model::{Device, Dtype, Placement};
 
-/// Compares a device with the CPU, and times masking on it
+use models::Size;
+
+/// Compares a device with the CPU, and times decoding and masking on it
 #[derive(Parser)]
 #[command(name = "check-gpu")]
 struct Args {
     /// The CPU runs the same code as a GPU here, on candle's stock ops
     #[arg(long)]
     device: DeviceArg,
-    /// The layers of the model that is timed, which is 1,024 wide and has o200k's 200,000 tokens
-    #[arg(long, default_value_t = 16)]
-    layers: usize,
+    /// Run only one of the two parts
+    #[arg(long)]
+    only: Option<Part>,
+    /// The models that are timed [default: 1b,8b on a GPU, and tiny on the CPU]
+    #[arg(long, value_delimiter = ',')]
+    sizes: Vec<Size>,
+    /// Give them this many layers in place of their own number
+    #[arg(long)]
+    layers: Option<usize>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -31,21 +41,38 @@ enum DeviceArg {
     Cpu,
 }
 
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Part {
+    Agreement,
+    Timing,
+}
+
 fn main() -> Result<ExitCode> {
     let args = Args::parse();
-    let device = match args.device {
-        DeviceArg::Cuda => Device::Cuda,
-        DeviceArg::Metal => Device::Metal,
-        DeviceArg::Cpu => Device::Cpu,
+    let (device, usual_sizes) = match args.device {
+        DeviceArg::Cuda => (Device::Cuda, &[Size::One, Size::Eight][..]),
+        DeviceArg::Metal => (Device::Metal, &[Size::One, Size::Eight][..]),
+        DeviceArg::Cpu => (Device::Cpu, &[Size::Tiny][..]),
     };
     Placement::new(device, Dtype::Auto, true)?;
-    let failures = agreement::check(device)?;
-    let timing = overhead::time(device, args.layers)?;
-    println!("{}", json!({"device": device.to_string(), "failures": failures, "us_per_token": timing}));
+    let mut record = json!({"device": device.to_string()});
+    let mut failures = 0;
+    if args.only != Some(Part::Timing) {
+        failures = agreement::check(device)?;
+        record["failures"] = json!(failures);
+    }
+    if args.only != Some(Part::Agreement) {
+        record["timing"] =
+            timing::time(device, if args.sizes.is_empty() { usual_sizes } else { &args.sizes }, args.layers)?;
+    }
+    println!("{record}");
     Ok(if failures == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-fn load(path: &Path, device: Device, dtype: Dtype, stock_ops: bool) -> Result<Decoder> {
-    let source = Source::locate(path.to_str().context("the temporary folder's path is not text")?, None)?;
-    Ok(Decoder::load(&source, &Config::load(&source)?, &Placement::new(device, dtype, stock_ops)?)?)
+fn name(path: &Path) -> Result<&str> {
+    path.to_str().context("the temporary folder's path is not text")
+}
+
+fn engine(path: &Path, device: Device, dtype: Dtype, stock_ops: bool) -> Result<Engine> {
+    Ok(Engine::load_with(name(path)?, &LoadOptions::new().device(device).dtype(dtype).stock_ops(stock_ops))?)
 }

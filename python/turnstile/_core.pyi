@@ -3,7 +3,6 @@ from os import PathLike
 from typing import Any, Self, SupportsIndex, final, type_check_only
 
 __all__ = [
-    "DEFAULT_CACHE_MEMORY",
     "DEFAULT_MODEL",
     "LOOP",
     "VERSION",
@@ -24,7 +23,6 @@ __all__ = [
     "score",
 ]
 
-DEFAULT_CACHE_MEMORY: int
 DEFAULT_MODEL: str
 LOOP: str
 VERSION: str
@@ -73,7 +71,7 @@ class Request:
 
 @final
 class Engine:
-    def __new__(cls, model: str, device: str, dtype: str, cache_memory: int) -> Self: ...
+    def __new__(cls, model: str, device: str, dtype: str, cache_memory: int | None) -> Self: ...
     def classify(self, labels: Labels, text: str) -> str: ...
     def describe(self) -> str: ...
     def batch(self, is_open: bool) -> Batch: ...

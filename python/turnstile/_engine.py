@@ -56,7 +56,8 @@ class Engine:
     """A model by its short name, its hub id, its folder or its GGUF file.
 
     Threads and coroutines can share it, and it releases the GIL. `cache_memory` is the most bytes for what the model
-    remembers of a batch's requests; past it they wait their turn.
+    remembers of a batch's requests; past it they wait their turn. The default is 4 GiB, or on a GPU three quarters of
+    its free memory.
     """
 
     def __init__(
@@ -65,7 +66,7 @@ class Engine:
         *,
         device: Literal["auto", "cpu", "cuda", "metal"] = "auto",
         dtype: Literal["auto", "f32", "f16", "bf16", "q8_0", "q4_0"] = "auto",
-        cache_memory: int = _core.DEFAULT_CACHE_MEMORY,
+        cache_memory: int | None = None,
     ) -> None:
         _ensure_not_forked()
         self._name = os.fspath(model)

@@ -3,6 +3,7 @@
 mod advice;
 mod args;
 mod batch;
+mod bench;
 mod cases;
 mod classify;
 mod generate;
@@ -46,6 +47,7 @@ fn main() -> ExitCode {
         Command::Validate(args) => validate::run(&args),
         Command::Replay(args) => replay::run(&args),
         Command::Sample(args) => sample::run(&args),
+        Command::Bench(args) => bench::run(&args),
         Command::Score(args) => lab::score::run(&args),
         Command::Compare(args) => lab::compare::run(&args),
         Command::Import(args) => lab::folder::import(&args),

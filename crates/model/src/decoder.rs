@@ -1,19 +1,22 @@
 //! The decoder: tokens to hidden states, and hidden states to logits.
 
 use std::fmt;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, PoisonError};
 
 use candle_core::{Tensor, bail};
+use half::f16;
 use turnstile_vocab::TokenId;
 
-use crate::attention::{Span, View};
-use crate::cache::{Buffer, LayerCache};
+use crate::attention::{Pass, Span, View};
+use crate::cache::Entries;
 use crate::head::Head;
 use crate::kernels::{Pages, pool};
 use crate::layer::Layer;
 use crate::linear::Matrix;
-use crate::ops::{Norm, Ops};
+use crate::ops::{Fetched, Kernels, Norm, Ops};
+use crate::paged::{PageTable, Pool};
+use crate::pick::{Pick, Picked, pick};
 use crate::weights::{Inventory, Weights};
 use crate::{Config, KvCache, ModelError, Placement, Query, Source};
 
@@ -30,13 +33,16 @@ pub struct Input<'a> {
 #[derive(Debug)]
 pub struct Hidden(Tensor);
 
-/// A model's weights on a device. It holds no state of any sequence, so threads can share it.
+/// Logits that stay on the device.
+#[derive(Debug)]
+pub struct Logits(Tensor);
+
+/// A model's weights on a device. Threads can share it.
 ///
 /// It displays as its weight formats, device and kernels: `q8_0 on cpu (AVX2)`.
 pub struct Decoder {
     id: usize,
     config: Config,
-    ops: Ops,
     /// Whether keys and values keep 32 bits, as all else does.
     is_exact: bool,
     inventory: Inventory,
@@ -44,29 +50,46 @@ pub struct Decoder {
     layers: Vec<Layer>,
     final_norm: Norm,
     head: Head,
+    /// The CPU's kernels have none.
+    pool: Option<Pool>,
+    cache_memory: usize,
+    picks_on_device: bool,
+    ops: Ops,
+    /// It comes last, so that it is dropped after all that is on the device.
+    #[cfg(feature = "cuda")]
+    _memory: crate::cuda::Memory,
 }
 
 impl Decoder {
     /// Fetches the weights, converts them, and puts them on the device.
     pub fn load(source: &Source, config: &Config, placement: &Placement) -> Result<Self, ModelError> {
         let weights = Weights::open(source, config, placement)?;
-        pool::install(|| Self::build(weights, config)).map_err(ModelError::compute)?
+        pool::install(|| Self::build(weights, config, placement)).map_err(ModelError::compute)?
     }
 
-    fn build(mut weights: Weights<'_>, config: &Config) -> Result<Self, ModelError> {
+    fn build(mut weights: Weights<'_>, config: &Config, placement: &Placement) -> Result<Self, ModelError> {
         static LOADED: AtomicUsize = AtomicUsize::new(0);
         let mut table = |name| weights.matrix(name, config.vocab_size, config.hidden_size).map(Arc::new);
         let embedding = table("model.embed_tokens")?;
         let head = if config.tied_head { embedding.clone() } else { table("lm_head")? };
         let layers = (0..config.slides.len()).map(|layer| Layer::load(&mut weights, config, layer));
+        let layers = layers.collect::<Result<_, _>>()?;
+        let cache_memory = placement.cache_memory().map_err(ModelError::compute)?;
+        let has_pool = !matches!(weights.ops.kernels, Kernels::Cpu(_));
+        let pool = has_pool.then(|| Pool::new(&weights.ops, config, cache_memory));
         Ok(Self {
             id: LOADED.fetch_add(1, Ordering::Relaxed),
             config: config.clone(),
             embedding,
-            layers: layers.collect::<Result<_, _>>()?,
+            layers,
             final_norm: weights.norm("model.norm", config.hidden_size)?,
-            head: Head::new(&weights.ops, config, head).map_err(ModelError::compute)?,
+            head: Head::new(config, head),
+            cache_memory: pool.as_ref().map_or(cache_memory, Pool::limit_bytes),
+            pool,
+            picks_on_device: placement.picks_on_device(),
             ops: weights.ops.clone(),
+            #[cfg(feature = "cuda")]
+            _memory: crate::cuda::Memory(weights.ops.device.clone()),
             is_exact: weights.formats.is_exact(),
             inventory: weights.finish()?,
         })
@@ -79,26 +102,53 @@ impl Decoder {
 
     /// An empty cache, for a new sequence.
     pub fn new_cache(&self) -> KvCache {
-        KvCache { owner: self.id, layers: self.layers.iter().map(|_| self.layer_cache()).collect(), len: 0 }
+        let &Config { kv_heads, head_size, .. } = &self.config;
+        let entries = match self.pool {
+            Some(_) => Entries::Pooled(PageTable::default()),
+            None if self.is_exact => {
+                Entries::Floats(self.layers.iter().map(|_| Pages::new(kv_heads, head_size)).collect())
+            }
+            None => Entries::Halves(self.layers.iter().map(|_| Pages::new(kv_heads, head_size)).collect()),
+        };
+        KvCache { owner: self.id, entries, len: 0 }
     }
 
     /// The memory that a cache of this many tokens takes, if it shares none.
     pub fn cache_bytes(&self, tokens: usize) -> usize {
-        let token_bytes = 2 * self.config.kv_heads * self.config.head_size * self.ops.activations.size_in_bytes();
-        let layer_bytes = match self.layer_cache() {
-            LayerCache::HalfPages(pages) => pages.bytes(tokens),
-            LayerCache::Pages(pages) => pages.bytes(tokens),
-            LayerCache::Tensors(_) => Buffer::capacity(tokens) * token_bytes,
-        };
-        self.layers.len() * layer_bytes
+        let &Config { kv_heads, head_size, .. } = &self.config;
+        match &self.pool {
+            Some(pool) => pool.bytes(tokens),
+            None if self.is_exact => self.layers.len() * Pages::<f32>::new(kv_heads, head_size).bytes(tokens),
+            None => self.layers.len() * Pages::<f16>::new(kv_heads, head_size).bytes(tokens),
+        }
     }
 
-    fn layer_cache(&self) -> LayerCache {
-        let &Config { kv_heads, head_size, .. } = &self.config;
-        match self.ops.kernels {
-            Some(_) if self.is_exact => LayerCache::Pages(Pages::new(kv_heads, head_size)),
-            Some(_) => LayerCache::HalfPages(Pages::new(kv_heads, head_size)),
-            None => LayerCache::Tensors(Default::default()),
+    /// The bytes that all caches together should stay within.
+    pub fn cache_memory(&self) -> usize {
+        self.cache_memory
+    }
+
+    /// The size that the pool of pages has grown to. The CPU's own kernels have no pool.
+    pub fn pool_bytes(&self) -> Option<usize> {
+        self.pool.as_ref().map(Pool::allocated_bytes)
+    }
+
+    /// What has come back from the device so far.
+    pub fn fetched(&self) -> Fetched {
+        *self.ops.fetched.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Whether tokens should come from [`pick`](Self::pick), and not from [`logits`](Self::logits).
+    pub fn picks_on_device(&self) -> bool {
+        self.picks_on_device
+    }
+
+    /// Whether the device is known to be still at work. Only CUDA can tell.
+    pub fn is_busy(&self) -> bool {
+        match &self.ops.device {
+            #[cfg(feature = "cuda")]
+            candle_core::Device::Cuda(device) => crate::cuda::is_busy(device),
+            _ => false,
         }
     }
 
@@ -108,6 +158,8 @@ impl Decoder {
     }
 
     /// Runs the new tokens of every sequence in one pass. The sequences may differ in both past and new length.
+    ///
+    /// On a GPU it returns as soon as the work is queued.
     pub fn forward(&self, batch: &mut [Input<'_>]) -> Result<Hidden, ModelError> {
         let states = self.ops.run(|| self.run(batch)).map_err(ModelError::compute)?;
         for input in batch {
@@ -124,32 +176,49 @@ impl Decoder {
         self.ops.run(|| self.head.logits(&self.ops, &hidden.0, queries)).map_err(ModelError::compute)
     }
 
+    /// All logits of these rows of a pass, for [`pick`](Self::pick). There must be at least one row.
+    pub fn logits_on_device(&self, hidden: &Hidden, rows: &[usize]) -> Result<Logits, ModelError> {
+        self.ops.run(|| self.head.uncapped(&self.ops, &hidden.0, rows)).map(Logits).map_err(ModelError::compute)
+    }
+
+    /// Answers each pick on the device, and waits for it.
+    pub fn pick(&self, logits: &Logits, picks: &[Pick<'_>]) -> Result<Vec<Picked>, ModelError> {
+        if picks.is_empty() {
+            return Ok(Vec::new());
+        }
+        self.ops.run(|| pick(&self.ops, &self.config, &logits.0, picks)).map_err(ModelError::compute)
+    }
+
     fn run(&self, batch: &mut [Input<'_>]) -> candle_core::Result<Tensor> {
         let (ops, config) = (&self.ops, &self.config);
         let (mut tokens, mut spans) = (Vec::new(), Vec::new());
         for input in batch {
             self.check(input)?;
             let positions = input.cache.len..input.cache.len + input.tokens.len();
-            spans.push(Span { first_row: tokens.len(), positions, caches: &mut input.cache.layers });
+            spans.push(Span { first_row: tokens.len(), positions, entries: &mut input.cache.entries });
             tokens.extend_from_slice(input.tokens);
         }
         if tokens.is_empty() {
             bail!("the batch is empty");
         }
+        let storage = self.pool.as_ref().map(|pool| pool.make_room(&mut spans)).transpose()?;
 
-        let full = View::new(ops, &config.rope, None, &spans)?;
+        let full = View::new(ops, config, &config.rope, None, &spans)?;
         let sliding_rope = config.sliding_rope.as_ref().unwrap_or(&config.rope);
-        let sliding = config.window.map(|window| View::new(ops, sliding_rope, Some(window), &spans)).transpose()?;
+        let sliding =
+            config.window.map(|window| View::new(ops, config, sliding_rope, Some(window), &spans)).transpose()?;
+        let mut pass = Pass { ops, config, spans, pool: storage.as_ref().map_or(&[], |storage| &storage.layers) };
 
-        let mut states = self.embedding.rows(ops, &tokens)?;
+        let (mut states, mut addend) = (self.embedding.rows(ops, &tokens)?, None);
         if let Some(scale) = config.embedding_scale {
             states = states.affine(scale.into(), 0.0)?;
         }
         for (layer, &slides) in self.layers.iter().zip(&config.slides) {
             let view = sliding.as_ref().filter(|_| slides).unwrap_or(&full);
-            states = layer.forward(ops, config, view, &states, &mut spans)?;
+            let (sum, output) = layer.forward(&mut pass, view, &states, addend.as_ref())?;
+            (states, addend) = (sum, Some(output));
         }
-        ops.norm(&states, &self.final_norm)
+        Ok(ops.add_norm(&states, addend.as_ref(), &self.final_norm)?.1)
     }
 
     fn check(&self, input: &Input<'_>) -> candle_core::Result<()> {
@@ -177,6 +246,6 @@ impl fmt::Display for Decoder {
             candle_core::Device::Cuda(_) => "cuda",
             candle_core::Device::Metal(_) => "metal",
         };
-        write!(f, "{} on {device} ({})", self.inventory.formats, self.ops.kernels.map_or("stock ops", |isa| isa.name()))
+        write!(f, "{} on {device} ({})", self.inventory.formats, self.ops.kernels.name())
     }
 }

@@ -33,15 +33,11 @@ pub(crate) struct Head {
     weights: Arc<Matrix>,
     width: usize,
     cap: Option<f32>,
-    /// For each byte of a mask, what to add to its 8 logits.
-    penalties: Tensor,
 }
 
 impl Head {
-    pub(crate) fn new(ops: &Ops, config: &Config, weights: Arc<Matrix>) -> Result<Self> {
-        let penalties = (0..256).flat_map(|byte| (0..8).map(move |bit| penalty(byte, bit)));
-        let penalties = Tensor::from_iter(penalties, &ops.device)?.reshape((256, 8))?;
-        Ok(Self { weights, width: config.vocab_size, cap: config.logit_cap, penalties })
+    pub(crate) fn new(config: &Config, weights: Arc<Matrix>) -> Self {
+        Self { weights, width: config.vocab_size, cap: config.logit_cap }
     }
 
     pub(crate) fn is_sparse(&self, mask: &[u32]) -> bool {
@@ -58,8 +54,7 @@ impl Head {
 
         let mut logits = vec![Vec::new(); queries.len()];
         for (group, is_sparse) in [(sparse, true), (dense, false)].into_iter().filter(|(group, _)| !group.is_empty()) {
-            let input =
-                states.embedding(&Tensor::from_iter(group.iter().map(|&at| queries[at].row as u32), &ops.device)?)?;
+            let input = rows_of(states, group.iter().map(|&at| queries[at].row))?;
             let masks = Vec::from_iter(group.iter().map(|&at| queries[at].mask));
             let rows = if is_sparse { self.sparse(ops, &input, &masks)? } else { self.dense(ops, &input, &masks)? };
             group.into_iter().zip(rows).for_each(|(at, row)| logits[at] = row);
@@ -72,7 +67,7 @@ impl Head {
         let tokens = Vec::from_iter(tokens_in(&Vec::from_iter(union)).filter(|&token| (token as usize) < self.width));
         let mut rows = vec![vec![f32::NEG_INFINITY; self.width]; masks.len()];
         if !tokens.is_empty() {
-            let computed = self.capped(self.weights.multiply_some(ops, input, &tokens)?)?.to_vec2::<f32>()?;
+            let computed = ops.fetch(&capped(&self.weights.multiply_some(ops, input, &tokens)?, self.cap)?)?;
             for ((row, computed), mask) in rows.iter_mut().zip(computed).zip(masks.iter().flatten()) {
                 let allowed = tokens.iter().zip(computed).filter(|(token, _)| is_allowed(mask, **token));
                 allowed.for_each(|(&token, logit)| row[token as usize] = logit);
@@ -82,37 +77,38 @@ impl Head {
     }
 
     fn dense(&self, ops: &Ops, input: &Tensor, masks: &[Option<&[u32]>]) -> Result<Vec<Vec<f32>>> {
-        let logits = self.capped(self.weights.multiply(ops, input)?)?;
-        if masks.iter().all(Option::is_none) {
-            return logits.to_vec2();
-        }
-        let word = |mask: &Option<&[u32]>, at: usize| mask.map_or(u32::MAX, |mask| mask[at]);
-        if ops.kernels.is_some() {
-            let mut rows = logits.to_vec2::<f32>()?;
-            for (row, mask) in rows.iter_mut().zip(masks) {
-                for (at, logits) in row.chunks_mut(32).enumerate() {
-                    let word = word(mask, at);
-                    logits.iter_mut().zip(0..32).for_each(|(logit, bit)| *logit += penalty(word, bit));
-                }
+        let mut rows = ops.fetch(&capped(&self.weights.multiply(ops, input)?, self.cap)?)?;
+        for (row, mask) in rows.iter_mut().zip(masks) {
+            for (logits, &word) in row.chunks_mut(32).zip(mask.unwrap_or_default()) {
+                logits.iter_mut().zip(0..32).for_each(|(logit, bit)| *logit += penalty(word, bit));
             }
-            return Ok(rows);
         }
-        // Only the bits travel to the device, where a table widens them.
-        let words = masks.iter().flat_map(|mask| (0..self.width.div_ceil(32)).map(move |at| word(mask, at)));
-        let bytes = Tensor::from_iter(words.flat_map(u32::to_le_bytes), &ops.device)?.to_dtype(DType::U32)?;
-        let penalties = self.penalties.index_select(&bytes, 0)?.reshape((masks.len(), ()))?.narrow(1, 0, self.width)?;
-        (logits + penalties)?.to_vec2()
+        Ok(rows)
     }
 
-    fn capped(&self, logits: Tensor) -> Result<Tensor> {
-        let logits = logits.to_dtype(DType::F32)?;
-        match self.cap.map(f64::from) {
-            Some(cap) => (logits / cap)?.tanh()? * cap,
-            None => Ok(logits),
+    /// The logits of these rows before any cap, on the device.
+    pub(crate) fn uncapped(&self, ops: &Ops, states: &Tensor, rows: &[usize]) -> Result<Tensor> {
+        let count = states.dim(0)?;
+        if rows.iter().any(|&row| row >= count) {
+            bail!("logits need one of the {count} rows of the pass");
         }
+        self.weights.multiply(ops, &rows_of(states, rows.iter().copied())?)
     }
 }
 
-fn penalty(bits: u32, bit: u32) -> f32 {
+fn rows_of(states: &Tensor, rows: impl Iterator<Item = usize>) -> Result<Tensor> {
+    states.embedding(&Tensor::from_iter(rows.map(|row| row as u32), states.device())?)
+}
+
+pub(crate) fn capped(logits: &Tensor, cap: Option<f32>) -> Result<Tensor> {
+    let logits = logits.to_dtype(DType::F32)?;
+    match cap.map(f64::from) {
+        Some(cap) => (logits / cap)?.tanh()? * cap,
+        None => Ok(logits),
+    }
+}
+
+/// What a mask adds to a logit.
+pub(crate) fn penalty(bits: u32, bit: u32) -> f32 {
     if bits & (1 << bit) == 0 { f32::NEG_INFINITY } else { 0.0 }
 }

@@ -3,9 +3,9 @@
 
 use candle_core::Tensor;
 
-use crate::attention::{LayerAttention, Span, View};
+use crate::attention::{LayerAttention, Pass, View};
 use crate::linear::Linear;
-use crate::ops::{Norm, Ops};
+use crate::ops::Norm;
 use crate::weights::Weights;
 use crate::{Config, ModelError};
 
@@ -58,24 +58,26 @@ impl Layer {
         })
     }
 
-    /// `states` is `(rows, hidden size)`, and so is the result.
+    /// It takes the states as two terms, each `(rows, hidden size)`, and gives them so. Their sum is left to the next norm,
+    /// which a GPU does in the same kernel.
     pub(crate) fn forward(
         &self,
-        ops: &Ops,
-        config: &Config,
+        pass: &mut Pass<'_>,
         view: &View,
         states: &Tensor,
-        spans: &mut [Span<'_>],
-    ) -> candle_core::Result<Tensor> {
-        let add = |states: &Tensor, output: Tensor, part: usize| match &self.output_norms {
-            Some(norms) => ops.add(states, &ops.norm(&output, &norms[part])?),
-            None => ops.add(states, &output),
+        addend: Option<&Tensor>,
+    ) -> candle_core::Result<(Tensor, Tensor)> {
+        let ops = pass.ops;
+        let finish = |output: Tensor, part: usize| match &self.output_norms {
+            Some(norms) => ops.norm(&output, &norms[part]),
+            None => Ok(output),
         };
-        let projected = self.query_key_value.forward(ops, &ops.norm(states, &self.input_norms[0])?)?;
-        let mixed = self.attention.forward(ops, config, view, &projected, spans)?;
-        let states = add(states, self.attention_out.forward(ops, &mixed)?, 0)?;
+        let (states, normed) = ops.add_norm(states, addend, &self.input_norms[0])?;
+        let mixed = self.attention.forward(pass, view, &self.query_key_value.forward(ops, &normed)?)?;
+        let output = finish(self.attention_out.forward(ops, &mixed)?, 0)?;
 
-        let gate_up = self.gate_up.forward(ops, &ops.norm(&states, &self.input_norms[1])?)?;
-        add(&states, self.down.forward(ops, &ops.gate(&gate_up, config.activation)?)?, 1)
+        let (states, normed) = ops.add_norm(&states, Some(&output), &self.input_norms[1])?;
+        let gated = ops.gate(&self.gate_up.forward(ops, &normed)?, pass.config.activation)?;
+        Ok((states, finish(self.down.forward(ops, &gated)?, 1)?))
     }
 }

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use candle_core::quantized::{QMatMul, QTensor};
-use candle_core::{Module, Result, Tensor};
+use candle_core::{DType, Module, Result, Tensor};
 
 use crate::kernels::{Packed, dense};
-use crate::ops::Ops;
+use crate::ops::{Kernels, Ops};
 
 /// Weights of shape `(outputs, inputs)`.
 pub(crate) enum Matrix {
@@ -26,7 +26,10 @@ impl Matrix {
             Self::Packed(weights) => weights.multiply(input, None),
             Self::Dense(weights) => multiply_dense(ops, input, weights),
             Self::Quantised { weights, padding } => {
-                QMatMul::QTensor(weights.clone()).forward(&input.pad_with_zeros(1, 0, *padding)?.contiguous()?)
+                // Only CUDA's products take half precision.
+                let input = input.to_dtype(if ops.device.is_cuda() { ops.activations } else { DType::F32 })?;
+                let input = input.pad_with_zeros(1, 0, *padding)?.contiguous()?;
+                QMatMul::QTensor(weights.clone()).forward(&input)?.to_dtype(ops.activations)
             }
         }
     }
@@ -46,7 +49,7 @@ impl Matrix {
             Self::Dense(weights) => weights.embedding(&Tensor::new(outputs, &ops.device)?),
             Self::Quantised { weights, padding } => {
                 let rows = weights.embedding(&Tensor::new(outputs, &ops.device)?)?;
-                rows.narrow(1, 0, rows.dim(1)? - padding)?.contiguous()
+                rows.narrow(1, 0, rows.dim(1)? - padding)?.contiguous()?.to_dtype(ops.activations)
             }
         }
     }
@@ -54,8 +57,8 @@ impl Matrix {
 
 fn multiply_dense(ops: &Ops, input: &Tensor, weights: &Tensor) -> Result<Tensor> {
     match ops.kernels {
-        Some(_) => dense::product(input, &weights.t()?),
-        None => input.contiguous()?.matmul(&weights.t()?),
+        Kernels::Cpu(_) => dense::product(input, &weights.t()?),
+        _ => input.contiguous()?.matmul(&weights.t()?),
     }
 }
 

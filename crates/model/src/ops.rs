@@ -1,5 +1,7 @@
 //! The row-wise operations of a layer, each on our own kernels or on candle's stock ops.
 
+use std::sync::{Arc, Mutex, PoisonError};
+
 use candle_core::{D, DType, Device, Result, Tensor};
 
 use crate::config::Activation;
@@ -10,15 +12,33 @@ use crate::kernels::{Isa, pool, rows};
 pub(crate) struct Ops {
     pub device: Device,
     pub activations: DType,
-    /// `None` stands for the stock ops, which run on every device.
-    pub kernels: Option<Isa>,
+    pub kernels: Kernels,
+    pub fetched: Arc<Mutex<Fetched>>,
+}
+
+/// All that has been copied from the device.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Fetched {
+    /// The number of copies. Each waits for the device.
+    pub copies: usize,
+    /// Their size.
+    pub bytes: usize,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Kernels {
+    /// candle's ops, which run on every device.
+    Stock,
+    Cpu(Isa),
+    #[cfg(feature = "cuda")]
+    Cuda(Arc<crate::cuda::Kernels>),
 }
 
 /// A root-mean-square norm over the last dimension.
 pub(crate) struct Norm {
-    /// For our kernels.
+    /// For the CPU's kernels.
     pub values: Vec<f32>,
-    /// For the stock ops, which compute in its type.
+    /// On the device. The stock ops compute in its type.
     pub weight: Tensor,
     pub epsilon: f32,
 }
@@ -26,35 +46,80 @@ pub(crate) struct Norm {
 impl Ops {
     /// Runs a whole pass.
     pub(crate) fn run<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
-        if self.device.is_cpu() { pool::install(work)? } else { work() }
+        match self.device {
+            Device::Cpu => pool::install(work)?,
+            // Metal's temporary objects are freed only when such a pool ends.
+            #[cfg(feature = "metal")]
+            Device::Metal(_) => objc2::rc::autoreleasepool(|_| work()),
+            _ => work(),
+        }
+    }
+
+    /// The one way in which a matrix of `f32` comes back from the device.
+    pub(crate) fn fetch(&self, matrix: &Tensor) -> Result<Vec<Vec<f32>>> {
+        let rows = matrix.to_vec2()?;
+        let mut fetched = self.fetched.lock().unwrap_or_else(PoisonError::into_inner);
+        fetched.copies += 1;
+        fetched.bytes += matrix.elem_count() * size_of::<f32>();
+        Ok(rows)
     }
 
     pub(crate) fn norm(&self, input: &Tensor, norm: &Norm) -> Result<Tensor> {
-        if let Some(isa) = self.kernels {
-            return rows::norm(isa, input, &norm.values, norm.epsilon);
+        match &self.kernels {
+            Kernels::Cpu(isa) => rows::norm(*isa, input, &norm.values, norm.epsilon),
+            #[cfg(feature = "cuda")]
+            Kernels::Cuda(kernels) => Ok(kernels.add_norm(input, None, norm)?.1),
+            Kernels::Stock => {
+                let input = input.contiguous()?.to_dtype(norm.weight.dtype())?;
+                candle_nn::ops::rms_norm(&input, &norm.weight, norm.epsilon)?.to_dtype(self.activations)
+            }
         }
-        let input = input.contiguous()?.to_dtype(norm.weight.dtype())?;
-        candle_nn::ops::rms_norm(&input, &norm.weight, norm.epsilon)?.to_dtype(self.activations)
+    }
+
+    /// The sum, and its norm.
+    pub(crate) fn add_norm(&self, input: &Tensor, addend: Option<&Tensor>, norm: &Norm) -> Result<(Tensor, Tensor)> {
+        #[cfg(feature = "cuda")]
+        if let Kernels::Cuda(kernels) = &self.kernels {
+            return kernels.add_norm(input, addend, norm);
+        }
+        let sum = addend.map_or_else(|| Ok(input.clone()), |addend| self.add(input, addend))?;
+        let normed = self.norm(&sum, norm)?;
+        Ok((sum, normed))
     }
 
     /// The activation of each row's first half, times its second half.
     pub(crate) fn gate(&self, input: &Tensor, activation: Activation) -> Result<Tensor> {
-        if let Some(isa) = self.kernels {
-            return rows::gate(isa, input, activation);
-        }
-        let width = input.dim(D::Minus1)? / 2;
-        let (gates, values) = (input.narrow(D::Minus1, 0, width)?, input.narrow(D::Minus1, width, width)?);
-        match activation {
-            Activation::Silu => gates.silu()? * values,
-            Activation::GeluTanh => gates.gelu()? * values,
+        match &self.kernels {
+            Kernels::Cpu(isa) => rows::gate(*isa, input, activation),
+            #[cfg(feature = "cuda")]
+            Kernels::Cuda(kernels) => kernels.gate(input, activation),
+            Kernels::Stock => {
+                let width = input.dim(D::Minus1)? / 2;
+                let (gates, values) = (input.narrow(D::Minus1, 0, width)?, input.narrow(D::Minus1, width, width)?);
+                match activation {
+                    Activation::Silu => gates.silu()? * values,
+                    Activation::GeluTanh => gates.gelu()? * values,
+                }
+            }
         }
     }
 
     /// `addend` has the shape of `input`, or of one row of it.
     pub(crate) fn add(&self, input: &Tensor, addend: &Tensor) -> Result<Tensor> {
         match self.kernels {
-            Some(isa) => rows::add(isa, input, addend),
-            None => input.broadcast_add(addend),
+            Kernels::Cpu(isa) => rows::add(isa, input, addend),
+            _ => input.broadcast_add(addend),
+        }
+    }
+}
+
+impl Kernels {
+    pub(crate) fn name(&self) -> &'static str {
+        match self {
+            Self::Stock => "stock ops",
+            Self::Cpu(isa) => isa.name(),
+            #[cfg(feature = "cuda")]
+            Self::Cuda(_) => "own kernels",
         }
     }
 }

@@ -5,10 +5,13 @@ use std::fmt;
 use candle_core::quantized::GgmlDType;
 use candle_core::{DType, Tensor};
 
-use crate::ModelError;
 use crate::error::without_backtrace;
 use crate::kernels::Isa;
-use crate::ops::Ops;
+use crate::ops::{Kernels, Ops};
+use crate::{Config, ModelError};
+
+/// The bytes for caches on the CPU, unless another size is asked for.
+pub const DEFAULT_CACHE_MEMORY: usize = 4 << 30;
 
 /// Where a model runs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -50,11 +53,12 @@ pub struct Placement {
     device: candle_core::Device,
     dtype: Dtype,
     stock_ops: bool,
+    cache_memory: Option<usize>,
     fallback: Option<String>,
 }
 
 impl Placement {
-    /// Opens the device. With `stock_ops` the CPU too runs on candle's own ops, as GPUs do.
+    /// Opens the device. With `stock_ops` it runs on candle's ops alone, and the CPU works as a GPU would.
     pub fn new(device: Device, dtype: Dtype, stock_ops: bool) -> Result<Self, ModelError> {
         let built_for = [(cfg!(feature = "cuda"), Device::Cuda), (cfg!(feature = "metal"), Device::Metal)];
         let (device, fallback) = match built_for.into_iter().find(|(is_built, _)| *is_built) {
@@ -64,7 +68,12 @@ impl Placement {
             },
             _ => (open(device)?, None),
         };
-        Ok(Self { device, dtype, stock_ops, fallback })
+        Ok(Self { device, dtype, stock_ops, cache_memory: None, fallback })
+    }
+
+    /// Sets the bytes for caches. Without them a GPU gives most of the memory that the weights leave free.
+    pub fn with_cache_memory(self, cache_memory: Option<usize>) -> Self {
+        Self { cache_memory, ..self }
     }
 
     /// Whether the device is a GPU.
@@ -77,26 +86,69 @@ impl Placement {
         self.fallback.as_deref()
     }
 
+    /// Whether logits stay on the device, and only what is picked from them comes back.
+    pub(crate) fn picks_on_device(&self) -> bool {
+        self.is_gpu() || self.stock_ops
+    }
+
+    /// The bytes for caches, once the weights are loaded. The rest of a GPU is for the states of a pass.
+    pub(crate) fn cache_memory(&self) -> candle_core::Result<usize> {
+        let free: Option<usize> = match &self.device {
+            #[cfg(feature = "cuda")]
+            candle_core::Device::Cuda(device) => Some(crate::cuda::free_memory(device)?),
+            #[cfg(feature = "metal")]
+            candle_core::Device::Metal(device) => {
+                Some(device.recommended_max_working_set_size().saturating_sub(device.current_allocated_size()))
+            }
+            _ => None,
+        };
+        Ok(self.cache_memory.or(free.map(|free| free / 4 * 3)).unwrap_or(DEFAULT_CACHE_MEMORY))
+    }
+
     /// The ops for a model whose stored weights are, or are not, quantised.
-    pub(crate) fn resolve(&self, is_quantised: bool) -> (Ops, Formats) {
-        let format = match self.dtype {
-            Dtype::Auto if self.device.is_cpu() || is_quantised => GgmlDType::Q8_0,
-            Dtype::Auto if computes_bf16(&self.device) => GgmlDType::BF16,
-            Dtype::Auto | Dtype::F16 => GgmlDType::F16,
-            Dtype::F32 => GgmlDType::F32,
-            Dtype::Bf16 => GgmlDType::BF16,
-            Dtype::Q8_0 => GgmlDType::Q8_0,
-            Dtype::Q4_0 => GgmlDType::Q4_0,
+    pub(crate) fn resolve(&self, config: &Config, is_quantised: bool) -> Result<(Ops, Formats), ModelError> {
+        let has_bf16 = self.is_gpu() && computes_bf16(&self.device);
+        let (format, activations) = formats(self.dtype, is_quantised, self.is_gpu().then(|| half(has_bf16, config)));
+        let kernels = match &self.device {
+            _ if self.stock_ops => None,
+            candle_core::Device::Cpu if activations == DType::F32 => Isa::available().next().map(Kernels::Cpu),
+            #[cfg(feature = "cuda")]
+            candle_core::Device::Cuda(device) => crate::cuda::Kernels::compile(device, config, activations)
+                .map_err(ModelError::compute)?
+                .map(Kernels::Cuda),
+            _ => None,
         };
-        let activations = match format {
-            GgmlDType::F16 => DType::F16,
-            GgmlDType::BF16 => DType::BF16,
-            _ => DType::F32,
-        };
-        let has_kernels = self.device.is_cpu() && activations == DType::F32 && !self.stock_ops;
-        let kernels = Isa::available().next().filter(|_| has_kernels);
-        let ops = Ops { device: self.device.clone(), activations, kernels };
-        (ops, Formats { format, keeps_quantised: self.dtype == Dtype::Auto })
+        let kernels = kernels.unwrap_or(Kernels::Stock);
+        let ops = Ops { device: self.device.clone(), activations, kernels, fetched: Default::default() };
+        Ok((ops, Formats { format, keeps_quantised: self.dtype == Dtype::Auto }))
+    }
+}
+
+/// The smallest floats in which a GPU can run the model.
+fn half(has_bf16: bool, config: &Config) -> Dtype {
+    match (has_bf16, config.overflows_f16()) {
+        (true, _) => Dtype::Bf16,
+        (false, false) => Dtype::F16,
+        (false, true) => Dtype::F32,
+    }
+}
+
+/// The format of the matrices, and the type of the states and caches. Only a GPU has a `half`.
+fn formats(dtype: Dtype, is_quantised: bool, half: Option<Dtype>) -> (GgmlDType, DType) {
+    let floats = formats_of_floats(half.unwrap_or(Dtype::F32));
+    match dtype {
+        Dtype::Auto if half.is_some() && !is_quantised => floats,
+        Dtype::Auto | Dtype::Q8_0 => (GgmlDType::Q8_0, floats.1),
+        Dtype::Q4_0 => (GgmlDType::Q4_0, floats.1),
+        Dtype::F32 | Dtype::F16 | Dtype::Bf16 => formats_of_floats(dtype),
+    }
+}
+
+fn formats_of_floats(dtype: Dtype) -> (GgmlDType, DType) {
+    match dtype {
+        Dtype::F16 => (GgmlDType::F16, DType::F16),
+        Dtype::Bf16 => (GgmlDType::BF16, DType::BF16),
+        _ => (GgmlDType::F32, DType::F32),
     }
 }
 
@@ -130,10 +182,8 @@ fn computes_bf16(device: &candle_core::Device) -> bool {
 fn open(device: Device) -> Result<candle_core::Device, ModelError> {
     let opened = match device {
         Device::Auto | Device::Cpu => return Ok(candle_core::Device::Cpu),
-        // On one stream, unlike the default of one a thread, work stays in order whichever thread sends it.
-        Device::Cuda if cfg!(feature = "cuda") => {
-            candle_core::Device::new_cuda_with_stream(0).map_err(without_backtrace)
-        }
+        #[cfg(feature = "cuda")]
+        Device::Cuda => crate::cuda::open().map_err(without_backtrace),
         // candle panics on a Mac without a GPU.
         Device::Metal if cfg!(feature = "metal") => std::panic::catch_unwind(|| candle_core::Device::new_metal(0))
             .map_or(Err("the machine has no such GPU".to_owned()), |opened| opened.map_err(without_backtrace)),
@@ -145,5 +195,27 @@ fn open(device: Device) -> Result<candle_core::Device, ModelError> {
 impl fmt::Display for Device {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&format!("{self:?}").to_lowercase())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_gpu_computes_in_half_precision_unless_the_model_would_overflow_it() {
+        let architectures = turnstile_testkit::architectures().unwrap();
+        for (name, has_bf16, is_quantised, expected) in [
+            ("llama", true, false, (GgmlDType::BF16, DType::BF16)),
+            ("llama", true, true, (GgmlDType::Q8_0, DType::BF16)),
+            ("llama", false, false, (GgmlDType::F16, DType::F16)),
+            ("gemma3", true, false, (GgmlDType::BF16, DType::BF16)),
+            ("gemma3", false, false, (GgmlDType::F32, DType::F32)),
+            ("gemma3", false, true, (GgmlDType::Q8_0, DType::F32)),
+        ] {
+            let config = &architectures.iter().find(|architecture| architecture.name == name).unwrap().config;
+            let half = half(has_bf16, &Config::read(config).ok().unwrap());
+            assert_eq!(formats(Dtype::Auto, is_quantised, Some(half)), expected, "{name}");
+        }
     }
 }

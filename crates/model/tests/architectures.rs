@@ -77,7 +77,7 @@ fn chunks_batches_prefixes_rollbacks_and_masks_match_plain_stepping() {
                     sequences[to].0.truncate(len);
                     sequences[to].1.restore(checkpoint);
                 } else {
-                    sequences[to] = (sequences[from].0[..len].to_vec(), sequences[from].1.fork(checkpoint).unwrap());
+                    sequences[to] = (sequences[from].0[..len].to_vec(), sequences[from].1.fork(checkpoint));
                 }
 
                 let (mut batch, mut rows, mut masks) = (Vec::new(), Vec::new(), Vec::new());

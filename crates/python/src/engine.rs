@@ -14,7 +14,7 @@ pub(crate) struct Engine(turnstile::Engine);
 #[pymethods]
 impl Engine {
     #[new]
-    fn new(py: Python<'_>, model: &str, device: &str, dtype: &str, cache_memory: usize) -> PyResult<Self> {
+    fn new(py: Python<'_>, model: &str, device: &str, dtype: &str, cache_memory: Option<usize>) -> PyResult<Self> {
         let devices = [("auto", Device::Auto), ("cpu", Device::Cpu), ("cuda", Device::Cuda), ("metal", Device::Metal)];
         let dtypes = [
             ("auto", Dtype::Auto),
@@ -24,9 +24,11 @@ impl Engine {
             ("q8_0", Dtype::Q8_0),
             ("q4_0", Dtype::Q4_0),
         ];
-        let options =
+        let mut options =
             LoadOptions::new().device(choice("device", device, &devices)?).dtype(choice("dtype", dtype, &dtypes)?);
-        let options = options.cache_memory(cache_memory);
+        if let Some(bytes) = cache_memory {
+            options = options.cache_memory(bytes);
+        }
         py.detach(|| turnstile::Engine::load_with(model, &options)).map(Self).map_err(exception)
     }
 

@@ -30,8 +30,6 @@ mod _core {
     use crate::schema::{Schema, score};
 
     #[pymodule_export]
-    const DEFAULT_CACHE_MEMORY: usize = turnstile::LoadOptions::DEFAULT_CACHE_MEMORY;
-    #[pymodule_export]
     const DEFAULT_MODEL: &str = turnstile::DEFAULT_MODEL;
     #[pymodule_export]
     const LOOP: &str = turnstile::internal::LOOP;

@@ -1,6 +1,7 @@
-//! Model files for tests and benchmarks: small models with random weights, and GGUF copies of models.
+//! For tests and benchmarks: small models with random weights, GGUF copies of models, and checks of a device.
 
 mod gguf;
+mod picks;
 mod random;
 
 use std::path::PathBuf;
@@ -9,7 +10,8 @@ use anyhow::{Context, Result};
 
 pub use candle_core::quantized::GgmlDType;
 pub use gguf::write_gguf;
-pub use random::{Architecture, architectures, write_model};
+pub use picks::check_picks;
+pub use random::{Architecture, architectures, llama, write_model, write_tokenizer};
 
 /// The folder of a model in the hub's cache. The model has to have been fetched.
 pub fn cached_folder(hub_id: &str) -> Result<PathBuf> {
@@ -17,4 +19,11 @@ pub fn cached_folder(hub_id: &str) -> Result<PathBuf> {
     let repository = hf_hub::HFClientSync::new()?.model(owner, name);
     let config = repository.download_file().filename("config.json").local_files_only(true).send()?;
     Ok(config.with_file_name(""))
+}
+
+/// How many tensors this process has made. candle numbers them, and every operation makes at least one, as does every
+/// view and every copy to a device. An operation in place has its operands made for it.
+pub fn tensors_made() -> Result<usize> {
+    let id = format!("{:?}", candle_core::Tensor::new(0u8, &candle_core::Device::Cpu)?.id());
+    Ok(id.trim_matches(|character: char| !character.is_ascii_digit()).parse()?)
 }

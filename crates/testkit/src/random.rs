@@ -47,6 +47,31 @@ pub fn architectures() -> Result<Vec<Architecture>> {
     include_str!("../reference-logits.jsonl").lines().map(read).collect()
 }
 
+/// The config and the shapes of a Llama. `heads` are the number for queries, the number for keys, and their size.
+pub fn llama(tokens: usize, layers: usize, hidden: usize, inner: usize, heads: [usize; 3]) -> (Value, Value) {
+    let (queries, keys) = (heads[0] * heads[2], heads[1] * heads[2]);
+    let config = json!({
+        "model_type": "llama", "vocab_size": tokens, "num_hidden_layers": layers, "hidden_size": hidden,
+        "intermediate_size": inner, "num_attention_heads": heads[0], "num_key_value_heads": heads[1], "head_dim": heads[2],
+        "max_position_embeddings": 16384, "rms_norm_eps": 1e-5, "rope_theta": 500_000, "tie_word_embeddings": false,
+    });
+    let shapes = json!({
+        "model.embed_tokens.weight": [tokens, hidden],
+        "lm_head.weight": [tokens, hidden],
+        "model.norm.weight": [hidden],
+        "model.layers.{}.input_layernorm.weight": [hidden],
+        "model.layers.{}.post_attention_layernorm.weight": [hidden],
+        "model.layers.{}.self_attn.q_proj.weight": [queries, hidden],
+        "model.layers.{}.self_attn.k_proj.weight": [keys, hidden],
+        "model.layers.{}.self_attn.v_proj.weight": [keys, hidden],
+        "model.layers.{}.self_attn.o_proj.weight": [hidden, queries],
+        "model.layers.{}.mlp.gate_proj.weight": [inner, hidden],
+        "model.layers.{}.mlp.up_proj.weight": [inner, hidden],
+        "model.layers.{}.mlp.down_proj.weight": [hidden, inner],
+    });
+    (config, shapes)
+}
+
 /// Writes a model's files. Its tokens are the printable ASCII characters and the line break, and its end id is 99.
 pub fn write_model(folder: &Path, config: &Value, shapes: &Value) -> Result<()> {
     let layers = config.get("text_config").unwrap_or(config)["num_hidden_layers"].as_u64().context("no layer count")?;
@@ -62,28 +87,27 @@ pub fn write_model(folder: &Path, config: &Value, shapes: &Value) -> Result<()> 
     }
     safetensors::save(&tensors, folder.join("model.safetensors"))?;
 
-    let characters = ('!'..='~')
-        .chain(['Ġ', 'Ċ'])
-        .map(String::from)
-        .chain(["<think>", "</think>", "<pad>", "<end>"].map(String::from));
-    let added = |(id, text)| {
+    fs::write(folder.join("config.json"), config.to_string())?;
+    write_tokenizer(folder, ('!'..='~').chain(['Ġ', 'Ċ']).map(String::from).collect(), &[])
+}
+
+/// Writes a byte-level tokenizer, with four control tokens after the `ordinary` ones. The last is the end.
+pub fn write_tokenizer(folder: &Path, ordinary: Vec<String>, merges: &[[&str; 2]]) -> Result<()> {
+    let controls = ["<think>", "</think>", "<pad>", "<end>"].map(String::from);
+    let added = |(text, id)| {
         json!({"id": id, "content": text, "special": true, "single_word": false, "lstrip": false, "rstrip": false,
                "normalized": false})
     };
     let tokenizer = json!({
-        "added_tokens": Value::from_iter(characters.clone().enumerate().skip(96).map(added)),
+        "added_tokens": Value::from_iter(controls.iter().zip(ordinary.len()..).map(added)),
         "pre_tokenizer": {"type": "ByteLevel", "add_prefix_space": false, "trim_offsets": true},
-        "model": {"type": "BPE", "vocab": Value::from_iter(characters.zip(0..)), "merges": []},
+        "model": {"type": "BPE", "vocab": Value::from_iter(ordinary.iter().chain(&controls).zip(0..)), "merges": merges},
     });
     let template = "{% for message in messages %}{{ message.content }}{% endfor %}\
                     {% if enable_thinking %}<think>{% else %}<think></think>{% endif %}";
+    fs::write(folder.join("tokenizer.json"), tokenizer.to_string())?;
     let settings = json!({"chat_template": template, "eos_token": "<end>"});
-    for (name, content) in
-        [("config.json", config), ("tokenizer.json", &tokenizer), ("tokenizer_config.json", &settings)]
-    {
-        fs::write(folder.join(name), content.to_string())?;
-    }
-    Ok(())
+    Ok(fs::write(folder.join("tokenizer_config.json"), settings.to_string())?)
 }
 
 /// Uniform numbers from a hash of the name and the index: around `centre` in a vector, and around 0 in a matrix.

@@ -34,7 +34,6 @@ pub(crate) struct Loaded {
     pub escape_tokens: EscapeTokens,
     pub priors: Priors,
     call_format: OnceLock<CallFormat>,
-    cache_memory: usize,
     prefixes: Arc<PrefixCache<KvCache>>,
     /// There is none until the weights are loaded.
     runner: Mutex<Option<Arc<ModelRunner>>>,
@@ -67,7 +66,6 @@ impl Engine {
             escape_tokens: EscapeTokens::new(tokenizer.vocab()),
             priors: Priors::default(),
             call_format: OnceLock::new(),
-            cache_memory: options.cache_memory.unwrap_or(LoadOptions::DEFAULT_CACHE_MEMORY),
             prefixes: Arc::default(),
             runner: Mutex::default(),
             source,
@@ -137,6 +135,12 @@ impl Engine {
         Ok(self.runner()?.decoder.to_string())
     }
 
+    /// A warning, if it runs on the CPU because the GPU could not be used. It is not part of the stable interface.
+    #[doc(hidden)]
+    pub fn fallback(&self) -> Option<&str> {
+        self.0.placement.fallback()
+    }
+
     /// The commit of a model from the hub. For files of your own it is a hash of their contents, which takes reading them.
     pub fn revision(&self) -> Result<String, Error> {
         Ok(self.0.source.revision()?)
@@ -148,7 +152,9 @@ impl Engine {
 
     pub(crate) fn scheduler(&self, is_open: bool) -> Result<Scheduler<ModelRunner>, Error> {
         let budget = StepBudget::new(is_open, self.0.placement.is_gpu());
-        Ok(Scheduler::new(self.runner()?, Arc::clone(&self.0.prefixes), budget, self.0.cache_memory))
+        let runner = self.runner()?;
+        let cache_memory = runner.decoder.cache_memory();
+        Ok(Scheduler::new(runner, Arc::clone(&self.0.prefixes), budget, cache_memory))
     }
 
     /// Loads the weights, if they were deferred.

@@ -1,6 +1,6 @@
-//! What a server tells its clients about its model.
+//! What a server tells its clients about its model, and what a check wants to know of its device.
 
-use turnstile_model::Inventory;
+use turnstile_model::{Fetched, Inventory};
 
 use crate::{Engine, Error};
 
@@ -34,5 +34,22 @@ impl Facts {
             template: engine.0.template.source().to_owned(),
             thinks: tokenizer.thinking_ids().is_some(),
         })
+    }
+}
+
+/// What an engine has asked of its device so far.
+#[derive(Clone, Copy, Debug)]
+pub struct DeviceUse {
+    /// What came back.
+    pub fetched: Fetched,
+    /// The size of the pool of cache pages, if there is one.
+    pub pool_bytes: Option<usize>,
+}
+
+impl DeviceUse {
+    /// It loads the weights if they were deferred.
+    pub fn of(engine: &Engine) -> Result<Self, Error> {
+        let decoder = &engine.runner()?.decoder;
+        Ok(Self { fetched: decoder.fetched(), pool_bytes: decoder.pool_bytes() })
     }
 }

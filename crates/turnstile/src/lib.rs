@@ -38,6 +38,7 @@ mod finish;
 
 // What is around that.
 mod batch;
+mod bench;
 mod bundle;
 mod classify;
 mod engine;
@@ -80,8 +81,9 @@ pub use typed::Typed;
 pub mod internal {
     pub use turnstile_catalogue::{CatalogueEntry, Checked, catalogue};
 
+    pub use crate::bench::{DecodeBench, DecodeTimes, MaskBench, MaskTimes};
     pub use crate::bundle::bundle;
-    pub use crate::facts::Facts;
+    pub use crate::facts::{DeviceUse, Facts};
     pub use crate::finish::{CUT_CALL, LOOP, OVERRULED};
     pub use crate::load::{Tokenizer, is_fetched};
     pub use crate::pipeline::{Job, Update};

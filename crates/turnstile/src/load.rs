@@ -24,12 +24,13 @@ pub struct LoadOptions {
     device: Device,
     dtype: Dtype,
     stock_ops: bool,
-    pub(crate) cache_memory: Option<usize>,
+    cache_memory: Option<usize>,
 }
 
 impl LoadOptions {
-    /// The bytes for caches of an engine that sets none: 4 GiB.
-    pub const DEFAULT_CACHE_MEMORY: usize = 4 << 30;
+    /// The bytes for caches of an engine on the CPU that sets none: 4 GiB. On a GPU they are three quarters of the memory
+    /// that the weights leave free, and are taken only as they are needed.
+    pub const DEFAULT_CACHE_MEMORY: usize = turnstile_model::DEFAULT_CACHE_MEMORY;
 
     /// Loads everything at once, and reports no progress.
     pub fn new() -> Self {
@@ -60,7 +61,7 @@ impl LoadOptions {
         self
     }
 
-    /// Runs the CPU on candle's stock ops, as GPUs always are. It is slower than our kernels, and checks them.
+    /// Runs on candle's stock ops alone, and has the CPU work as a GPU would. It is slower than our kernels, and checks them.
     pub fn stock_ops(mut self, stock_ops: bool) -> Self {
         self.stock_ops = stock_ops;
         self
@@ -82,7 +83,7 @@ impl LoadOptions {
     }
 
     pub(crate) fn placement(&self) -> Result<Placement, Error> {
-        Ok(Placement::new(self.device, self.dtype, self.stock_ops)?)
+        Ok(Placement::new(self.device, self.dtype, self.stock_ops)?.with_cache_memory(self.cache_memory))
     }
 
     pub(crate) fn locate(&self, model: &str) -> Result<Source, Error> {

@@ -60,6 +60,10 @@ impl Job {
             Ok(Self { sequence: prepared.first_attempt()?, prepared, is_streamed })
         })
     }
+
+    pub(crate) fn skip_probes(&mut self) {
+        self.sequence.skip_probes();
+    }
 }
 
 impl fmt::Debug for Job {
@@ -93,6 +97,10 @@ impl<R: Runner> Pipeline<R> {
     /// How many of the requests wait for memory.
     pub(crate) fn waiting(&self) -> usize {
         self.scheduler.waiting()
+    }
+
+    pub(crate) fn scheduler(&self) -> &Scheduler<R> {
+        &self.scheduler
     }
 
     /// One decode step, unless a request has ended without needing one.

@@ -1,5 +1,6 @@
 //! The command line. The doc comments here are its help text.
 
+mod bench;
 mod classify;
 mod contract;
 mod lab;
@@ -16,10 +17,12 @@ use clap_complete::Shell;
 use turnstile::Request;
 
 use crate::batch::Shard;
+pub use bench::BenchArgs;
 pub use classify::ClassifyArgs;
 pub use contract::{ContextArgs, SourcesArgs};
 pub use lab::{CompareArgs, ImportArgs, ScoreArgs};
 pub use lenient::{LenientArgs, suggest_lenient};
+pub use model::load_tokenizer;
 use model::{ModelArgs, TokenizerArgs};
 use options::StyleArgs;
 pub use request::RequestArgs;
@@ -69,6 +72,9 @@ pub enum Command {
     /// Write random valid documents by walking the token masks, with no model
     #[command(after_help = example("sample --schema examples/schemas/ticket.json -n 3"))]
     Sample(SampleArgs),
+    /// Time a schema's masks, and what they cost a model on a device
+    #[command(after_help = example("bench --schema examples/schemas/invoice.json --batch 1,8"))]
+    Bench(BenchArgs),
     /// Score answers from anywhere against a schema and expected values
     #[command(after_help = example("score --schema examples/schemas/ticket.json answers.jsonl"))]
     Score(ScoreArgs),

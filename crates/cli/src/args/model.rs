@@ -3,7 +3,7 @@
 use clap::{Args, ValueEnum};
 use serde::Serialize;
 use turnstile::internal::Tokenizer;
-use turnstile::{DEFAULT_MODEL, Device, Dtype, Engine, LoadOptions};
+use turnstile::{DEFAULT_MODEL, Device, Dtype, Engine};
 
 use crate::output::note;
 use crate::progress;
@@ -22,11 +22,12 @@ pub struct ModelArgs {
     /// How the weights are held
     #[arg(long, default_value = "auto", ignore_case = true)]
     dtype: DtypeArg,
-    /// Run the CPU on candle's stock ops, as GPUs are, and not on Turnstile's kernels
+    /// Run on candle's stock ops, and not on Turnstile's kernels. The CPU then works as a GPU would
     #[arg(long)]
     #[serde(skip)]
     stock_ops: bool,
-    /// The most memory for what the model remembers of requests, as in 512M or 8G. Past it, requests wait [default: 4G]
+    /// The most memory for what the model remembers of requests, as in 512M or 8G. Past it, requests wait [default: 4G,
+    /// or on a GPU three quarters of its free memory]
     #[arg(long, value_name = "SIZE", value_parser = bytes)]
     #[serde(skip)]
     cache_memory: Option<usize>,
@@ -57,8 +58,10 @@ impl ModelArgs {
             DtypeArg::Q8_0 => Dtype::Q8_0,
             DtypeArg::Q4_0 => Dtype::Q4_0,
         };
-        let options = progress::load_options().device(device).dtype(dtype).stock_ops(self.stock_ops);
-        let options = options.cache_memory(self.cache_memory.unwrap_or(LoadOptions::DEFAULT_CACHE_MEMORY));
+        let mut options = progress::load_options().device(device).dtype(dtype).stock_ops(self.stock_ops);
+        if let Some(bytes) = self.cache_memory {
+            options = options.cache_memory(bytes);
+        }
         let engine = Engine::load_with(&self.model, &options.defer_weights(true))?;
         if self.verbose {
             note(format_args!("{}: {}", self.model, engine.describe()?));
@@ -115,10 +118,14 @@ pub struct TokenizerArgs {
 
 impl TokenizerArgs {
     pub fn load(&self) -> Result<Tokenizer, turnstile::Error> {
-        let mut options = progress::load_options();
-        if let Some(pattern) = &self.split_pattern {
-            options = options.split_pattern(pattern);
-        }
-        Tokenizer::load_with(&self.tokenizer, &options)
+        load_tokenizer(&self.tokenizer, self.split_pattern.as_deref())
     }
+}
+
+pub fn load_tokenizer(name: &str, split_pattern: Option<&str>) -> Result<Tokenizer, turnstile::Error> {
+    let mut options = progress::load_options();
+    if let Some(pattern) = split_pattern {
+        options = options.split_pattern(pattern);
+    }
+    Tokenizer::load_with(name, &options)
 }

@@ -81,6 +81,11 @@ impl Config {
         self.context.min(self.rope.context)
     }
 
+    /// Whether its states are too large for `f16`.
+    pub(crate) fn overflows_f16(&self) -> bool {
+        self.family == Family::Gemma3
+    }
+
     pub(crate) fn read(config: &Value) -> Result<Self, Fault> {
         let (family, values) = Family::resolve(config)?;
         let (fields, is_gemma) = (Fields(&values), family == Family::Gemma3);

@@ -4,20 +4,24 @@ use std::ops::Range;
 
 use candle_core::quantized::{GgmlDType, QTensor, ggml_file};
 use candle_core::{DType, Device, Tensor};
+use rayon::prelude::*;
 
 use super::Stored;
 use crate::ModelError;
 use crate::kernels::{Bits, Isa, Packed, Rows};
 use crate::linear::Matrix;
-use crate::ops::Ops;
+use crate::ops::{Kernels, Ops};
 use crate::placement::is_quantised;
+
+/// The weights that a thread reads and converts at a time.
+const PIECE: usize = 1 << 21;
 
 /// The matrix whose rows are those of `parts`, one after another.
 pub(super) fn matrix(ops: &Ops, parts: &[Stored], format: GgmlDType) -> Result<Matrix, ModelError> {
     let stack = Stack { parts, rows: parts.iter().map(Stored::rows).sum(), columns: parts[0].columns() };
-    match (ops.kernels, format) {
-        (Some(isa), GgmlDType::Q8_0) => stack.packed(isa, Bits::Eight, format),
-        (Some(isa), GgmlDType::Q4_0) => stack.packed(isa, Bits::Four, format),
+    match (&ops.kernels, format) {
+        (&Kernels::Cpu(isa), GgmlDType::Q8_0) => stack.packed(isa, Bits::Eight, format),
+        (&Kernels::Cpu(isa), GgmlDType::Q4_0) => stack.packed(isa, Bits::Four, format),
         _ if is_quantised(format) => stack.quantised(&ops.device, format),
         _ => stack.dense(&ops.device, ops.activations).map(Matrix::Dense),
     }
@@ -40,30 +44,49 @@ impl Stack<'_> {
         Ok(Matrix::Packed(packed))
     }
 
+    /// candle's `quantize_onto` would leave the memory after the last row unset, and CUDA's products read it.
     fn quantised(&self, device: &Device, format: GgmlDType) -> Result<Matrix, ModelError> {
         let padding = self.columns.next_multiple_of(format.block_size()) - self.columns;
-        let weights = if self.is_all(format) {
-            ggml_file::qtensor_from_ggml(
-                format,
-                &self.read(0..self.rows, Stored::bytes)?,
-                vec![self.rows, self.columns],
-                device,
-            )
-        } else {
-            let padded = self.dense(&Device::Cpu, DType::F32)?.pad_with_zeros(1, 0, padding);
-            padded.and_then(|padded| QTensor::quantize_onto(&padded, format, device))
+        let quantise = |rows| {
+            let padded = self.piece(rows, DType::F32)?.pad_with_zeros(1, 0, padding);
+            let blocks = padded.and_then(|padded| Ok(QTensor::quantize(&padded, format)?.data()?.into_owned()));
+            blocks.map_err(ModelError::compute)
         };
+        let bytes = if self.is_all(format) {
+            self.read(0..self.rows, Stored::bytes)?
+        } else {
+            self.pieces().into_par_iter().map(quantise).collect::<Result<Vec<_>, _>>()?.concat()
+        };
+        let weights = ggml_file::qtensor_from_ggml(format, &bytes, vec![self.rows, self.columns + padding], device);
         Ok(Matrix::Quantised { weights: weights.map_err(ModelError::compute)?.into(), padding })
     }
 
     fn dense(&self, device: &Device, dtype: DType) -> Result<Tensor, ModelError> {
-        let shape = [self.rows, self.columns];
+        let whole = Tensor::zeros((self.rows, self.columns), dtype, device).map_err(ModelError::compute)?;
+        for pieces in self.pieces().chunks(rayon::current_num_threads()) {
+            let tensors = pieces.par_iter().map(|rows| self.piece(rows.clone(), dtype));
+            for (rows, tensor) in pieces.iter().zip(tensors.collect::<Result<Vec<_>, _>>()?) {
+                let placed = tensor.to_device(device).and_then(|tensor| whole.slice_set(&tensor, 0, rows.start));
+                placed.map_err(ModelError::compute)?;
+            }
+        }
+        Ok(whole)
+    }
+
+    fn pieces(&self) -> Vec<Range<usize>> {
+        let step = PIECE.div_ceil(self.columns);
+        (0..self.rows).step_by(step).map(|first| first..self.rows.min(first + step)).collect()
+    }
+
+    /// Some rows, on the CPU.
+    fn piece(&self, rows: Range<usize>, dtype: DType) -> Result<Tensor, ModelError> {
+        let shape = [rows.len(), self.columns];
         let tensor = match dtype {
             DType::BF16 if self.is_all(GgmlDType::BF16) => {
-                Tensor::from_raw_buffer(&self.read(0..self.rows, Stored::bytes)?, dtype, &shape, device)
+                Tensor::from_raw_buffer(&self.read(rows, Stored::bytes)?, dtype, &shape, &Device::Cpu)
             }
-            _ => Tensor::from_vec(self.read(0..self.rows, Stored::floats)?, &shape, &Device::Cpu)
-                .and_then(|tensor| tensor.to_dtype(dtype)?.to_device(device)),
+            _ => Tensor::from_vec(self.read(rows, Stored::floats)?, &shape, &Device::Cpu)
+                .and_then(|tensor| tensor.to_dtype(dtype)),
         };
         tensor.map_err(ModelError::compute)
     }

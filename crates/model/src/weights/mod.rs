@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use candle_core::{DType, Tensor};
 
 use crate::linear::{Linear, Matrix};
-use crate::ops::{Norm, Ops};
+use crate::ops::{Kernels, Norm, Ops};
 use crate::placement::{Formats, is_quantised};
 use crate::{Config, ModelError, Placement, Source};
 pub(crate) use stored::Stored;
@@ -47,7 +47,7 @@ impl<'a> Weights<'a> {
             Some(gguf) => gguf.tensors(config),
             None => safetensors::tensors(source)?,
         };
-        let (ops, formats) = placement.resolve(remaining.values().any(|tensor| is_quantised(tensor.format)));
+        let (ops, formats) = placement.resolve(config, remaining.values().any(|tensor| is_quantised(tensor.format)))?;
         let taken =
             Inventory { is_gguf: source.gguf().is_some(), is_on_gpu: !ops.device.is_cpu(), ..Inventory::default() };
         Ok(Self { source, config, ops, formats, remaining, formats_loaded: BTreeSet::new(), taken })
@@ -62,7 +62,8 @@ impl<'a> Weights<'a> {
         let values = self.take(layer, "weight", &[size])?.values()?;
         let values = Vec::from_iter(values.iter().map(|value| value + norm_offset));
         // Half precision would round away a small weight that 1 is added to.
-        let weight = self.vector(&values, if norm_offset == 0.0 { self.ops.activations } else { DType::F32 })?;
+        let may_be_half = matches!(self.ops.kernels, Kernels::Stock) && norm_offset == 0.0;
+        let weight = self.vector(&values, if may_be_half { self.ops.activations } else { DType::F32 })?;
         Ok(Norm { values, weight, epsilon })
     }
 

@@ -305,6 +305,14 @@ impl Constraint for ToolCalls {
         Ok(())
     }
 
+    fn goes_on(&self) -> bool {
+        match (self.state, &self.answer) {
+            (State::Answer, Some(answer)) => answer.goes_on(),
+            (State::Call, _) => self.call.goes_on(),
+            _ => false,
+        }
+    }
+
     fn forced(&mut self) -> ForcedText {
         match (self.state, &mut self.answer) {
             (State::Answer, Some(answer)) => answer.forced(),

@@ -81,6 +81,10 @@ impl Constraint for Json {
         })
     }
 
+    fn goes_on(&self) -> bool {
+        !self.matcher.is_complete() && !self.matcher.is_too_deep()
+    }
+
     fn advance(&mut self, token: TokenId) -> Result<Advance, Error> {
         // An end id has no bytes. A number at the top level also ends at white space.
         if self.vocab.bytes(token).trim_ascii().is_empty() && self.matcher.is_complete() {

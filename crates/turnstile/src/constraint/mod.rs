@@ -32,6 +32,12 @@ pub(crate) trait Constraint: Send + Sync {
     /// Overwrites `mask` with the tokens that may come next.
     fn fill_mask(&mut self, mask: &mut [u32]) -> Result<Next, Error>;
 
+    /// Whether the next mask is sure to leave a [choice](Next::Choice) or [one token](Next::Only). It is asked in order to
+    /// save time, so where the answer would take long, it is no.
+    fn goes_on(&self) -> bool {
+        false
+    }
+
     /// Takes a token that the mask allows. After an error, or a token that is not written, it is as it was.
     fn advance(&mut self, token: TokenId) -> Result<Advance, Error>;
 

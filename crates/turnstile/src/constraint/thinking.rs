@@ -177,6 +177,10 @@ impl Constraint for Thinking {
         Ok(())
     }
 
+    fn goes_on(&self) -> bool {
+        self.stage == Stage::Answer && self.answer.goes_on()
+    }
+
     fn forced(&mut self) -> ForcedText {
         if self.stage == Stage::Answer { self.answer.forced() } else { ForcedText::default() }
     }

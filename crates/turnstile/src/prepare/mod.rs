@@ -135,6 +135,7 @@ impl Prepared {
                 free_mask: Arc::clone(&free_masks.text_or_end),
                 mends: options.mend,
                 nulls: options.on_overrule == OnOverrule::Null,
+                probes: true,
             }),
             stops_loops: options.stop_loops,
             finds_runners_up: options.confidence,

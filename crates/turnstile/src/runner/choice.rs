@@ -1,6 +1,6 @@
-//! Answers a query from one row of logits, on the host.
+//! Answers a query from what is known of one row of logits, wherever that was worked out.
 
-use turnstile_mask::{TokenId, apply_mask};
+use turnstile_mask::TokenId;
 use turnstile_vocab::internal::is_allowed;
 
 use super::{Choice, Query, Scores};
@@ -10,69 +10,53 @@ use crate::Error;
 /// but one of several things that it might have said.
 const ENOUGH_MASS: f64 = 0.5;
 
-/// It takes the logits under the query's mask, all the logits, or both. A rival and scores need all of them.
-pub(super) fn choose(
-    query: &Query<'_>,
-    masked: Option<Vec<f32>>,
-    all: Option<&[f32]>,
-    free_mask: &[u32],
-) -> Result<Choice, Error> {
-    let under = |mask: &[u32]| {
-        let mut logits = all.unwrap_or_default().to_vec();
-        apply_mask(mask, &mut logits).map(|()| logits)
-    };
-    let masked = masked.map_or_else(|| under(query.mask), Ok)?;
-    let token = query.given.map_or_else(|| query.draw.choose(&masked), Ok)?;
+/// Some of a row's tokens.
+#[derive(Clone, Copy)]
+pub(super) enum Among {
+    /// Those that the query's mask allows.
+    Masked,
+    /// Those of free text. A control token that the mask offers, such as the one that opens a call, is a free choice too.
+    Free,
+    All,
+}
+
+/// A query's row of logits. One that is neither watched nor scored is asked only for the draw under its mask.
+pub(super) trait Row {
+    fn draw(&self, among: Among) -> Result<TokenId, Error>;
+
+    fn most(&self, among: Among) -> f32;
+
+    fn log_sum_exp(&self, among: Among) -> f64;
+
+    /// With their logits.
+    fn likeliest(&self, among: Among, count: usize) -> Vec<(TokenId, f32)>;
+
+    /// That of the token that was given, or drawn under the mask.
+    fn logit(&self, token: TokenId) -> f32;
+}
+
+pub(super) fn answer(query: &Query<'_>, row: &impl Row) -> Result<Choice, Error> {
+    let token = query.given.map_or_else(|| row.draw(Among::Masked), Ok)?;
     let mut choice = Choice { token, rival: None, scores: None };
-    let Some(all) = all else { return Ok(choice) };
-    let may_have_rival = query.is_watched && most(all) > most(&masked);
+    let may_have_rival = query.is_watched && row.most(Among::All) > row.most(Among::Masked);
     if !may_have_rival && query.scores.is_none() {
         return Ok(choice);
     }
 
-    // A control token that the mask offers, such as the one that opens a call, is a free choice too.
-    let free = under(&Vec::from_iter(free_mask.iter().zip(query.mask).map(|(free, allowed)| free | allowed)))?;
-    let (first_choice, total) = (query.draw.choose(&free)?, log_sum_exp(all));
-    let allowed_mass = (log_sum_exp(&masked) - total).exp();
+    let (first_choice, total) = (row.draw(Among::Free)?, row.log_sum_exp(Among::All));
+    let allowed_mass = (row.log_sum_exp(Among::Masked) - total).exp();
     if may_have_rival && !is_allowed(query.mask, first_choice) && allowed_mass < ENOUGH_MASS {
-        choice.rival = likeliest(&free, 1, total).first().map(|(token, _)| *token);
+        choice.rival = row.likeliest(Among::Free, 1).first().map(|(token, _)| *token);
     }
+    let logprob = |logit: f32| (f64::from(logit) - total) as f32;
+    let listed =
+        |among, count| row.likeliest(among, count).into_iter().map(|(token, logit)| (token, logprob(logit))).collect();
     choice.scores = query.scores.map(|count| Scores {
-        logprob: (f64::from(all[token as usize]) - total) as f32,
+        logprob: logprob(row.logit(token)),
         allowed_mass: (allowed_mass as f32).clamp(f32::MIN_POSITIVE, 1.0),
         first_choice,
-        likeliest: likeliest(all, count, total),
-        likeliest_allowed: likeliest(&masked, count, total),
+        likeliest: listed(Among::All, count),
+        likeliest_allowed: listed(Among::Masked, count),
     });
     Ok(choice)
-}
-
-/// Several maxima at once, so that the loop is vectorised.
-fn most(logits: &[f32]) -> f32 {
-    let (chunks, rest) = logits.as_chunks::<16>();
-    let mut lanes = [f32::NEG_INFINITY; 16];
-    for chunk in chunks {
-        for (lane, &logit) in lanes.iter_mut().zip(chunk) {
-            *lane = if logit > *lane { logit } else { *lane };
-        }
-    }
-    lanes.iter().chain(rest).copied().fold(f32::NEG_INFINITY, f32::max)
-}
-
-fn log_sum_exp(logits: &[f32]) -> f64 {
-    let (most, finite) = (most(logits), logits.iter().filter(|logit| logit.is_finite()));
-    f64::from(most) + finite.map(|logit| f64::from((logit - most).exp())).sum::<f64>().ln()
-}
-
-/// The `count` likeliest tokens, with their logits less `total`.
-fn likeliest(logits: &[f32], count: usize, total: f64) -> Vec<(TokenId, f32)> {
-    let (mut best, mut floor) = (Vec::<(TokenId, f32)>::new(), f32::NEG_INFINITY);
-    for (token, &logit) in (0..).zip(logits).take_while(|_| count > 0) {
-        if logit > floor {
-            best.insert(best.partition_point(|(_, other)| *other >= logit), (token, logit));
-            best.truncate(count);
-            floor = best.get(count - 1).map_or(floor, |(_, least)| *least);
-        }
-    }
-    best.into_iter().map(|(token, logit)| (token, (f64::from(logit) - total) as f32)).collect()
 }

@@ -4,6 +4,8 @@
 //! token, such as a trace, asks for [`Scores`], and asking never changes the choice.
 
 mod choice;
+mod device;
+mod host;
 mod model;
 mod sampler;
 #[cfg(test)]
@@ -17,15 +19,27 @@ pub(crate) use sampler::{Bias, Draw, Sampler};
 
 pub(crate) trait Runner: Send + Sync {
     type Cache: Cache;
+    /// The states at the end of a pass.
+    type Hidden;
 
     fn new_cache(&self) -> Self::Cache;
 
     /// The memory that a cache of this many tokens takes, if it shares none.
     fn cache_bytes(&self, tokens: usize) -> usize;
 
-    /// Takes all inputs through the model in one pass, and answers the queries of each, in their order. After the outer
-    /// error, a cache may or may not hold its new tokens.
-    fn run(&self, inputs: &mut [Input<'_, Self::Cache>]) -> Result<Vec<Choices>, Error>;
+    /// Whether [`forward`](Self::forward) may return before the pass is done, so that other work can go on beside it.
+    fn runs_ahead(&self) -> bool;
+
+    /// Whether a pass is known to be still under way.
+    fn is_busy(&self) -> bool {
+        false
+    }
+
+    /// Takes all inputs through the model in one pass. After an error, a cache may or may not hold its new tokens.
+    fn forward(&self, inputs: &mut [Input<'_, Self::Cache>]) -> Result<Self::Hidden, Error>;
+
+    /// Answers each query, in their order. A fault in one answer is that sequence's alone.
+    fn choose(&self, hidden: &Self::Hidden, queries: &[Query<'_>]) -> Result<Vec<Result<Choice, Error>>, Error>;
 }
 
 /// What the model remembers of the first tokens of one sequence.
@@ -44,7 +58,7 @@ pub(crate) trait Cache: Send + Sync + Sized {
     fn restore(&mut self, checkpoint: Self::Checkpoint);
 
     /// A cache that starts from `checkpoint`, and goes its own way.
-    fn fork(&self, checkpoint: Self::Checkpoint) -> Result<Self, Error>;
+    fn fork(&self, checkpoint: Self::Checkpoint) -> Self;
 }
 
 /// One sequence's part in a pass.
@@ -52,12 +66,11 @@ pub(crate) struct Input<'a, C> {
     /// The tokens that follow those in the cache.
     pub tokens: Vec<TokenId>,
     pub cache: &'a mut C,
-    pub queries: Vec<Query<'a>>,
 }
 
-/// Asks what follows one of an input's tokens.
+/// Asks what follows one of a pass's tokens.
 pub(crate) struct Query<'a> {
-    /// The place of that token in the input.
+    /// The place of that token in the pass.
     pub row: usize,
     pub mask: &'a [u32],
     pub draw: Draw<'a>,
@@ -68,9 +81,6 @@ pub(crate) struct Query<'a> {
     /// Asks for [`Scores`], with this many of the likeliest tokens.
     pub scores: Option<usize>,
 }
-
-/// The answers to one input's queries. A fault in them is that sequence's alone.
-pub(crate) type Choices = Result<Vec<Choice>, Error>;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Choice {

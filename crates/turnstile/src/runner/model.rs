@@ -1,11 +1,10 @@
-//! The runner of a real model. It chooses on the host, from the logits that the decoder gives.
+//! The runner of a real model. It chooses where the logits are: on a GPU, or on the [host].
 
 use std::sync::Arc;
 
-use turnstile_model::{self as model, Checkpoint, Decoder, KvCache};
+use turnstile_model::{self as model, Checkpoint, Decoder, Hidden, KvCache};
 
-use super::choice::choose;
-use super::{Cache, Choices, Input, Query, Runner};
+use super::{Cache, Choice, Input, Query, Runner, device, host};
 use crate::Error;
 
 pub(crate) struct ModelRunner {
@@ -14,34 +13,9 @@ pub(crate) struct ModelRunner {
     pub free_mask: Arc<[u32]>,
 }
 
-/// Which logits of a row a query needs. A choice always comes from the same computation, with scores or without, since
-/// on some devices the sparse head rounds differently from the whole one.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Needs {
-    /// Those under the mask.
-    Masked,
-    /// All of them, for a rival, or because a mask that allows many tokens has computed them anyway.
-    All,
-    /// Those under a sparse mask, and all of them afterwards.
-    MaskedThenAll,
-    /// All of them afterwards, and no choice.
-    OnlyAll,
-}
-
-impl ModelRunner {
-    fn needs(&self, query: &Query<'_>) -> Needs {
-        match query {
-            Query { is_watched: true, .. } => Needs::All,
-            Query { given: Some(_), .. } => Needs::OnlyAll,
-            Query { scores: None, .. } => Needs::Masked,
-            _ if self.decoder.is_sparse(query.mask) => Needs::MaskedThenAll,
-            _ => Needs::All,
-        }
-    }
-}
-
 impl Runner for ModelRunner {
     type Cache = KvCache;
+    type Hidden = Hidden;
 
     fn new_cache(&self) -> KvCache {
         self.decoder.new_cache()
@@ -51,37 +25,22 @@ impl Runner for ModelRunner {
         self.decoder.cache_bytes(tokens)
     }
 
-    fn run(&self, inputs: &mut [Input<'_, KvCache>]) -> Result<Vec<Choices>, Error> {
-        let (mut batch, mut for_choices, mut for_scores, mut first_row) = (Vec::new(), Vec::new(), Vec::new(), 0);
-        for Input { tokens, cache, queries } in inputs.iter_mut() {
-            for query in queries.iter() {
-                let (row, needs) = (first_row + query.row, self.needs(query));
-                if needs != Needs::OnlyAll {
-                    for_choices.push(model::Query { row, mask: (needs != Needs::All).then_some(query.mask) });
-                }
-                if matches!(needs, Needs::MaskedThenAll | Needs::OnlyAll) {
-                    for_scores.push(model::Query::all(row));
-                }
-            }
-            first_row += tokens.len();
-            batch.push(model::Input { tokens, cache });
-        }
-        let hidden = self.decoder.forward(&mut batch)?;
-        let mut for_choices = self.decoder.logits(&hidden, &for_choices)?.into_iter();
-        let mut for_scores = self.decoder.logits(&hidden, &for_scores)?.into_iter();
+    fn runs_ahead(&self) -> bool {
+        self.decoder.picks_on_device()
+    }
 
-        let mut answer = |query: &Query<'_>| {
-            let (masked, all) = match self.needs(query) {
-                Needs::Masked => (for_choices.next(), None),
-                Needs::All => (None, for_choices.next()),
-                Needs::MaskedThenAll => (for_choices.next(), for_scores.next()),
-                Needs::OnlyAll => (None, for_scores.next()),
-            };
-            choose(query, masked, all.as_deref(), &self.free_mask)
-        };
-        // Every query is answered before any error is looked at, so that the next input starts at its own logits.
-        let answers = inputs.iter().map(|input| Vec::from_iter(input.queries.iter().map(&mut answer)));
-        Ok(answers.map(|answers| answers.into_iter().collect()).collect())
+    fn is_busy(&self) -> bool {
+        self.decoder.is_busy()
+    }
+
+    fn forward(&self, inputs: &mut [Input<'_, KvCache>]) -> Result<Hidden, Error> {
+        let batch = inputs.iter_mut().map(|Input { tokens, cache }| model::Input { tokens, cache });
+        Ok(self.decoder.forward(&mut Vec::from_iter(batch))?)
+    }
+
+    fn choose(&self, hidden: &Hidden, queries: &[Query<'_>]) -> Result<Vec<Result<Choice, Error>>, Error> {
+        let choose_all = if self.decoder.picks_on_device() { device::choose_all } else { host::choose_all };
+        choose_all(&self.decoder, hidden, queries, &self.free_mask)
     }
 }
 
@@ -100,7 +59,7 @@ impl Cache for KvCache {
         KvCache::restore(self, checkpoint);
     }
 
-    fn fork(&self, checkpoint: Checkpoint) -> Result<Self, Error> {
-        Ok(KvCache::fork(self, checkpoint)?)
+    fn fork(&self, checkpoint: Checkpoint) -> Self {
+        KvCache::fork(self, checkpoint)
     }
 }

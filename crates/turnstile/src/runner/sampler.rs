@@ -4,9 +4,10 @@
 //! the seed, the position and the token, so runs with different masks agree until a mask first removes the winner.
 
 use std::cmp::Ordering;
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use turnstile_mask::TokenId;
+use turnstile_model::{self as model, Adjustment, mix};
 
 use crate::{Error, Sampling};
 
@@ -105,7 +106,7 @@ impl<'a> Draw<'a> {
     /// Logarithms are taken only for the tokens whose noise could be enough to win.
     fn sample(&self, mut candidates: Vec<Candidate>) -> Option<Candidate> {
         self.narrow(&mut candidates);
-        let stream = mix(mix(self.sampler.seed) ^ self.sampler.position);
+        let stream = self.noise();
         let mut to_beat = LEAST_NOISE;
         likeliest(candidates.into_iter().filter_map(|Candidate { token, score }| {
             let bits = mix(stream ^ u64::from(token));
@@ -115,17 +116,43 @@ impl<'a> Draw<'a> {
         }))
     }
 
-    /// `candidates` are in the order of their ids.
-    fn penalize(&self, candidates: &mut [Candidate]) {
+    /// The same draw, for a device to make.
+    pub(crate) fn for_device(&self) -> model::Draw {
+        let Sampling { temperature, top_k, top_p, min_p, .. } = self.sampler.settings;
+        let Sampling { repetition_penalty, presence_penalty, frequency_penalty, .. } = self.sampler.settings;
+        let mut adjustments = BTreeMap::new();
+        for (token, count) in self.repeats() {
+            let bias = -(presence_penalty + frequency_penalty * count as f32);
+            adjustments.insert(token, Adjustment { token, penalty: repetition_penalty, bias });
+        }
+        for &(token, bias) in self.biases.into_iter().flatten() {
+            adjustments.entry(token).or_insert(Adjustment { token, penalty: 1.0, bias: 0.0 }).bias += bias;
+        }
+        let adjustments = adjustments.into_values().collect();
+        model::Draw { adjustments, temperature, top_k, top_p, min_p, noise: self.noise() }
+    }
+
+    fn noise(&self) -> u64 {
+        mix(mix(self.sampler.seed) ^ self.sampler.position)
+    }
+
+    /// How often each token that the penalties apply to was written.
+    fn repeats(&self) -> HashMap<TokenId, f64> {
         let settings = &self.sampler.settings;
         let window = if settings.has_penalties() { settings.penalty_window.unwrap_or(usize::MAX) } else { 0 };
-        let mut counts = HashMap::<TokenId, f64>::new();
+        let mut counts = HashMap::new();
         for &token in self.penalized.into_iter().flatten().rev().take(window) {
             *counts.entry(token).or_default() += 1.0;
         }
+        counts
+    }
+
+    /// `candidates` are in the order of their ids.
+    fn penalize(&self, candidates: &mut [Candidate]) {
+        let settings = &self.sampler.settings;
         let [repetition, presence, frequency] =
             [settings.repetition_penalty, settings.presence_penalty, settings.frequency_penalty].map(f64::from);
-        for (token, count) in counts {
+        for (token, count) in self.repeats() {
             if let Ok(index) = candidates.binary_search_by_key(&token, |candidate| candidate.token) {
                 let score = &mut candidates[index].score;
                 *score = if *score > 0.0 { *score / repetition } else { *score * repetition };
@@ -182,14 +209,6 @@ fn gumbel(bits: u64) -> f64 {
     // 52 bits and a half step keep the uniform draw strictly between 0 and 1.
     let uniform = ((bits >> 12) as f64 + 0.5) / (1u64 << 52) as f64;
     -(-uniform.ln()).ln()
-}
-
-/// One step of SplitMix64. A fixed function, unlike a library's generator, keeps seeds valid across releases.
-fn mix(state: u64) -> u64 {
-    let mut bits = state.wrapping_add(0x9E37_79B9_7F4A_7C15);
-    bits = (bits ^ (bits >> 30)).wrapping_mul(0xBF58_476D_1CE4_E5B9);
-    bits = (bits ^ (bits >> 27)).wrapping_mul(0x94D0_49BB_1331_11EB);
-    bits ^ (bits >> 31)
 }
 
 #[cfg(test)]

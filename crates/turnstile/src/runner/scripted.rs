@@ -5,8 +5,8 @@ use std::sync::{Arc, LazyLock, Mutex};
 
 use turnstile_mask::TokenId;
 
-use super::choice::choose;
-use super::{Cache, Choices, Input, Runner};
+use super::host::choose;
+use super::{Cache, Choice, Input, Query, Runner};
 use crate::pipeline::{Job, Pipeline};
 use crate::scheduler::{Scheduler, StepBudget};
 use crate::{Engine, Error, Generation, LoadOptions, Request};
@@ -19,6 +19,8 @@ pub(crate) struct ScriptedRunner {
     free_mask: Arc<[u32]>,
     /// A cache can go back only to a multiple of this many tokens, as that of a recurrent model might.
     pub checkpoint_interval: usize,
+    /// Whether masks are filled after a pass has started, as for a GPU.
+    pub runs_ahead: bool,
     /// For each pass and each of its inputs, the tokens in the cache before it, and the new ones.
     pub passes: Mutex<Vec<Vec<(usize, usize)>>>,
 }
@@ -35,6 +37,7 @@ impl ScriptedRunner {
             model: Box::new(model),
             free_mask: Arc::clone(free_mask),
             checkpoint_interval: 1,
+            runs_ahead: false,
             passes: Mutex::default(),
         }
     }
@@ -85,10 +88,26 @@ impl ScriptedRunner {
         })
     }
 
-    /// Streams a request, and checks that the pieces join to its result.
+    /// Streams a request, and checks that the pieces join to its result, and that this is the same on a GPU's schedule.
     pub(crate) fn answer(self, engine: &Engine, request: &Request) -> Result<Generation, Error> {
+        let mut runner = Arc::new(self);
+        let result = Self::stream(&runner, engine, request);
+        Arc::get_mut(&mut runner).unwrap().runs_ahead = true;
+        let outline = |result: &Result<Generation, Error>| match result {
+            Ok(Generation { text, tool_calls, usage, warnings, .. }) => {
+                format!("{text} {tool_calls:?} {usage:?} {warnings:?}")
+            }
+            Err(error) => error.to_string(),
+        };
+        if request.options.sampling.is_greedy() {
+            assert_eq!(outline(&Self::stream(&runner, engine, request)), outline(&result));
+        }
+        result
+    }
+
+    fn stream(runner: &Arc<Self>, engine: &Engine, request: &Request) -> Result<Generation, Error> {
         let budget = StepBudget::new(false, false);
-        let mut pipeline = Pipeline::new(Scheduler::new(Arc::new(self), Arc::default(), budget, usize::MAX));
+        let mut pipeline = Pipeline::new(Scheduler::new(Arc::clone(runner), Arc::default(), budget, usize::MAX));
         pipeline.add(0, Job::new(engine, request, true)?);
         let (mut reasoning, mut text) = (String::new(), String::new());
         loop {
@@ -111,6 +130,8 @@ impl ScriptedRunner {
 
 impl Runner for ScriptedRunner {
     type Cache = ScriptedCache;
+    /// For each row, the tokens of its sequence and how many of them it has seen.
+    type Hidden = Vec<(Arc<[TokenId]>, usize)>;
 
     fn new_cache(&self) -> ScriptedCache {
         ScriptedCache { tokens: Vec::new(), checkpoint_interval: self.checkpoint_interval }
@@ -120,15 +141,25 @@ impl Runner for ScriptedRunner {
         tokens
     }
 
-    fn run(&self, inputs: &mut [Input<'_, ScriptedCache>]) -> Result<Vec<Choices>, Error> {
+    fn runs_ahead(&self) -> bool {
+        self.runs_ahead
+    }
+
+    fn forward(&self, inputs: &mut [Input<'_, ScriptedCache>]) -> Result<Self::Hidden, Error> {
         self.passes.lock().unwrap().push(inputs.iter().map(|input| (input.cache.len(), input.tokens.len())).collect());
-        let answer = |Input { tokens, cache, queries }: &mut Input<'_, ScriptedCache>| {
+        let mut rows = Vec::new();
+        for Input { tokens, cache } in inputs {
             let past = cache.len();
             cache.tokens.extend_from_slice(tokens);
-            let logits = |row: usize| (self.model)(&cache.tokens[..=past + row]);
-            queries.iter().map(|query| choose(query, None, Some(&logits(query.row)), &self.free_mask)).collect()
-        };
-        Ok(inputs.iter_mut().map(answer).collect())
+            let all = Arc::<[TokenId]>::from(&cache.tokens[..]);
+            rows.extend((past + 1..=all.len()).map(|seen| (Arc::clone(&all), seen)));
+        }
+        Ok(rows)
+    }
+
+    fn choose(&self, hidden: &Self::Hidden, queries: &[Query<'_>]) -> Result<Vec<Result<Choice, Error>>, Error> {
+        let logits = |(tokens, seen): &(Arc<[TokenId]>, usize)| (self.model)(&tokens[..*seen]);
+        Ok(queries.iter().map(|query| choose(query, None, &logits(&hidden[query.row]), &self.free_mask)).collect())
     }
 }
 
@@ -147,8 +178,8 @@ impl Cache for ScriptedCache {
         self.tokens.truncate(checkpoint);
     }
 
-    fn fork(&self, checkpoint: usize) -> Result<Self, Error> {
-        Ok(Self { tokens: self.tokens[..checkpoint].to_vec(), checkpoint_interval: self.checkpoint_interval })
+    fn fork(&self, checkpoint: usize) -> Self {
+        Self { tokens: self.tokens[..checkpoint].to_vec(), checkpoint_interval: self.checkpoint_interval }
     }
 }
 

@@ -27,7 +27,7 @@ impl StepBudget {
     pub(crate) fn new(is_open: bool, is_on_gpu: bool) -> Self {
         match (is_open, is_on_gpu) {
             // A GPU takes about as long for many tokens as for one.
-            (_, true) => Self { prompt_tokens: 256, long_prompt: 256, long_chunk: 256, long_slice: 128 },
+            (_, true) => Self { prompt_tokens: 1024, long_prompt: 1024, long_chunk: 1024, long_slice: 256 },
             (false, false) => Self { prompt_tokens: 256, long_prompt: 256, long_chunk: 256, long_slice: 16 },
             (true, false) => Self { prompt_tokens: 256, long_prompt: 64, long_chunk: 32, long_slice: 16 },
         }

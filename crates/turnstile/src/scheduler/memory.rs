@@ -5,7 +5,6 @@
 
 use super::budget::DECODE_TOKENS;
 use super::{Scheduler, Slot, common_prefix};
-use crate::Error;
 use crate::runner::{Cache, Runner};
 
 impl<R: Runner> Scheduler<R> {
@@ -24,7 +23,7 @@ impl<R: Runner> Scheduler<R> {
         }
         for index in 0..self.slots.len() {
             if matches!(&self.slots[index], Slot { cache: None, has_memory: true, failure: None, .. }) {
-                self.slots[index].failure = self.start_cache(index).err();
+                self.start_cache(index);
             }
         }
         self.prefixes.shrink_to(free);
@@ -43,7 +42,7 @@ impl<R: Runner> Scheduler<R> {
 
     /// Starts from the longest prefix that any running or kept cache holds. If an older sequence is about to read a longer
     /// one, it waits for that.
-    fn start_cache(&mut self, index: usize) -> Result<(), Error> {
+    fn start_cache(&mut self, index: usize) {
         let sequence = &self.slots[index].sequence;
         let wanted = &sequence.tokens()[..sequence.cacheable()];
         let kept = self.prefixes.lock();
@@ -56,10 +55,10 @@ impl<R: Runner> Scheduler<R> {
         let mut older = self.slots[..index].iter().filter(|slot| slot.has_memory);
         let worth_a_step = if sequence.is_only_scored() { 0 } else { DECODE_TOKENS };
         if older.any(|slot| common_prefix(slot.sequence.tokens(), wanted) > at_hand + worth_a_step) {
-            return Ok(());
+            return;
         }
         let cache = match best {
-            Some((shared, cache)) => cache.fork(cache.checkpoint(shared))?,
+            Some((shared, cache)) => cache.fork(cache.checkpoint(shared)),
             None => self.runner.new_cache(),
         };
         let usage = &mut self.slots[index].sequence.usage;
@@ -68,6 +67,5 @@ impl<R: Runner> Scheduler<R> {
         }
         let slot = &mut self.slots[index];
         (slot.read, slot.cache) = (slot.sequence.tokens()[..cache.len()].to_vec(), Some(cache));
-        Ok(())
     }
 }

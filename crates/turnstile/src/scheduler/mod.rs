@@ -17,7 +17,7 @@ use turnstile_mask::TokenId;
 
 use crate::Error;
 use crate::error::catch_bugs;
-use crate::runner::{Cache, Choices, Input, Runner};
+use crate::runner::{Cache, Choice, Input, Query, Runner};
 use crate::sequence::Sequence;
 pub(crate) use budget::StepBudget;
 pub(crate) use prefixes::PrefixCache;
@@ -30,7 +30,20 @@ pub(crate) struct Scheduler<R: Runner> {
     cache_memory: usize,
     /// By id, which is oldest first.
     slots: Vec<Slot<R::Cache>>,
+    pub host_time: HostTime,
 }
+
+/// The time that sequences have taken on the host, for their masks above all.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct HostTime {
+    /// While the model stood still, or may have.
+    pub waited_for: Duration,
+    /// While the model was at work.
+    pub hidden: Duration,
+}
+
+/// The answers to one sequence's queries.
+type Choices = Result<Vec<Choice>, Error>;
 
 /// A sequence, with what the model has read of it.
 struct Slot<C> {
@@ -70,11 +83,12 @@ impl<R: Runner> Scheduler<R> {
         budget: StepBudget,
         cache_memory: usize,
     ) -> Self {
-        Self { runner, prefixes, budget, cache_memory, slots: Vec::new() }
+        Self { runner, prefixes, budget, cache_memory, slots: Vec::new(), host_time: HostTime::default() }
     }
 
     /// A lower `id` is older, so a repair keeps the place of its request.
-    pub(crate) fn add(&mut self, id: usize, sequence: Sequence) {
+    pub(crate) fn add(&mut self, id: usize, mut sequence: Sequence) {
+        sequence.defer_masks(self.runner.runs_ahead());
         let slot = Slot {
             id,
             sequence,
@@ -95,6 +109,10 @@ impl<R: Runner> Scheduler<R> {
 
     pub(crate) fn sequence_mut(&mut self, id: usize) -> Option<&mut Sequence> {
         self.slots.iter_mut().find(|slot| slot.id == id).map(|slot| &mut slot.sequence)
+    }
+
+    pub(crate) fn sequences(&self) -> impl Iterator<Item = (usize, &Sequence)> {
+        self.slots.iter().map(|slot| (slot.id, &slot.sequence))
     }
 
     /// How many sequences wait for memory.
@@ -123,40 +141,76 @@ impl<R: Runner> Scheduler<R> {
         self.admit();
         let chunks = self.budget.share_out(&mut self.slots);
 
-        let start = Instant::now();
+        let (start, before) = (Instant::now(), self.host_time.total());
         let choices = self.run(&chunks);
-        let time_per_token =
-            start.elapsed().div_f64(chunks.iter().map(|chunk| chunk.span.len()).sum::<usize>().max(1) as f64);
-
-        for (Chunk { slot, span }, choices) in chunks.into_iter().zip(choices) {
-            let elapsed = time_per_token.mul_f64(span.len() as f64);
-            self.slots[slot].advance(span, choices, elapsed);
-        }
+        let elapsed = start.elapsed().saturating_sub(self.host_time.total() - before);
+        self.advance(chunks, choices, elapsed);
     }
 
     /// If a pass fails, each of its sequences has one of its own, so that none fails because of another.
     fn run(&mut self, chunks: &[Chunk]) -> Vec<Choices> {
-        let mut inputs = Vec::new();
+        if chunks.is_empty() {
+            return Vec::new();
+        }
+        match catch_bugs(|| self.pass(chunks)) {
+            Ok(choices) => choices,
+            Err(error) if chunks.len() == 1 => vec![Err(error)],
+            Err(_) => {
+                let alone = |chunk: &Chunk| {
+                    if let Some(cache) = &mut self.slots[chunk.slot].cache {
+                        cache.restore(cache.checkpoint(chunk.span.start));
+                    }
+                    catch_bugs(|| self.pass(std::slice::from_ref(chunk)))?.remove(0)
+                };
+                chunks.iter().map(alone).collect()
+            }
+        }
+    }
+
+    /// Starts the model, fills the masks that were left for while it works, and asks it for its choices.
+    fn pass(&mut self, chunks: &[Chunk]) -> Result<Vec<Choices>, Error> {
+        let (mut inputs, mut rest) = (Vec::new(), chunks.iter().peekable());
         for (index, slot) in self.slots.iter_mut().enumerate() {
-            if let Some(chunk) = chunks.iter().find(|chunk| chunk.slot == index) {
+            if let Some(chunk) = rest.next_if(|chunk| chunk.slot == index) {
                 inputs.extend(slot.input(chunk.span.clone()));
             }
         }
-        if inputs.is_empty() {
-            return Vec::new();
+        let hidden = self.runner.forward(&mut inputs)?;
+        let lengths = Vec::from_iter(inputs.into_iter().map(|input| input.tokens.len()));
+
+        let start = Instant::now();
+        chunks.iter().try_for_each(|chunk| self.slots[chunk.slot].sequence.fill_deferred_masks())?;
+        if self.runner.is_busy() {
+            self.host_time.hidden += start.elapsed();
+        } else {
+            self.host_time.waited_for += start.elapsed();
         }
-        let starts = Vec::from_iter(inputs.iter().map(|input| input.cache.checkpoint(input.cache.len())));
-        match catch_bugs(|| self.runner.run(&mut inputs)) {
-            Ok(choices) => choices,
-            Err(error) if inputs.len() == 1 => vec![Err(error)],
-            Err(_) => {
-                let alone = |(input, start): (Input<'_, R::Cache>, _)| {
-                    input.cache.restore(start);
-                    catch_bugs(|| self.runner.run(&mut [input]))?.remove(0)
-                };
-                inputs.into_iter().zip(starts).map(alone).collect()
-            }
+
+        let (mut queries, mut counts, mut first_row) = (Vec::new(), Vec::new(), 0);
+        for (Chunk { slot, span }, length) in chunks.iter().zip(lengths) {
+            let own = self.slots[*slot].sequence.queries(span.clone());
+            counts.push(own.len());
+            queries.extend(own.into_iter().map(|query| Query { row: first_row + query.row, ..query }));
+            first_row += length;
         }
+        let mut answers = self.runner.choose(&hidden, &queries)?;
+        Ok(counts.into_iter().map(|count| answers.drain(..count).collect()).collect())
+    }
+
+    /// `elapsed` is the time of the pass, which is shared out by tokens.
+    fn advance(&mut self, chunks: Vec<Chunk>, choices: Vec<Choices>, elapsed: Duration) {
+        let (start, tokens) = (Instant::now(), chunks.iter().map(|chunk| chunk.span.len()).sum::<usize>());
+        for (Chunk { slot, span }, choices) in chunks.into_iter().zip(choices) {
+            let share = elapsed.mul_f64(span.len() as f64 / tokens as f64);
+            self.slots[slot].advance(span, choices, share);
+        }
+        self.host_time.waited_for += start.elapsed();
+    }
+}
+
+impl HostTime {
+    fn total(self) -> Duration {
+        self.waited_for + self.hidden
     }
 }
 
@@ -172,7 +226,7 @@ impl<C: Cache> Slot<C> {
 
     fn input(&mut self, span: Range<usize>) -> Option<Input<'_, C>> {
         let tokens = [&self.sequence.tokens()[span.clone()], self.draft(&span)].concat();
-        Some(Input { tokens, cache: self.cache.as_mut()?, queries: self.sequence.queries(span) })
+        Some(Input { tokens, cache: self.cache.as_mut()? })
     }
 
     fn advance(&mut self, span: Range<usize>, choices: Choices, elapsed: Duration) {

@@ -61,6 +61,8 @@ pub(crate) struct Settings {
 #[derive(Clone)]
 enum State {
     Choosing(Draft),
+    /// A choice comes next, and then perhaps these tokens. The masks are filled while the model reads them.
+    Unmasked(Vec<TokenId>),
     Finished(Finish),
 }
 
@@ -104,6 +106,7 @@ pub(crate) struct Sequence {
     runners_up: RunnersUp,
     closing: Option<Closing>,
     has_chosen: bool,
+    defers_masks: bool,
     pub usage: Usage,
     pub timing: Timing,
 }
@@ -154,6 +157,7 @@ impl Sequence {
             runners_up: RunnersUp::default(),
             closing: None,
             has_chosen: false,
+            defers_masks: false,
             usage: Usage { prompt_tokens: prompt.len(), ..Usage::default() },
             timing: Timing::default(),
             tokens: prompt,
@@ -176,6 +180,22 @@ impl Sequence {
         }
         self.state = State::Finished(Finish::Stop);
         Ok(())
+    }
+
+    /// Lets it leave masks for [`fill_deferred_masks`](Self::fill_deferred_masks), which must then come before its queries.
+    pub(crate) fn defer_masks(&mut self, defer: bool) {
+        self.defers_masks = defer;
+    }
+
+    /// It still watches for overruled values, but starts no probe for one.
+    pub(crate) fn skip_probes(&mut self) {
+        if let Some(reviewer) = &mut self.settings.reviewer {
+            reviewer.probes = false;
+        }
+    }
+
+    pub(crate) fn has_chosen(&self) -> bool {
+        self.has_chosen
     }
 
     /// Whether the model is asked for no choice at all.
@@ -206,6 +226,7 @@ impl Sequence {
     pub(crate) fn draft(&self) -> &[TokenId] {
         match &self.active().state {
             State::Choosing(draft) => &draft.tokens,
+            State::Unmasked(likely) => likely,
             State::Finished(_) => &[],
         }
     }

@@ -30,6 +30,8 @@ pub(crate) struct Reviewer {
     pub mends: bool,
     /// Whether a bent value in an answer becomes null where it can.
     pub nulls: bool,
+    /// Off only in a benchmark: random weights are overruled at every value.
+    pub probes: bool,
 }
 
 /// A value in which the mask overruled the model.
@@ -87,7 +89,7 @@ pub(crate) enum Verdict {
 impl Sequence {
     /// Starts a probe for the first suspect among the tokens that have not been reviewed. False if there is none.
     pub(super) fn start_review(&mut self) -> Result<bool, Error> {
-        let Some(Reviewer { free_mask, .. }) = &self.settings.reviewer else { return Ok(false) };
+        let Some(Reviewer { free_mask, probes: true, .. }) = &self.settings.reviewer else { return Ok(false) };
         let scored =
             self.unscored.front().map_or(self.records.len(), |first| first.position - self.usage.prompt_tokens);
         while self.reviewed < scored {

@@ -1,5 +1,7 @@
 //! Adds tokens to a sequence and takes them back, within its limit.
 
+use std::time::Instant;
+
 use turnstile_mask::TokenId;
 use turnstile_vocab::internal::{allow, is_allowed};
 
@@ -16,6 +18,12 @@ impl Sequence {
             if self.has_ended() {
                 break;
             }
+            // Forced text of one byte may leave a single token, which then takes no step.
+            let may_be_forced = likely.first().is_some_and(|&token| self.vocab.bytes(token).len() < 2);
+            if self.defers_masks && !may_be_forced && !self.is_at_limit() && self.constraint.goes_on() {
+                self.state = State::Unmasked(self.draft_tokens(likely));
+                break;
+            }
             let (mask, next) = self.next_mask()?;
             let end_id = self.vocab.end_ids()[0];
             match next {
@@ -25,13 +33,30 @@ impl Sequence {
                 _ if self.is_at_limit() && !is_allowed(&mask, end_id) => self.state = State::Finished(Finish::Length),
                 Next::Only(token) if skips_forced => self.write(token, Origin::Forced)?,
                 Next::Choice | Next::Only(_) | Next::End => {
-                    let mut likely = self.more_of_the_loop().unwrap_or(likely);
-                    likely.truncate(self.settings.context.saturating_sub(self.tokens.len()));
-                    self.state = State::Choosing(Draft::new(mask, &likely, &mut *self.constraint)?);
+                    self.state = State::Choosing(Draft::new(mask, &self.draft_tokens(likely), &mut *self.constraint)?);
                     break;
                 }
             }
         }
+        Ok(())
+    }
+
+    fn draft_tokens(&self, likely: Vec<TokenId>) -> Vec<TokenId> {
+        let mut tokens = self.more_of_the_loop().unwrap_or(likely);
+        tokens.truncate(self.settings.context.saturating_sub(self.tokens.len()));
+        tokens
+    }
+
+    /// The draft may come out shorter than the model has read.
+    pub(crate) fn fill_deferred_masks(&mut self) -> Result<(), Error> {
+        let start = Instant::now();
+        if let Some(probe) = &mut self.probe {
+            probe.sequence.fill_deferred_masks()?;
+        } else if let State::Unmasked(likely) = &self.state {
+            let likely = likely.clone();
+            self.state = State::Choosing(Draft::new(self.next_mask()?.0, &likely, &mut *self.constraint)?);
+        }
+        self.timing.mask += start.elapsed();
         Ok(())
     }
 

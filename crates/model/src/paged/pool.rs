@@ -1,0 +1,186 @@
+//! The pool of pages, which all sequences of a decoder draw on.
+//!
+//! Each layer has one tensor, with a *slot* for each token: its keys, then its values. A page is 16 neighbouring slots, the
+//! same in every layer. A fork shares its parent's pages, and a shared page is copied before it is written to. The pool
+//! starts empty and doubles up to its limit, so a model takes no more of a GPU than its requests have needed.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use candle_core::{DType, Device, Result, Tensor, bail};
+
+use super::PAGE;
+use crate::Config;
+use crate::attention::Span;
+use crate::cache::Entries;
+use crate::ops::Ops;
+
+type FreeList = Arc<Mutex<Vec<u32>>>;
+
+pub(crate) struct Pool {
+    device: Device,
+    dtype: DType,
+    layers: usize,
+    /// The numbers in a slot.
+    slot_size: usize,
+    /// In pages. It grows past this only as far as a pass needs.
+    limit: usize,
+    storage: Mutex<Storage>,
+    free: FreeList,
+}
+
+#[derive(Default)]
+pub(crate) struct Storage {
+    /// Each is `(slots, slot size)`.
+    pub layers: Vec<Tensor>,
+    pages: usize,
+}
+
+/// It goes back to the pool with the last sequence that holds it.
+struct Page {
+    index: u32,
+    free: FreeList,
+}
+
+/// The pages of one sequence, in order.
+#[derive(Default)]
+pub(crate) struct PageTable(Vec<Arc<Page>>);
+
+impl Pool {
+    pub(crate) fn new(ops: &Ops, config: &Config, limit_bytes: usize) -> Self {
+        let mut pool = Self {
+            device: ops.device.clone(),
+            dtype: ops.activations,
+            layers: config.slides.len(),
+            slot_size: 2 * config.kv_heads * config.head_size,
+            limit: 0,
+            storage: Mutex::default(),
+            free: FreeList::default(),
+        };
+        pool.limit = (limit_bytes / pool.bytes(PAGE)).min(pool.most_pages());
+        pool
+    }
+
+    /// The memory of the pages for this many tokens.
+    pub(crate) fn bytes(&self, tokens: usize) -> usize {
+        tokens.next_multiple_of(PAGE) * self.layers * self.slot_size * self.dtype.size_in_bytes()
+    }
+
+    pub(crate) fn limit_bytes(&self) -> usize {
+        self.bytes(self.limit * PAGE)
+    }
+
+    pub(crate) fn allocated_bytes(&self) -> usize {
+        self.bytes(lock(&self.storage).pages * PAGE)
+    }
+
+    /// Gives each sequence pages of its own for its new tokens. One pass has the pool at a time.
+    pub(crate) fn make_room(&self, spans: &mut [Span<'_>]) -> Result<MutexGuard<'_, Storage>> {
+        let mut storage = lock(&self.storage);
+        let (mut changes, mut leavers, mut needed) = (Vec::new(), HashMap::<u32, usize>::new(), 0);
+        for Span { positions, entries, .. } in spans {
+            let Entries::Pooled(table) = &mut **entries else { bail!("the pool needs a cache of its pages") };
+            table.truncate(positions.start);
+            // Of the sequences that hold a page, the last to write to it keeps it.
+            let shared = table.0.last().filter(|_| !positions.start.is_multiple_of(PAGE)).and_then(|page| {
+                let left = leavers.entry(page.index).or_default();
+                *left += 1;
+                (Arc::strong_count(page) > *left).then_some(page.index)
+            });
+            let kept = table.0.len() - usize::from(shared.is_some());
+            let new = needed..needed + positions.end.div_ceil(PAGE) - kept;
+            needed = new.end;
+            changes.push((table, kept, shared, new));
+        }
+
+        let pages = self.take(&mut storage, needed)?;
+        let copies = changes.iter().filter_map(|(_, _, shared, new)| Some(((*shared)?, pages[new.start].index)));
+        self.copy(&storage, copies.unzip())?;
+        for (table, kept, _, new) in changes {
+            table.0.truncate(kept);
+            table.0.extend_from_slice(&pages[new]);
+        }
+        Ok(storage)
+    }
+
+    fn take(&self, storage: &mut Storage, count: usize) -> Result<Vec<Arc<Page>>> {
+        let missing = count.saturating_sub(lock(&self.free).len());
+        if missing > 0 {
+            let least = storage.pages + missing;
+            self.grow(storage, (2 * least).min(self.limit).max(least)).or_else(|_| self.grow(storage, least))?;
+        }
+        let mut free = lock(&self.free);
+        let first = free.len() - count;
+        Ok(free.drain(first..).rev().map(|index| Arc::new(Page { index, free: Arc::clone(&self.free) })).collect())
+    }
+
+    /// A layer at a time, so that only one is ever held twice. After an error, some have more pages than are counted.
+    fn grow(&self, storage: &mut Storage, pages: usize) -> Result<()> {
+        if pages > self.most_pages() {
+            bail!("the caches cannot hold more than {} tokens in all", self.most_pages() * PAGE);
+        }
+        for layer in 0..self.layers {
+            let grown = Tensor::zeros((pages * PAGE, self.slot_size), self.dtype, &self.device)?;
+            let Some(old) = storage.layers.get_mut(layer) else {
+                storage.layers.push(grown);
+                continue;
+            };
+            if storage.pages > 0 {
+                grown.slice_set(&old.narrow(0, 0, storage.pages * PAGE)?, 0, 0)?;
+            }
+            *old = grown;
+        }
+        lock(&self.free).extend((storage.pages as u32..pages as u32).rev());
+        storage.pages = pages;
+        Ok(())
+    }
+
+    fn copy(&self, storage: &Storage, (from, to): (Vec<u32>, Vec<u32>)) -> Result<()> {
+        if from.is_empty() {
+            return Ok(());
+        }
+        let (shape, from) = ((to.len(), PAGE * self.slot_size), Tensor::new(from, &self.device)?);
+        let to = Tensor::new(to, &self.device)?.unsqueeze(1)?.broadcast_as(shape)?.contiguous()?;
+        storage.layers.iter().try_for_each(|layer| {
+            let pages = layer.reshape(((), shape.1))?;
+            pages.scatter_set(&to, &pages.index_select(&from, 0)?, 0)
+        })
+    }
+
+    /// candle's GPU kernels index a tensor with 32 bits.
+    fn most_pages(&self) -> usize {
+        u32::MAX as usize / (PAGE * self.slot_size)
+    }
+}
+
+impl PageTable {
+    /// Lets go of the pages that the first `tokens` tokens do not need.
+    pub(crate) fn truncate(&mut self, tokens: usize) {
+        self.0.truncate(tokens.div_ceil(PAGE));
+    }
+
+    pub(crate) fn prefix(&self, tokens: usize) -> Self {
+        Self(self.0[..tokens.div_ceil(PAGE)].to_vec())
+    }
+
+    pub(crate) fn slot(&self, position: usize) -> u32 {
+        self.0[position / PAGE].index * PAGE as u32 + (position % PAGE) as u32
+    }
+}
+
+impl Drop for Page {
+    fn drop(&mut self) {
+        lock(&self.free).push(self.index);
+    }
+}
+
+impl fmt::Debug for PageTable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} pages", self.0.len())
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
