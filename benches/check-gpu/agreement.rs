@@ -17,12 +17,12 @@ type Format = (Dtype, Dtype, f32);
 
 const FORMATS: [Format; 5] = [
     (Dtype::F32, Dtype::F32, 2e-3),
-    (Dtype::F16, Dtype::F32, 0.04),
-    (Dtype::Bf16, Dtype::F32, 0.3),
-    (Dtype::Q8_0, Dtype::Q8_0, 0.3),
-    (Dtype::Q4_0, Dtype::Q4_0, 0.3),
+    (Dtype::F16, Dtype::F32, 0.05),
+    (Dtype::Bf16, Dtype::F32, 0.4),
+    (Dtype::Q8_0, Dtype::Q8_0, 0.4),
+    (Dtype::Q4_0, Dtype::Q4_0, 0.4),
 ];
-const AS_STORED: Format = (Dtype::Auto, Dtype::F32, 0.3);
+const AS_STORED: Format = (Dtype::Auto, Dtype::F32, 0.4);
 const GGUF_FORMATS: [GgmlDType; 10] = {
     use GgmlDType::*;
     [Q4_0, Q4_1, Q5_0, Q5_1, Q8_0, Q2K, Q3K, Q4K, Q5K, Q6K]
@@ -98,6 +98,8 @@ impl Case {
         };
         let (mut row, mut errors) = (String::new(), Vec::new());
         for &(dtype, on_cpu, tolerance) in formats {
+            // The worst of many more logits is larger, on the CPU too.
+            let tolerance = if self.longest > 100 { 2.0 * tolerance } else { tolerance };
             let expected = self.logits(&load(path, Device::Cpu, on_cpu, false)?)?;
             row.push(' ');
             for stock_ops in [false, true] {

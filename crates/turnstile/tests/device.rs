@@ -19,8 +19,8 @@ fn load(folder: &TempDir, options: LoadOptions) -> Engine {
     Engine::load_with(folder.path().to_str().unwrap(), &options.device(Device::Cpu).dtype(Dtype::F32)).unwrap()
 }
 
-fn small_llama() -> TempDir {
-    let ((config, shapes), folder) = (llama(100, 8, 32, 32, [4, 2, 8]), tempfile::tempdir().unwrap());
+fn small_llama(layers: usize) -> TempDir {
+    let ((config, shapes), folder) = (llama(100, layers, 32, 32, [4, 2, 8]), tempfile::tempdir().unwrap());
     write_model(folder.path(), &config, &shapes).unwrap();
     folder
 }
@@ -45,7 +45,7 @@ fn together(engine: &Engine, requests: &[Request]) -> Vec<Generation> {
 #[test]
 fn a_step_of_64_sequences_takes_about_the_operations_of_one_and_little_comes_back() {
     let _turn = TURN.lock();
-    let engine = load(&small_llama(), LoadOptions::new().stock_ops(true));
+    let engine = load(&small_llama(8), LoadOptions::new().stock_ops(true));
     let [one, many] = [1, 64].map(|size| {
         let mut batch = engine.batch();
         (0..size).for_each(|seed| _ = batch.add(&request(&"Fruit. ".repeat(1 + seed % 5), sampled(seed))).unwrap());
@@ -108,8 +108,8 @@ fn batches_prefixes_drafts_and_probes_on_the_device_match_plain_stepping_on_the_
 #[test]
 fn with_a_small_budget_64_long_requests_all_finish_within_it() {
     let _turn = TURN.lock();
-    // A token takes 1 KiB, and a request about 300 of them.
-    let (folder, budget) = (small_llama(), 2 << 20);
+    // A token takes 128 bytes, and a request about 300 tokens.
+    let (folder, budget) = (small_llama(1), 256 << 10);
     let long = |seed| request(&format!("{seed} {}", "long prompt ".repeat(10)), sampled(seed));
     let requests = Vec::from_iter((0..64).map(long));
     let [tight, roomy] = [LoadOptions::new().cache_memory(budget), LoadOptions::new()].map(|options| {
