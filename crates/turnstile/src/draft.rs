@@ -6,6 +6,7 @@
 
 use std::sync::Arc;
 
+use quick_cache::sync::Cache;
 use turnstile_mask::TokenId;
 use turnstile_vocab::internal::is_allowed;
 use turnstile_vocab::tokenizer::Tokenizer;
@@ -15,6 +16,8 @@ use crate::constraint::{Advance, Constraint, ForcedText, Mask, Next, Role};
 
 /// Each token that proves wrong has cost a row of a step for nothing.
 const MAX_DRAFT_TOKENS: usize = 3;
+const KNOWN_TEXTS: usize = 4096;
+const MAX_KNOWN_BYTES: usize = 256;
 
 pub(crate) trait Drafter: Send + Sync {
     /// What follows `tokens`, which are the prompt and all that was written. It leaves `constraint` as it was.
@@ -33,7 +36,28 @@ pub(crate) struct Proposal {
 ///
 /// After `{` a schema may force `"name": "`. The tokens `"`, `name` and `":` are certain. The last, ` "`, is only likely:
 /// for a value that starts with a dollar sign the model expects the one token ` "$`.
-pub(crate) struct ForcedTextDrafter(pub Arc<Tokenizer>);
+pub(crate) struct ForcedTextDrafter {
+    tokenizer: Arc<Tokenizer>,
+    /// By the text before, and the text. The same few come again and again, and a GPU waits while they are tokenized.
+    known: Cache<(String, String), Vec<TokenId>>,
+}
+
+impl ForcedTextDrafter {
+    pub(crate) fn new(tokenizer: Arc<Tokenizer>) -> Self {
+        Self { tokenizer, known: Cache::new(KNOWN_TEXTS) }
+    }
+
+    fn encode(&self, before: &str, text: &str) -> Vec<TokenId> {
+        // Tokenizers split where a word or a number meets punctuation or a space, so what comes earlier has no say.
+        let is_split = |pair: &[u8]| pair[0].is_ascii_alphanumeric() && br#"",:]} "#.contains(&pair[1]);
+        let before = &before[before.as_bytes().windows(2).rposition(is_split).unwrap_or(0)..];
+        let encode = || self.tokenizer.encode_after(before, text);
+        if text.len() > MAX_KNOWN_BYTES {
+            return encode().unwrap_or_default();
+        }
+        self.known.get_or_insert_with(&(before.to_owned(), text.to_owned()), encode).unwrap_or_default()
+    }
+}
 
 impl Drafter for ForcedTextDrafter {
     /// There is nothing in the middle of a character, or where the tokenizer cannot spell the text. Masks settle those.
@@ -43,10 +67,10 @@ impl Drafter for ForcedTextDrafter {
         if text.is_empty() {
             return Proposal::default();
         }
-        let mut certain = self.0.encode_after(&before, text).unwrap_or_default();
+        let mut certain = self.encode(&before, text);
         let mut end = 0;
         let first_unsettled = certain.iter().position(|&token| {
-            end += self.0.vocab().bytes(token).len();
+            end += self.tokenizer.vocab().bytes(token).len();
             end > settled
         });
         let mut likely = certain.split_off(first_unsettled.unwrap_or(certain.len()));

@@ -9,6 +9,7 @@ use turnstile_vocab::tokenizer::Tokenizer;
 
 use crate::classify::Priors;
 use crate::constraint::{EscapeTokens, FreeMasks};
+use crate::draft::ForcedTextDrafter;
 use crate::pipeline::Job;
 use crate::prepare::CallFormat;
 use crate::runner::ModelRunner;
@@ -32,6 +33,7 @@ pub(crate) struct Loaded {
     pub template: ChatTemplate,
     pub free_masks: FreeMasks,
     pub escape_tokens: EscapeTokens,
+    pub drafter: Arc<ForcedTextDrafter>,
     pub priors: Priors,
     call_format: OnceLock<CallFormat>,
     prefixes: Arc<PrefixCache<KvCache>>,
@@ -64,6 +66,7 @@ impl Engine {
                 .fold(1, usize::max),
             free_masks: FreeMasks::new(tokenizer.vocab()),
             escape_tokens: EscapeTokens::new(tokenizer.vocab()),
+            drafter: Arc::new(ForcedTextDrafter::new(Arc::clone(&tokenizer))),
             priors: Priors::default(),
             call_format: OnceLock::new(),
             prefixes: Arc::default(),

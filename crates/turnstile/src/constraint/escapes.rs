@@ -8,13 +8,13 @@ use std::sync::{Arc, LazyLock};
 use turnstile_mask::{Matcher, TokenId, Vocab};
 use turnstile_vocab::internal::{is_allowed, tokens_in};
 
-/// The tokens that hold a backslash.
+/// The tokens that hold an escape that is needless or unfinished.
 #[derive(Clone)]
 pub(crate) struct EscapeTokens(Arc<[TokenId]>);
 
 impl EscapeTokens {
     pub(crate) fn new(vocab: &Vocab) -> Self {
-        Self((0..vocab.width() as TokenId).filter(|&token| vocab.bytes(token).contains(&b'\\')).collect())
+        Self((0..vocab.width() as TokenId).filter(|&token| left_open(vocab.bytes(token)) != Some(&[])).collect())
     }
 
     /// It leaves the mask as it is if no token would be left, as where the vocabulary can only escape a character.

@@ -16,7 +16,7 @@ use serde_json::json;
 use turnstile_mask::{Grammar, TokenId};
 
 use crate::constraint::{CallSyntax, Constraint, FreeText, Json, Thinking, ToolCalls, Wrapped};
-use crate::draft::{Drafter, ForcedTextDrafter};
+use crate::draft::Drafter;
 use crate::engine::Loaded;
 use crate::generation::Warnings;
 use crate::runner::Sampler;
@@ -122,7 +122,7 @@ impl Prepared {
         prompt.extend(continued);
 
         let Loaded { tokenizer, config, free_masks, .. } = &*engine.0;
-        let drafter: Arc<dyn Drafter> = Arc::new(ForcedTextDrafter(Arc::clone(tokenizer)));
+        let drafter: Arc<dyn Drafter> = engine.0.drafter.clone();
         let for_confidence = options.confidence.then_some(TOKENS_FOR_CONFIDENCE);
         let settings = sequence::Settings {
             max_tokens: limits.answer,

@@ -13,6 +13,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use rayon::prelude::*;
 use turnstile_mask::TokenId;
 
 use crate::Error;
@@ -21,6 +22,9 @@ use crate::runner::{Cache, Choice, Input, Query, Runner};
 use crate::sequence::Sequence;
 pub(crate) use budget::StepBudget;
 pub(crate) use prefixes::PrefixCache;
+
+/// Fewer take less time than to wake a thread for them.
+const SEQUENCES_PER_THREAD: usize = 8;
 
 pub(crate) struct Scheduler<R: Runner> {
     runner: Arc<R>,
@@ -144,7 +148,7 @@ impl<R: Runner> Scheduler<R> {
         let (start, before) = (Instant::now(), self.host_time.total());
         let choices = self.run(&chunks);
         let elapsed = start.elapsed().saturating_sub(self.host_time.total() - before);
-        self.advance(chunks, choices, elapsed);
+        self.advance(&chunks, choices, elapsed);
     }
 
     /// If a pass fails, each of its sequences has one of its own, so that none fails because of another.
@@ -169,12 +173,8 @@ impl<R: Runner> Scheduler<R> {
 
     /// Starts the model, fills the masks that were left for while it works, and asks it for its choices.
     fn pass(&mut self, chunks: &[Chunk]) -> Result<Vec<Choices>, Error> {
-        let (mut inputs, mut rest) = (Vec::new(), chunks.iter().peekable());
-        for (index, slot) in self.slots.iter_mut().enumerate() {
-            if let Some(chunk) = rest.next_if(|chunk| chunk.slot == index) {
-                inputs.extend(slot.input(chunk.span.clone()));
-            }
-        }
+        let inputs = taking_part(&mut self.slots, chunks).filter_map(|(slot, span)| slot.input(span));
+        let mut inputs = Vec::from_iter(inputs);
         let hidden = self.runner.forward(&mut inputs)?;
         let lengths = Vec::from_iter(inputs.into_iter().map(|input| input.tokens.len()));
 
@@ -197,15 +197,32 @@ impl<R: Runner> Scheduler<R> {
         Ok(counts.into_iter().map(|count| answers.drain(..count).collect()).collect())
     }
 
-    /// `elapsed` is the time of the pass, which is shared out by tokens.
-    fn advance(&mut self, chunks: Vec<Chunk>, choices: Vec<Choices>, elapsed: Duration) {
+    /// `elapsed` is the time of the pass, which is shared out by tokens. A GPU stands still meanwhile, and the host's
+    /// cores have nothing else to do.
+    fn advance(&mut self, chunks: &[Chunk], choices: Vec<Choices>, elapsed: Duration) {
         let (start, tokens) = (Instant::now(), chunks.iter().map(|chunk| chunk.span.len()).sum::<usize>());
-        for (Chunk { slot, span }, choices) in chunks.into_iter().zip(choices) {
+        let parts = Vec::from_iter(taking_part(&mut self.slots, chunks).zip(choices));
+        let advance = |((slot, span), choices): ((&mut Slot<R::Cache>, Range<usize>), _)| {
             let share = elapsed.mul_f64(span.len() as f64 / tokens as f64);
-            self.slots[slot].advance(span, choices, share);
+            slot.advance(span, choices, share);
+        };
+        if self.runner.runs_ahead() {
+            parts.into_par_iter().with_min_len(SEQUENCES_PER_THREAD).for_each(advance);
+        } else {
+            parts.into_iter().for_each(advance);
         }
         self.host_time.waited_for += start.elapsed();
     }
+}
+
+/// The chunks are in the order of the slots.
+fn taking_part<'a, C>(
+    slots: &'a mut [Slot<C>],
+    chunks: &[Chunk],
+) -> impl Iterator<Item = (&'a mut Slot<C>, Range<usize>)> {
+    let mut rest = chunks.iter().peekable();
+    let part = move |(index, slot)| Some((slot, rest.next_if(|chunk| chunk.slot == index)?.span.clone()));
+    slots.iter_mut().enumerate().filter_map(part)
 }
 
 impl HostTime {

@@ -75,11 +75,11 @@ impl Sequence {
     pub(super) fn note_before(&mut self, token: TokenId, origin: Origin<'_>) -> Result<Note, Error> {
         let (is_observed, asks_always) = (self.settings.scores.is_some(), self.settings.drafter.is_none());
         let mut note = Note::default();
-        let (allowed, is_forced, scores) = match origin {
+        let (mask, is_forced, scores) = match origin {
             Origin::Chosen(mask, choice) => {
                 let is_forced = (is_observed || asks_always) && self.leaves_no_choice(token, mask);
                 (note.counts_as_forced, note.rival) = (is_forced && asks_always, choice.rival);
-                (count(mask), is_forced, choice.scores.clone())
+                (Some(mask), is_forced, choice.scores.clone())
             }
             Origin::Forced | Origin::Mended => {
                 let is_forced = matches!(origin, Origin::Forced);
@@ -89,11 +89,12 @@ impl Sequence {
                 if is_observed || note.is_watched {
                     note.mask = Some(self.next_mask()?.0);
                 }
-                (note.mask.as_deref().map_or(0, count), is_forced, None)
+                (note.mask.as_deref(), is_forced, None)
             }
             Origin::Template => return Ok(note),
         };
         if is_observed {
+            let allowed = mask.map_or(0, count);
             let is_overruled = scores.as_ref().is_some_and(|scores| scores.first_choice != token);
             let (field, is_chosen) = (self.constraint.pointer(), matches!(origin, Origin::Chosen(..)));
             note.observation = Some(Observation { field, allowed, is_forced, is_chosen, is_overruled, scores });

@@ -83,7 +83,7 @@ impl Run {
         }
         let settings = Settings {
             on_limit: self.on_limit,
-            drafter: Some(Arc::new(ForcedTextDrafter(Arc::clone(&tokenizer)))),
+            drafter: Some(Arc::new(ForcedTextDrafter::new(Arc::clone(&tokenizer)))),
             ..Settings::plain(self.budget, 9999)
         };
 
