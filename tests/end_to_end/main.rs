@@ -6,6 +6,7 @@ mod batch;
 mod classify;
 mod compare;
 mod contracts;
+mod downloads;
 mod generate;
 mod harness;
 mod help;

@@ -1,15 +1,13 @@
 //! `turnstile models`, and the ways to name a model and to say where it runs.
 
-use std::fs;
 use std::path::Path;
 
 use serde_json::json;
 use turnstile_testkit::{GgmlDType, cached_folder, write_gguf};
 
 use crate::harness::{Folder, REORDER_BOUNDED, Run, command, real_model, turnstile, turnstile_reading};
-use crate::hub;
 
-const ASK: [&str; 8] =
+pub const ASK: [&str; 8] =
     ["generate", "--schema", r#"{"type": "boolean"}"#, "--prompt", "Hi", "--hide-schema", "--max-thinking-tokens", "0"];
 
 #[test]
@@ -38,32 +36,6 @@ fn a_gguf_copy_of_the_real_model_generates_valid_documents_and_serves_as_a_token
     turnstile_reading(&["validate", "--schema", REORDER_BOUNDED, "-"], &document).exits(0);
     turnstile_reading(&["replay", "--tokenizer", &file, "--schema", REORDER_BOUNDED, "-"], &document).exits(0);
     turnstile(&[&ASK[..], &["--model", folder.path()]].concat()).cannot_run("FILE.gguf");
-}
-
-#[test]
-fn a_gated_model_is_fetched_with_the_users_token_in_shards_or_as_gguf_and_then_runs_offline() {
-    let (model, home) = (Folder::random_model(), Folder::new());
-    let folder = Path::new(model.path());
-    fs::create_dir(folder.join("q8")).unwrap();
-    write_gguf(folder, &folder.join("q8/model.gguf"), |_| GgmlDType::Q8_0, &[]).unwrap();
-    fs::rename(folder.join("model.safetensors"), folder.join("part-1.safetensors")).unwrap();
-    model.write(
-        "model.safetensors.index.json",
-        json!({"weight_map": {"model.norm.weight": "part-1.safetensors"}}).to_string(),
-    );
-
-    let endpoint = hub::serve(model.path());
-    let run = |args: &[&str], variable: [&str; 2]| {
-        let mut command = command(args);
-        command.env_clear().envs(std::env::vars_os().filter(|(name, _)| !name.to_string_lossy().starts_with("HF_")));
-        command.env("HF_HOME", home.path()).env("HF_ENDPOINT", &endpoint).env("NO_PROXY", "127.0.0.1");
-        Run::of(command.env(variable[0], variable[1]), "")
-    };
-    for name in [hub::MODEL, &format!("{}/q8/model.gguf", hub::MODEL)] {
-        run(&["models", "fetch", name], ["HF_TOKEN", "wrong"]).cannot_run("set HF_TOKEN");
-        run(&["models", "fetch", name], ["HF_TOKEN", hub::TOKEN]).exits(0);
-        run(&[&ASK[..], &["--model", name]].concat(), ["HF_HUB_OFFLINE", "1"]).exits(0);
-    }
 }
 
 #[test]

@@ -91,6 +91,13 @@ impl Matcher {
         if ended { Vec::new() } else { self.machine().forced_bytes(cursor) }
     }
 
+    /// Whether two bytes can come next, of which neither starts an escape.
+    #[doc(hidden)]
+    pub fn offers_several_bytes(&mut self) -> bool {
+        let cursor = self.cursor;
+        self.machine().offers_several_bytes(cursor)
+    }
+
     /// How many of the [`forced_bytes`](Self::forced_bytes) come before the first place where an allowed token could
     /// start and reach past their end.
     ///

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
 
@@ -22,10 +22,8 @@ impl Source {
         } else if self.gguf().is_none() {
             files.extend(SETTINGS.into_iter().filter_map(|file| self.at_hand(file)));
         }
-        let mut hash = Sha256::new();
-        files
-            .into_iter()
-            .try_for_each(|path| absorb(&mut hash, &path).map_err(|cause| ModelError::Read { path, cause }))?;
+        let add = |hash, path: PathBuf| absorb(hash, &path).map_err(|cause| ModelError::Read { path, cause });
+        let hash = files.into_iter().try_fold(Sha256::new(), add)?;
         Ok(format!("sha256:{}", hex::encode(hash.finalize())))
     }
 }
@@ -38,12 +36,12 @@ fn snapshot(file: &Path) -> Option<&str> {
         .to_str()
 }
 
-fn absorb(hash: &mut Sha256, path: &Path) -> io::Result<()> {
+pub(crate) fn absorb<Hash: Digest>(mut hash: Hash, path: &Path) -> io::Result<Hash> {
     let mut file = BufReader::with_capacity(1 << 20, File::open(path)?);
     while let bytes @ [_, ..] = file.fill_buf()? {
         let count = bytes.len();
         hash.update(bytes);
         file.consume(count);
     }
-    Ok(())
+    Ok(hash)
 }

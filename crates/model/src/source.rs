@@ -19,22 +19,31 @@ pub struct Source {
 
 enum Place {
     Folder(PathBuf),
-    Hub(Hub),
+    Hub(Box<Hub>),
 }
 
 impl Source {
     /// Takes `name` as a folder or a GGUF file if there is one. Otherwise it is a name in the catalogue, a hub id, or a
-    /// GGUF file on the hub, as `owner/name/file.gguf`. Only a GGUF file is fetched at once.
+    /// GGUF file on the hub, as `owner/name/file.gguf`. Any of those may end in `@` and a branch, a tag or a commit. Only
+    /// a GGUF file is fetched at once.
     pub fn locate(name: &str, observer: Option<DownloadObserver>) -> Result<Self, ModelError> {
+        Self::open(name, observer, false)
+    }
+
+    /// Like [`locate`](Self::locate), but each cached file that is asked for is held to its hash, and replaced if it is wrong.
+    pub fn verified(name: &str, observer: Option<DownloadObserver>) -> Result<Self, ModelError> {
+        Self::open(name, observer, true)
+    }
+
+    fn open(name: &str, observer: Option<DownloadObserver>, verifies: bool) -> Result<Self, ModelError> {
         let path = Path::new(name);
-        let id = turnstile_catalogue::find(name).map_or(name, |entry| &entry.hub_id);
-        let (name, place, file) = match hub_id(id) {
+        let (unpinned, revision) = name.split_once('@').map_or((name, None), |(name, revision)| (name, Some(revision)));
+        let id = turnstile_catalogue::find(unpinned).map_or(unpinned, |entry| &entry.hub_id);
+        let (name, place, file) = match hub_id(id).filter(|_| revision.is_none_or(is_hub_path)) {
             _ if path.is_dir() => (name, Place::Folder(path.to_owned()), None),
             _ if path.is_file() => (name, Place::Folder(PathBuf::new()), Some(name)),
-            Some((owner, model, file)) if file.is_none() || !Path::new(owner).join(model).is_dir() => {
-                let failed = |cause| ModelError::Hub { model: id.to_owned(), file: "the files".to_owned(), cause };
-                let hub = Hub::new(owner, model, observer).map_err(failed)?;
-                (&id[..owner.len() + 1 + model.len()], Place::Hub(hub), file)
+            Some((id, file)) if file.is_none() || !Path::new(id).is_dir() => {
+                (id, Place::Hub(Box::new(Hub::new(id, revision, observer, verifies))), file)
             }
             _ => return Err(ModelError::NotFound(name.to_owned())),
         };
@@ -76,10 +85,10 @@ impl Source {
     }
 
     /// A file that is on this machine already.
-    pub(crate) fn at_hand(&self, file: &str) -> Option<PathBuf> {
+    pub fn at_hand(&self, file: &str) -> Option<PathBuf> {
         match &self.place {
             Place::Folder(folder) => Some(folder.join(file)).filter(|path| path.symlink_metadata().is_ok()),
-            Place::Hub(hub) => hub.cached(file).ok(),
+            Place::Hub(hub) => hub.cached(file),
         }
     }
 
@@ -92,6 +101,8 @@ impl Source {
         match self.fetch(file) {
             Ok(path) => Ok(Some(path)),
             Err(Miss::Absent | Miss::Unreachable(_)) => Ok(None),
+            // The weights are fetched last.
+            Err(_) if self.has_weights() => Ok(None),
             Err(miss) => Err(self.explain(file, miss)),
         }
     }
@@ -115,21 +126,24 @@ impl Source {
                 model.trim_end_matches('/')
             )),
             Miss::Absent => ModelError::MissingFile { model, file },
-            Miss::Unreachable(cause) | Miss::Failed(cause) => ModelError::Hub { model, file, cause },
+            Miss::Unreachable(cause) | Miss::Interrupted(cause) | Miss::Failed(cause) => ModelError::Hub { model, file, cause },
         }
     }
 }
 
-/// The owner, the model, and the path of a GGUF file in it.
-fn hub_id(name: &str) -> Option<(&str, &str, Option<&str>)> {
-    let is_part = |part: &str| {
+/// `owner/name`, and the path of a GGUF file in it.
+fn hub_id(name: &str) -> Option<(&str, Option<&str>)> {
+    let split = name.match_indices('/').nth(1).map(|(at, _)| (&name[..at], Some(&name[at + 1..])));
+    let (id, file) = split.unwrap_or((name, None));
+    (id.contains('/') && is_hub_path(name) && file.is_some() == name.ends_with(".gguf")).then_some((id, file))
+}
+
+/// No part of such a path can lead out of the cache.
+fn is_hub_path(path: &str) -> bool {
+    path.split('/').all(|part| {
         part.starts_with(|c: char| c.is_ascii_alphanumeric())
             && part.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c))
-    };
-    let mut parts = name.splitn(3, '/');
-    let (owner, model, file) = (parts.next()?, parts.next()?, parts.next());
-    let is_gguf = name.ends_with(".gguf");
-    (name.split('/').all(is_part) && file.is_some() == is_gguf).then_some((owner, model, file))
+    })
 }
 
 pub(crate) fn read_text(path: &Path) -> Result<String, ModelError> {

@@ -62,8 +62,8 @@ fn assert_close(what: &str, ours: &[f32], expected: &[f32]) {
 #[test]
 fn logits_match_candle_transformers_for_a_whole_prefill_and_for_chunks() {
     let tokens = tokens();
-    let repository = hf_hub::HFClientSync::new().unwrap().model(OWNER, NAME);
-    let read = |file| std::fs::read(repository.download_file().filename(file).local_files_only(true).send().unwrap());
+    let folder = turnstile_testkit::cached_folder(&format!("{OWNER}/{NAME}")).unwrap();
+    let read = |file| std::fs::read(folder.join(file));
     let config: llama::LlamaConfig = serde_json::from_slice(&read("config.json").unwrap()).unwrap();
     let config = config.into_config(false);
     let weights = VarBuilder::from_buffered_safetensors(read("model.safetensors").unwrap(), DType::F32, &Device::Cpu);

@@ -7,6 +7,7 @@ mod random;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+use turnstile_model::Source;
 
 pub use candle_core::quantized::GgmlDType;
 pub use gguf::write_gguf;
@@ -15,9 +16,7 @@ pub use random::{Architecture, architectures, llama, write_model, write_tokenize
 
 /// The folder of a model in the hub's cache. The model has to have been fetched.
 pub fn cached_folder(hub_id: &str) -> Result<PathBuf> {
-    let (owner, name) = hub_id.split_once('/').context("a hub id is owner/name")?;
-    let repository = hf_hub::HFClientSync::new()?.model(owner, name);
-    let config = repository.download_file().filename("config.json").local_files_only(true).send()?;
+    let config = Source::locate(hub_id, None)?.at_hand("config.json").context("the model has not been fetched")?;
     Ok(config.with_file_name(""))
 }
 

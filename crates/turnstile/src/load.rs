@@ -87,10 +87,13 @@ impl LoadOptions {
     }
 
     pub(crate) fn locate(&self, model: &str) -> Result<Source, Error> {
-        if let Some(pattern) = &self.split_pattern {
-            Error::require(false, "split-pattern", "left out unless the tokenizer is a .tiktoken file", pattern)?;
-        }
+        self.ensure_no_split_pattern()?;
         Ok(Source::locate(model, self.observer.clone())?)
+    }
+
+    fn ensure_no_split_pattern(&self) -> Result<(), Error> {
+        let Some(pattern) = &self.split_pattern else { return Ok(()) };
+        Error::require(false, "split-pattern", "left out unless the tokenizer is a .tiktoken file", pattern)
     }
 }
 
@@ -105,9 +108,11 @@ impl fmt::Debug for LoadOptions {
 
 /// Downloads all that [`Engine::load`](crate::Engine::load) would, so that it then needs no network.
 ///
-/// The weights come last, so a model that cannot be run is refused before them.
+/// The weights come last, so a model that cannot be run is refused before them. Files that are in the cache
+/// already are held to their hashes, and fetched again if they are wrong.
 pub fn fetch(model: &str, options: &LoadOptions) -> Result<(), Error> {
-    let source = options.locate(model)?;
+    options.ensure_no_split_pattern()?;
+    let source = Source::verified(model, options.observer.clone())?;
     Config::load(&source)?;
     source.tokenizer()?;
     ChatTemplate::load(&source)?;

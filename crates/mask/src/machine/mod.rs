@@ -170,6 +170,12 @@ impl<'a> Machine<'a> {
         allowed.next().filter(|_| !complete && allowed.next().is_none())
     }
 
+    /// Whether two bytes can come next, of which neither starts an escape.
+    pub(crate) fn offers_several_bytes(&mut self, cursor: Cursor) -> bool {
+        let candidates = self.next_bytes(&cursor);
+        candidates.iter().filter(|&byte| byte != b'\\' && self.allows(cursor, &[byte])).nth(1).is_some()
+    }
+
     pub(crate) fn forced_bytes(&mut self, mut cursor: Cursor) -> Vec<u8> {
         // A schema can force a very long text, such as a billion equal items.
         const MOST: usize = 1 << 16;

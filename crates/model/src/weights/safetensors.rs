@@ -26,10 +26,8 @@ struct Index {
 
 /// The files that hold the weights, fetched if need be.
 pub(crate) fn shards(source: &Source) -> Result<Vec<PathBuf>, ModelError> {
-    if let Some(single) = source.at_hand(SINGLE_FILE) {
-        return Ok(vec![single]);
-    }
-    match source.optional(INDEX_FILE)? {
+    let index = if source.at_hand(SINGLE_FILE).is_some() { None } else { source.optional(INDEX_FILE)? };
+    match index {
         Some(index) => shard_names(&index)?.iter().map(|file| source.required(file)).collect(),
         None => Ok(vec![source.required(SINGLE_FILE)?]),
     }

@@ -305,10 +305,10 @@ impl Constraint for ToolCalls {
         Ok(())
     }
 
-    fn goes_on(&self) -> bool {
-        match (self.state, &self.answer) {
-            (State::Answer, Some(answer)) => answer.goes_on(),
-            (State::Call, _) => self.call.goes_on(),
+    fn offers_a_choice(&mut self, forced: Option<TokenId>) -> bool {
+        match (self.state, &mut self.answer) {
+            (State::Answer, Some(answer)) => answer.offers_a_choice(forced),
+            (State::Call, _) => self.call.offers_a_choice(forced),
             _ => false,
         }
     }

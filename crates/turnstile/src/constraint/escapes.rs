@@ -38,7 +38,7 @@ impl EscapeTokens {
 }
 
 /// The unfinished escape that `text` ends in.
-fn open_escape(text: &[u8]) -> &[u8] {
+pub(super) fn open_escape(text: &[u8]) -> &[u8] {
     let recent = text.len().saturating_sub(5);
     let Some(at) = text[recent..].iter().rposition(|&byte| byte == b'\\').map(|at| recent + at) else { return &[] };
     let is_escaped = text[..at].iter().rev().take_while(|&&byte| byte == b'\\').count() % 2 == 1;

@@ -3,6 +3,7 @@
 use turnstile_mask::{Grammar, Matcher, TokenId, Vocab};
 use turnstile_vocab::internal::{is_allowed, tokens_in};
 
+use super::escapes::open_escape;
 use super::{Advance, Closing, Constraint, Document, EscapeTokens, ForcedText, Next, Output, Role, field_between};
 use crate::meaning::Trial;
 use crate::{Error, Finish};
@@ -81,8 +82,12 @@ impl Constraint for Json {
         })
     }
 
-    fn goes_on(&self) -> bool {
-        !self.matcher.is_complete() && !self.matcher.is_too_deep()
+    fn offers_a_choice(&mut self, forced: Option<TokenId>) -> bool {
+        if self.matcher.is_complete() || self.matcher.is_too_deep() || !open_escape(self.text()).is_empty() {
+            return false;
+        }
+        // A longer token of forced text is allowed beside its own first byte.
+        forced.map_or_else(|| self.matcher.offers_several_bytes(), |token| self.vocab.bytes(token).len() > 1)
     }
 
     fn advance(&mut self, token: TokenId) -> Result<Advance, Error> {

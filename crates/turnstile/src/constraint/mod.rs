@@ -32,9 +32,9 @@ pub(crate) trait Constraint: Send + Sync {
     /// Overwrites `mask` with the tokens that may come next.
     fn fill_mask(&mut self, mask: &mut [u32]) -> Result<Next, Error>;
 
-    /// Whether the next mask is sure to leave a [choice](Next::Choice) or [one token](Next::Only). It is asked in order to
-    /// save time, so where the answer would take long, it is no.
-    fn goes_on(&self) -> bool {
+    /// Whether the next mask is sure to leave a [choice](Next::Choice). It is asked in order to save time, so where the
+    /// answer would take long, it is no. `forced` is the next token of forced text.
+    fn offers_a_choice(&mut self, _forced: Option<TokenId>) -> bool {
         false
     }
 

@@ -177,8 +177,8 @@ impl Constraint for Thinking {
         Ok(())
     }
 
-    fn goes_on(&self) -> bool {
-        self.stage == Stage::Answer && self.answer.goes_on()
+    fn offers_a_choice(&mut self, forced: Option<TokenId>) -> bool {
+        self.stage == Stage::Answer && self.answer.offers_a_choice(forced)
     }
 
     fn forced(&mut self) -> ForcedText {

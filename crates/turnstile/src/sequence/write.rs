@@ -18,9 +18,7 @@ impl Sequence {
             if self.has_ended() {
                 break;
             }
-            // Forced text of one byte may leave a single token, which then takes no step.
-            let may_be_forced = likely.first().is_some_and(|&token| self.vocab.bytes(token).len() < 2);
-            if self.defers_masks && !may_be_forced && !self.is_at_limit() && self.constraint.goes_on() {
+            if self.defers_masks && !self.is_at_limit() && self.constraint.offers_a_choice(likely.first().copied()) {
                 self.state = State::Unmasked(self.draft_tokens(likely));
                 break;
             }

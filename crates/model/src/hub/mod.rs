@@ -1,0 +1,124 @@
+//! Fetches a model's files from the Hugging Face hub, into the cache that its other clients share.
+//!
+//! A branch is looked up once, and every later file comes from that same commit. So a model in the cache stays whole when
+//! its repository moves on.
+
+mod cache;
+mod client;
+mod download;
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
+
+use cache::Cache;
+use client::{Client, Entry};
+
+/// How far the download of one file has come.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Download<'a> {
+    /// The file's name within the model.
+    pub file: &'a str,
+    /// Bytes received so far.
+    pub received: u64,
+    /// The file's size in bytes, or 0 if the hub does not say.
+    pub total: u64,
+    /// Whether this is the last report for the file.
+    pub finished: bool,
+}
+
+/// Hears of downloads as they advance, possibly on another thread. It hears nothing of cached files.
+pub type DownloadObserver = Arc<dyn Fn(Download<'_>) + Send + Sync>;
+
+/// Why a file did not arrive.
+pub(crate) enum Miss {
+    /// The model has no such file.
+    Absent,
+    /// It is not cached and the hub is out of reach, so whether it exists is unknown.
+    Unreachable(String),
+    /// Another try may go better.
+    Interrupted(String),
+    Failed(String),
+}
+
+impl From<io::Error> for Miss {
+    fn from(error: io::Error) -> Self {
+        Self::Failed(format!("the cache cannot be written: {error}"))
+    }
+}
+
+pub(crate) struct Hub {
+    cache: Cache,
+    client: Client,
+    /// A branch, a tag or a commit.
+    revision: String,
+    commit: OnceLock<String>,
+    observer: Option<DownloadObserver>,
+    /// Whether a cached file is held to its hash, and fetched again if it is wrong.
+    verifies: bool,
+}
+
+impl Hub {
+    pub(crate) fn new(id: &str, revision: Option<&str>, observer: Option<DownloadObserver>, verifies: bool) -> Self {
+        let (cache, revision) = (Cache::new(id), revision.unwrap_or("main").to_owned());
+        let commit = cache.commit_of(&revision).map(OnceLock::from).unwrap_or_default();
+        Self { cache, client: Client::new(id), revision, commit, observer, verifies }
+    }
+
+    pub(crate) fn cached(&self, file: &str) -> Option<PathBuf> {
+        Some(self.cache.file(self.commit.get()?, file)).filter(|path| path.is_file())
+    }
+
+    /// The cache comes first: asking the hub about a cached file takes seconds when there is no network.
+    pub(crate) fn fetch(&self, file: &str) -> Result<PathBuf, Miss> {
+        if let Some(path) = self.cached(file) {
+            if !self.verifies || download::is_sound(&path)? {
+                return Ok(path);
+            }
+            cache::remove(&path)?;
+        }
+        if self.commit.get().is_some_and(|commit| self.cache.lacks(commit, file)) {
+            return Err(Miss::Absent);
+        }
+        let entry = self.look_up(file)?;
+        let report = |received, finished| {
+            if let Some(observer) = &self.observer {
+                observer(Download { file, received, total: entry.size.unwrap_or(0), finished });
+            }
+        };
+        download::download(&self.client, &self.cache, &entry, report)?;
+        Ok(self.cache.link(&entry.commit, file, &entry.tag)?)
+    }
+
+    fn look_up(&self, file: &str) -> Result<Entry, Miss> {
+        let known = self.commit.get();
+        let entry = self.client.look_up(known.unwrap_or(&self.revision), file);
+        match (entry, known) {
+            (Ok(Some(entry)), _) if entry.commit == *self.commit.get_or_init(|| entry.commit.clone()) => {
+                self.cache.remember(&self.revision, &entry.commit)?;
+                Ok(entry)
+            }
+            (Err(Miss::Absent), Some(commit)) => {
+                // A cache that cannot be written to is only asked again.
+                _ = self.cache.remember_lack(commit, file);
+                Err(Miss::Absent)
+            }
+            (Err(miss), _) => Err(miss),
+            (Ok(_), Some(commit)) if *commit != self.revision => Err(Miss::Unreachable(format!(
+                "the hub no longer has commit {commit}, which the cached files are from; delete {} to start afresh",
+                self.cache.reference(&self.revision).display()
+            ))),
+            (Ok(_), _) => Err(Miss::Failed(format!("the model has no revision {}", self.revision))),
+        }
+    }
+}
+
+/// A variable that is set to nothing counts as not set.
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+fn is_hash(text: &str, digits: usize) -> bool {
+    text.len() == digits && text.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
