@@ -57,7 +57,7 @@ class Engine:
 
     Threads and coroutines can share it, and it releases the GIL. `cache_memory` is the most bytes for what the model
     remembers of a batch's requests; past it they wait their turn. The default is 4 GiB, or on a GPU three quarters of
-    its free memory.
+    its free memory. `chat_template` is a Jinja file to use in place of the model's own.
     """
 
     def __init__(
@@ -67,10 +67,12 @@ class Engine:
         device: Literal["auto", "cpu", "cuda", "metal"] = "auto",
         dtype: Literal["auto", "f32", "f16", "bf16", "q8_0", "q4_0"] = "auto",
         cache_memory: int | None = None,
+        chat_template: str | os.PathLike[str] | None = None,
     ) -> None:
         _ensure_not_forked()
         self._name = os.fspath(model)
-        self._core = _core.Engine(self._name, device, dtype, cache_memory)
+        template = None if chat_template is None else os.fspath(chat_template)
+        self._core = _core.Engine(self._name, device, dtype, cache_memory, template)
         self._background = Background(self._core)
 
     @overload

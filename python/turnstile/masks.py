@@ -49,7 +49,10 @@ class Vocabulary:
         file, special = json.loads(backend.to_str()), set(getattr(tokenizer, "all_special_ids", ()))
         for added in file["added_tokens"]:
             added["special"] |= added["id"] in special
-        size = max(backend.get_vocab().values()) + 1 if size is None else size
+        if size is None:
+            pieces = file["model"]["vocab"]
+            ids = pieces.values() if isinstance(pieces, dict) else range(len(pieces))
+            size = max(*ids, *(added["id"] for added in file["added_tokens"])) + 1
         return cls._of(_core.Vocabulary.from_json(json.dumps(file), size, [ends] if isinstance(ends, int) else ends))
 
     @classmethod

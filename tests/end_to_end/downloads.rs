@@ -80,7 +80,8 @@ fn a_fault_that_passes_ends_with_the_right_file_and_a_cut_one_is_resumed() {
 fn a_fault_that_stays_is_an_error_and_leaves_no_wrong_file() {
     let model = &Folder::random_model();
     thread::scope(|scope| {
-        for (fault, words) in [(Unavailable, "503"), (ErrorPage, "in place of"), (Corrupt, "hash"), (Cut, "broke off")] {
+        for (fault, words) in [(Unavailable, "503"), (ErrorPage, "in place of"), (Corrupt, "hash"), (Cut, "broke off")]
+        {
             scope.spawn(move || {
                 let hub = failing(model, &[fault; 5]);
                 fetch(&hub, MODEL).cannot_run(words);

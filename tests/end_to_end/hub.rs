@@ -87,6 +87,7 @@ fn answer(mut stream: &TcpStream, state: &Mutex<State>) -> io::Result<()> {
         Vec::from_iter(BufReader::new(stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()));
     let [method, path, ..] = Vec::from_iter(request[0].split(' '))[..] else { return Ok(()) };
     let header = |name: &str| request.iter().find_map(|line| Some(line.to_lowercase().strip_prefix(name)?.to_owned()));
+    let port = stream.local_addr()?.port();
     let mut reply = |head: &str, length: usize, body: &[u8]| {
         write!(stream, "HTTP/1.1 {head}\r\nContent-Length: {length}\r\nConnection: close\r\n\r\n")?;
         stream.write_all(if method == "GET" { body } else { &[] })
@@ -105,7 +106,7 @@ fn answer(mut stream: &TcpStream, state: &Mutex<State>) -> io::Result<()> {
         Some((_, Err(_))) => return reply("404 Not Found\r\nX-Error-Code: EntryNotFound", 0, b""),
         Some((index, Ok(body))) => (index, body),
     };
-    let (commit, size, port) = (commit(index), body.len(), stream.local_addr()?.port());
+    let (commit, size) = (commit(index), body.len());
     if route == "resolve" && file.ends_with(".json") {
         return reply(&format!("307 Temporary Redirect\r\nLocation: /{MODEL}/small/{commit}/{file}"), 0, b"");
     } else if route == "small" {

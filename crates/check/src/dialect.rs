@@ -7,7 +7,7 @@ use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use serde_json::{Map, Value};
 use turnstile_input::internal::{DATA, NAMED};
 
-use crate::{effort, patterns};
+use crate::{effort, look_around, patterns};
 
 /// What draft 4's `id` does in a schema that names no draft.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -172,7 +172,11 @@ fn respell_bound(schema: &mut Map<String, Value>, exclusive: &str, inclusive: &s
 
 fn respell_patterns(schema: &mut Map<String, Value>) {
     if let Some(Value::String(pattern)) = schema.get_mut("pattern") {
-        *pattern = patterns::respell(pattern);
+        if look_around::Pattern::new(pattern).is_none() {
+            *pattern = patterns::respell(pattern);
+        } else if let Some(pattern) = schema.shift_remove("pattern") {
+            schema.insert(look_around::KEYWORD.into(), pattern);
+        }
     }
     if let Some(Value::Object(by_pattern)) = schema.get_mut("patternProperties") {
         for (pattern, subschema) in std::mem::take(by_pattern) {

@@ -14,7 +14,7 @@ use crate::dialect::{self, LegacyId};
 use crate::error::{SchemaError, Violation};
 use crate::grounded::Grounds;
 use crate::wording::shown;
-use crate::{depth, document, effort, explain, extract, formats};
+use crate::{depth, document, effort, explain, extract, formats, look_around};
 
 /// Checks documents against one schema. Cloning is cheap.
 ///
@@ -122,6 +122,10 @@ fn build(schema: &Value, grounds: &Arc<Grounds>) -> Result<Validator, SchemaErro
     let attempt = |legacy_id| {
         let (draft, respelled) = dialect::read(schema, legacy_id);
         let options = grounds.add_keywords(formats::options(draft)?);
+        let options = options.with_keyword(look_around::KEYWORD, |_, pattern, _| {
+            let pattern = pattern.as_str().and_then(look_around::Pattern::new);
+            Ok(Box::new(pattern.ok_or_else(|| ValidationError::custom("This keyword is Turnstile's own."))?))
+        });
         options.with_keyword(effort::KEYWORD, |_, _, _| Ok(Box::new(effort::Meter))).build(&respelled)
     };
     // `id` is no keyword of 2020-12, so it sets a base only where a reference has no meaning without that.

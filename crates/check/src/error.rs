@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use turnstile_input::internal::visible;
+
 use serde::Serialize;
 
 /// One way in which a document breaks its schema, or fails to be a JSON document.
@@ -60,5 +62,5 @@ impl fmt::Display for SchemaError {
 }
 
 fn write_located(f: &mut fmt::Formatter<'_>, pointer: &str, message: &str) -> fmt::Result {
-    if pointer.is_empty() { f.write_str(message) } else { write!(f, "{pointer}: {message}") }
+    if pointer.is_empty() { f.write_str(message) } else { write!(f, "{}: {message}", visible(pointer)) }
 }

@@ -8,6 +8,7 @@ use turnstile_input::internal::child_pointer;
 use crate::effort;
 use crate::error::Violation;
 use crate::formats;
+use crate::look_around;
 use crate::wording::{counted, described, listed, quoted, shortened, shown};
 
 const MAX_BRANCHES: usize = 4;
@@ -16,7 +17,7 @@ const MAX_BRANCH_CHARACTERS: usize = 240;
 /// The violations that one error of the validator stands for.
 pub(crate) fn violations(error: &ValidationError<'_>) -> Vec<Violation> {
     let path = error.instance_path().as_str();
-    let keyword = error.kind().keyword();
+    let keyword = Some(error.kind().keyword()).filter(|keyword| *keyword != look_around::KEYWORD).unwrap_or("pattern");
     let at_key = |key: &str, message: String| Violation::new(child_pointer(path, key), keyword, message);
     match error.kind() {
         Kind::Required { property } => {
@@ -84,7 +85,8 @@ fn sentence(error: &ValidationError<'_>) -> String {
             None => format!("be in the {format} format"),
         }),
         Kind::Not { schema } => {
-            must(format!("not fit the schema {}", shortened(&effort::without_keyword(&schema.to_string()), 200)))
+            let schema = effort::without_keyword(&schema.to_string()).replace(look_around::KEYWORD, "pattern");
+            must(format!("not fit the schema {}", shortened(&schema, 200)))
         }
         Kind::Custom { message, .. } => message.clone(),
         Kind::FalseSchema => "The schema allows no value here; remove it.".to_owned(),

@@ -27,6 +27,7 @@ mod explain;
 mod extract;
 mod formats;
 mod grounded;
+mod look_around;
 mod patterns;
 mod traceability;
 mod wording;

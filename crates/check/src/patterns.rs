@@ -9,10 +9,9 @@ const CLASS_ESCAPES: [&str; 6] = [r"\d", r"\D", r"\s", r"\S", r"\w", r"\W"];
 pub(crate) fn respell(pattern: &str) -> String {
     // An unclosed group has the validator refuse a POSIX form that it would misread.
     let pattern = in_ecma(pattern).unwrap_or_else(|form| format!("(unsupported POSIX class {form}"));
-    let (mut respelled, mut rest, mut in_class) = (String::new(), pattern.as_str(), false);
-    let mut previous = "";
-    while !rest.is_empty() {
-        let (piece, after) = rest.split_at(piece_length(rest, in_class));
+    let (mut respelled, mut previous) = (String::new(), "");
+    for (at, piece, in_class) in pieces(&pattern) {
+        let after = &pattern[at + piece.len()..];
         let by_class_escape = CLASS_ESCAPES.iter().any(|escape| previous == *escape || after.starts_with(escape));
         match (piece, in_class) {
             (r"\b", false) => respelled += &format!("(?:(?<={WORD})(?!{WORD})|(?<!{WORD})(?={WORD}))"),
@@ -25,10 +24,20 @@ pub(crate) fn respell(pattern: &str) -> String {
             ("-", true) if by_class_escape => respelled += r"\-",
             _ => respelled += piece,
         }
-        in_class = if in_class { piece != "]" } else { piece == "[" };
-        (previous, rest) = (piece, after);
+        previous = piece;
     }
     respelled
+}
+
+/// Each piece of a pattern with its offset, and whether it comes inside a class.
+pub(crate) fn pieces(pattern: &str) -> impl Iterator<Item = (usize, &str, bool)> {
+    let (mut at, mut in_class) = (0, false);
+    std::iter::from_fn(move || {
+        let rest = Some(&pattern[at..]).filter(|rest| !rest.is_empty())?;
+        let piece = (at, &rest[..piece_length(rest, in_class)], in_class);
+        (at, in_class) = (at + piece.1.len(), if in_class { piece.1 != "]" } else { piece.1 == "[" });
+        Some(piece)
+    })
 }
 
 /// The length of the escape, count, empty class or character that `text` starts with.

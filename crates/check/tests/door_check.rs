@@ -168,3 +168,14 @@ fn a_fault_deep_inside_a_recursive_union_is_reported_without_explaining_every_br
     assert!(door.check(&nested(60, "x")).unwrap_err()[0].message.contains("too many combinations"));
     assert!(!door.check(&nested(2, "x")).unwrap_err()[0].message.contains("too many combinations"));
 }
+
+#[test]
+fn a_long_text_is_checked_under_word_boundaries_and_look_arounds() {
+    let filler = "no refunds here ".repeat(4000);
+    for pattern in [r".*\brefund\b.*", r"^(?=.*refund$)(?!.*\d)(.*)*.{3}(?<!s)$", r"(\w+ ?)*(?=refund(?!s))"] {
+        let door = DoorCheck::new(&json!({"pattern": pattern})).unwrap();
+        assert!(door.check(&json!(format!("{filler}refund")).to_string()).is_ok(), "{pattern}");
+        let violation = door.check(&json!(filler).to_string()).unwrap_err().remove(0);
+        assert!(violation.keyword == "pattern" && violation.message.contains(pattern), "{violation}");
+    }
+}

@@ -16,7 +16,7 @@ use crate::batch::rows::{self, Row};
 use crate::input::Reader;
 use crate::journal::Journal;
 use crate::output::{Output, note};
-use crate::stamp::{Stamp, hash_of};
+use crate::stamp::{Identity, Stamp};
 use crate::{Exit, progress};
 
 #[derive(Deserialize, Serialize)]
@@ -37,18 +37,18 @@ struct Record {
 
 pub fn run(args: &ClassifyArgs) -> Result<Exit> {
     let (labels, shares, mut reader) = (args.labels()?, args.shares()?, Reader::default());
-    let settings = hash_of(&(&labels, &args.model))?;
-    let stored = args.offsets.as_deref().map(|path| stored_offsets(&mut reader, path, &settings)).transpose()?;
     let (input, malformed) = reader.damaged_file(&args.rows)?;
-    let rows = rows::read(&input, malformed);
+    let rows = rows::read(&input, malformed)?;
     ensure!(!rows.is_empty(), "{} holds no rows", input.name);
     let too_few = shares.as_ref().is_some_and(|shares| rows.len() < shares.len());
     ensure!(!too_few, "{} has fewer rows than there are labels, so it cannot be balanced", input.name);
 
     let engine = args.model.load()?;
+    let identity = Identity::new(&engine, &args.model, |model| (&labels, model))?;
+    let stored = args.offsets.as_deref().map(|path| stored_offsets(&mut reader, path, &identity)).transpose()?;
     let mut records = BTreeMap::new();
     let mut journal = Journal::for_out(&args.out, "classify", |record: Record| {
-        record.classify.check(&settings, "other labels", record.row, &rows)?;
+        record.classify.check(&identity, "other labels", record.row, &rows)?;
         records.insert(record.row, record);
         Ok(())
     })?;
@@ -63,7 +63,7 @@ pub fn run(args: &ClassifyArgs) -> Result<Exit> {
         }
         row.unused(|name| ["id", "prompt"].contains(&name)).iter().for_each(|warning| progress.warn(warning));
         progress.show();
-        let mut record = Record::of(row, &engine, &labels, &settings)?;
+        let mut record = Record::of(row, &engine, &labels, &identity)?;
         record.balance(stored.as_ref())?;
         if let Some(error) = &record.error {
             progress.note(format_args!("error: {}: line {}: {error}", input.name, row.line));
@@ -94,7 +94,7 @@ pub fn run(args: &ClassifyArgs) -> Result<Exit> {
 
 impl Record {
     /// A fault of the row's own goes into its record. Any other stops the run.
-    fn of(row: &Row<'_>, engine: &Engine, labels: &Labels, settings: &str) -> Result<Self> {
+    fn of(row: &Row<'_>, engine: &Engine, labels: &Labels, identity: &Identity) -> Result<Self> {
         let outcome = match row.prompt().map(|text| engine.classify(labels, &text)) {
             Ok(Ok(result)) => Ok(result),
             Ok(Err(error)) if error.kind() == ErrorKind::Request => Err(error.to_string()),
@@ -103,7 +103,7 @@ impl Record {
         };
         let error = outcome.as_ref().err().cloned();
         let (label, probabilities) = outcome.ok().map(|result| (result.label, result.probabilities)).unzip();
-        let (id, classify) = (row.id().map(ToOwned::to_owned), Stamp::new(settings, row));
+        let (id, classify) = (row.id().map(ToOwned::to_owned), identity.stamp(row));
         Ok(Self { id, row: row.number, label, probabilities, error, unbalanced: None, offsets: None, classify })
     }
 
@@ -122,7 +122,7 @@ impl Record {
     }
 }
 
-fn stored_offsets(reader: &mut Reader, path: &Path, settings: &str) -> Result<Balance> {
+fn stored_offsets(reader: &mut Reader, path: &Path, identity: &Identity) -> Result<Balance> {
     let input = reader.file(path)?;
     let mut records = input.lines().filter_map(|(_, line)| serde_json::from_str::<Record>(line).ok());
     let found = records.find_map(|record| Some((record.offsets?, record.classify)));
@@ -130,7 +130,7 @@ fn stored_offsets(reader: &mut Reader, path: &Path, settings: &str) -> Result<Ba
         .with_context(|| format!("{}: it holds no offsets; give the results of a run with --balance", input.name))?;
     stamp.check_version().with_context(|| input.name.clone())?;
     ensure!(
-        stamp.settings == settings,
+        identity.is_that_of(&stamp),
         "{}: its offsets are for other labels, or another question or model",
         input.name
     );

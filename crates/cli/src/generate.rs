@@ -6,7 +6,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use turnstile::internal::LOOP;
-use turnstile::{Engine, Error, Finish, Generation, OnLimit, RefusalKind, Request, Schema, SchemaOptions};
+use turnstile::{Engine, Error, Finish, Generation, Message, OnLimit, RefusalKind, Request, Schema, SchemaOptions};
+use turnstile_input::internal::rounded_decimals;
 
 use crate::Exit;
 use crate::args::{GenerateArgs, PromptArgs, suggest_lenient};
@@ -22,11 +23,12 @@ pub fn run(args: &GenerateArgs) -> Result<Exit> {
     let (context, options) = (args.contexts.load(&mut reader)?, args.request.options.resolve()?);
     let schema = compile(&source.text, &args.request.schema_options(context, options.mode))
         .with_context(|| source.name.clone())?;
-    for warning in schema.warnings() {
+    let given = rounded_decimals(&source.text);
+    for warning in schema.warnings().iter().filter(|warning| !given.contains(warning)) {
         note(format_args!("warning: {}: {warning}", source.name));
     }
     let cuts = options.on_limit == Some(OnLimit::Cut);
-    let request = args.request.request(&schema, read_prompt(&args.prompt, &mut reader)?, options);
+    let request = args.request.request(&schema, vec![Message::user(read_prompt(&args.prompt, &mut reader)?)], options);
     request.validate()?;
     let engine = args.model.load()?;
 

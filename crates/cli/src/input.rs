@@ -9,6 +9,7 @@ use flate2::read::MultiGzDecoder;
 use serde_json::Value;
 use turnstile::advice::ignored_keywords;
 use turnstile_check::internal::parse_schema;
+use turnstile_input::internal::rounded_decimals;
 
 use crate::output::note;
 
@@ -16,6 +17,7 @@ use crate::output::note;
 pub const STDIN: &str = "-";
 /// What JSON counts as white space.
 pub const WHITESPACE: [char; 4] = [' ', '\t', '\n', '\r'];
+pub const BYTE_ORDER_MARK: &str = "\u{FEFF}";
 
 /// Some text, and what to call its source in a message.
 pub struct Input {
@@ -36,9 +38,16 @@ impl Input {
         Ok(schema)
     }
 
-    /// The lines that are not blank, with their numbers.
+    /// Only a schema's text shows which of its numbers lose digits, so this comes before anything rewrites it.
+    fn with_warnings_of_rounding(self) -> Self {
+        rounded_decimals(&self.text).iter().for_each(|warning| note(format_args!("warning: {}: {warning}", self.name)));
+        self
+    }
+
+    /// The lines that are not blank, with their numbers. Files that were joined have a byte-order mark where each began.
     pub fn lines(&self) -> impl Iterator<Item = (usize, &str)> {
-        (1..).zip(self.text.lines()).filter(|(_, line)| !line.trim_matches(WHITESPACE).is_empty())
+        let lines = self.text.lines().map(|line| line.trim_start_matches(BYTE_ORDER_MARK));
+        (1..).zip(lines).filter(|(_, line)| !line.trim_matches(WHITESPACE).is_empty())
     }
 }
 
@@ -71,13 +80,13 @@ impl Reader {
     pub fn schema(&mut self, argument: &str) -> Result<Input> {
         let trimmed = argument.trim();
         if trimmed.starts_with(['{', '[']) || matches!(trimmed, "true" | "false") {
-            return Ok(Input { name: "--schema".to_owned(), text: argument.to_owned() });
+            return Ok(Input { name: "--schema".to_owned(), text: argument.to_owned() }.with_warnings_of_rounding());
         }
         self.schema_file(Path::new(argument))
     }
 
     pub fn schema_file(&mut self, path: &Path) -> Result<Input> {
-        let Input { name, text } = self.file(path)?;
+        let Input { name, text } = self.file(path)?.with_warnings_of_rounding();
         Ok(Input { name, text: if path == STDIN { text } else { turnstile::internal::bundle(text, path)? } })
     }
 

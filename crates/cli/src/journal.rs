@@ -11,7 +11,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tempfile::NamedTempFile;
 
-use crate::input::STDIN;
+use crate::input::{BYTE_ORDER_MARK, STDIN};
 
 pub struct Journal {
     file: File,
@@ -83,8 +83,8 @@ fn resume<T: DeserializeOwned>(
     }
     let mut bytes = Vec::new();
     file.read_to_end(&mut bytes)?;
-    let text = bytes.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(&bytes);
-    for (number, line) in (1..).zip(text.split_inclusive(|&byte| byte == b'\n')) {
+    for (number, line) in (1..).zip(bytes.split_inclusive(|&byte| byte == b'\n')) {
+        let line = line.strip_prefix(BYTE_ORDER_MARK.as_bytes()).unwrap_or(line);
         let (is_whole, is_opened) = (line.ends_with(b"\n"), line.starts_with(opening) || opening.starts_with(line));
         match serde_json::from_slice(line) {
             _ if line.trim_ascii().is_empty() => {}

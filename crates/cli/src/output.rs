@@ -1,10 +1,11 @@
-//! Printing that survives a closed pipe, which `println!` does not.
+//! Printing that survives a closed pipe, which `println!` does not, and lets no text steer a terminal.
 
 use std::fmt::Display;
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind, IsTerminal, Write};
 
 use anyhow::{Context, Result};
 use serde::Serialize;
+use turnstile_input::internal::{escaped, is_steering};
 
 /// Standard output. Once its reader has gone, it discards what it is given.
 #[derive(Default)]
@@ -23,6 +24,9 @@ impl Output {
             return Ok(());
         }
         let mut stdout = io::stdout().lock();
+        // Into a pipe, whatever JSON may hold goes unchanged. On a terminal it is escaped to JSON that means the same.
+        let is_terminal = stdout.is_terminal();
+        let text = escaped(text, |c| is_steering(c) && !"\n\t\r".contains(c) && (is_terminal || c < ' '));
         match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
             Err(error) if error.kind() == ErrorKind::BrokenPipe => self.is_closed = true,
             written => written.context("cannot write to standard output")?,
@@ -41,5 +45,5 @@ impl Output {
 
 /// Writes a line to standard error. If that fails, there is nowhere left to say so.
 pub fn note(line: impl Display) {
-    let _ = writeln!(io::stderr(), "{line}");
+    let _ = writeln!(io::stderr(), "{}", escaped(&line.to_string(), |c| is_steering(c) && c != '\n'));
 }

@@ -28,9 +28,12 @@ pub fn run(args: &ServeArgs) -> Result<Exit> {
         max_body_bytes: args.max_body_bytes,
         batch_size: args.batch_size.into(),
         max_queue: args.max_queue.into(),
+        max_connections: args.max_connections.unwrap_or(512 + u32::from(args.batch_size) + u32::from(args.max_queue))
+            as usize,
         default_max_tokens: args.default_max_tokens as usize,
         default_temperature: temperature,
         stores_responses: !args.no_store,
+        streams_arguments: args.stream_arguments,
         log: |line| note(line),
     };
     serve(listener, &engine, settings)?;

@@ -13,6 +13,7 @@ mod loose;
 mod numbers;
 mod packed;
 mod pattern;
+mod visible;
 mod walk;
 mod wrapper;
 
@@ -26,8 +27,10 @@ pub mod internal {
     pub use crate::grounded::{ONE_OF, QUOTE_OF, Use, context_name, grounded_uses, quote_floor};
     pub use crate::json::{JsonFault, SchemaTextFault, read_json, read_schema};
     pub use crate::loose::standardise;
+    pub use crate::numbers::rounded_decimals;
     pub use crate::packed::Packed;
     pub use crate::pattern::in_ecma;
+    pub use crate::visible::{escaped, is_steering, visible};
     pub use crate::walk::{DATA, NAMED, Reach, child_pointer, each_schema, subschemas_mut};
     pub use crate::wrapper::unwrapped;
 }

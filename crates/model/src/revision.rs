@@ -16,24 +16,23 @@ const SETTINGS: [&str; 5] =
 impl Source {
     /// The hub's commit. For files of one's own it is a hash of their contents, which takes reading them all.
     pub fn revision(&self) -> Result<String, ModelError> {
-        let mut files = self.gguf().map_or_else(|| safetensors::shards(self), |gguf| Ok(gguf.parts().to_vec()))?;
-        if let Some(commit) = files.first().filter(|_| self.is_on_hub()).and_then(|file| snapshot(file)) {
+        if let Some(commit) = self.commit() {
             return Ok(commit.to_owned());
-        } else if self.gguf().is_none() {
+        }
+        let mut files = self.gguf().map_or_else(|| safetensors::shards(self), |gguf| Ok(gguf.parts().to_vec()))?;
+        if self.gguf().is_none() {
             files.extend(SETTINGS.into_iter().filter_map(|file| self.at_hand(file)));
         }
         let add = |hash, path: PathBuf| absorb(hash, &path).map_err(|cause| ModelError::Read { path, cause });
         let hash = files.into_iter().try_fold(Sha256::new(), add)?;
         Ok(format!("sha256:{}", hex::encode(hash.finalize())))
     }
-}
 
-/// The hub's cache keeps a file under `snapshots/COMMIT/`.
-fn snapshot(file: &Path) -> Option<&str> {
-    file.ancestors()
-        .find(|folder| folder.parent().is_some_and(|parent| parent.ends_with("snapshots")))?
-        .file_name()?
-        .to_str()
+    /// The same, with the name of a GGUF file on the hub, since one commit may hold many.
+    pub fn identity(&self) -> Result<String, ModelError> {
+        let file = self.gguf().filter(|_| self.commit().is_some()).and_then(|gguf| gguf.path().file_name());
+        Ok(self.revision()? + &file.map_or_else(String::new, |file| format!("/{}", file.display())))
+    }
 }
 
 pub(crate) fn absorb<Hash: Digest>(mut hash: Hash, path: &Path) -> io::Result<Hash> {

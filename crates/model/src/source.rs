@@ -76,8 +76,9 @@ impl Source {
         self.gguf.is_some() || safetensors::are_at_hand(self)
     }
 
-    pub(crate) fn is_on_hub(&self) -> bool {
-        matches!(self.place, Place::Hub(_))
+    /// That of a model on the hub, once any of its files has been asked for.
+    pub(crate) fn commit(&self) -> Option<&str> {
+        if let Place::Hub(hub) = &self.place { hub.commit() } else { None }
     }
 
     pub(crate) fn gguf(&self) -> Option<&Gguf> {
@@ -126,7 +127,9 @@ impl Source {
                 model.trim_end_matches('/')
             )),
             Miss::Absent => ModelError::MissingFile { model, file },
-            Miss::Unreachable(cause) | Miss::Interrupted(cause) | Miss::Failed(cause) => ModelError::Hub { model, file, cause },
+            Miss::Unreachable(cause) | Miss::Interrupted(cause) | Miss::Failed(cause) => {
+                ModelError::Hub { model, file, cause }
+            }
         }
     }
 }

@@ -14,7 +14,14 @@ pub(crate) struct Engine(turnstile::Engine);
 #[pymethods]
 impl Engine {
     #[new]
-    fn new(py: Python<'_>, model: &str, device: &str, dtype: &str, cache_memory: Option<usize>) -> PyResult<Self> {
+    fn new(
+        py: Python<'_>,
+        model: &str,
+        device: &str,
+        dtype: &str,
+        cache_memory: Option<usize>,
+        chat_template: Option<&str>,
+    ) -> PyResult<Self> {
         let devices = [("auto", Device::Auto), ("cpu", Device::Cpu), ("cuda", Device::Cuda), ("metal", Device::Metal)];
         let dtypes = [
             ("auto", Dtype::Auto),
@@ -28,6 +35,9 @@ impl Engine {
             LoadOptions::new().device(choice("device", device, &devices)?).dtype(choice("dtype", dtype, &dtypes)?);
         if let Some(bytes) = cache_memory {
             options = options.cache_memory(bytes);
+        }
+        if let Some(file) = chat_template {
+            options = options.chat_template(file);
         }
         py.detach(|| turnstile::Engine::load_with(model, &options)).map(Self).map_err(exception)
     }

@@ -19,6 +19,8 @@ use crate::{STACK_BYTES, Settings};
 /// What a request hears from the decoder about one of its choices. The pieces of each part join to that part of the reply.
 pub(crate) enum Event {
     Piece(Part, String),
+    /// The name of the first call, and a piece of its arguments.
+    Arguments(String, String),
     Done(Box<std::result::Result<Generation, Error>>),
 }
 
@@ -149,11 +151,14 @@ impl Decoder {
     }
 
     fn step(&mut self) {
-        for Update { id, reasoning, text, result, work } in self.batch.step() {
+        for Update { id, reasoning, text, call, result, work } in self.batch.step() {
             for (part, piece) in [(Part::Reasoning, reasoning), (Part::Text, text)] {
                 if let Some(client) = self.running.get(&id).filter(|_| !piece.is_empty()) {
                     let _ = client.events.send((client.choice, Event::Piece(part, piece)));
                 }
+            }
+            if let Some(((name, piece), client)) = call.zip(self.running.get(&id)) {
+                let _ = client.events.send((client.choice, Event::Arguments(name, piece)));
             }
             if let Some(result) = result
                 && let Some(client) = self.running.remove(&id)

@@ -13,7 +13,8 @@ use serde::Serialize;
 use serde_json::Value;
 use tokio::sync::mpsc::UnboundedReceiver;
 use turnstile::internal::CUT_CALL;
-use turnstile::{Error, Generation};
+use turnstile::{Error, Finish, Generation};
+use turnstile_input::internal::rounded_decimals;
 
 use crate::decoding::{Event, Part, Place};
 use crate::failure::{Failure, Result};
@@ -32,6 +33,8 @@ const MAX_DISCARDED_BYTES: usize = 256 << 20;
 pub(crate) trait Dialect: Sized + Send + 'static {
     /// A whole reply, or one event or line of a stream.
     type Record: Serialize + Send;
+    /// Whether it has a way to send a call's arguments in pieces.
+    const HAS_ARGUMENT_PIECES: bool = false;
 
     fn read(fields: Fields, served: &Served) -> Result<(Self, RequestParts<'_>)>;
 
@@ -47,6 +50,11 @@ pub(crate) trait Dialect: Sized + Send + 'static {
     }
 
     fn piece(&mut self, choice: usize, part: Part, text: String) -> Vec<Self::Record>;
+
+    /// A piece of the first call's arguments. [`end`](Self::end) sends the rest.
+    fn arguments(&mut self, _name: &str, _piece: String) -> Vec<Self::Record> {
+        Vec::new()
+    }
 
     /// What a stream sends when it has been silent, unless its framing sees to that.
     fn heartbeat(&self) -> Vec<Self::Record> {
@@ -85,12 +93,15 @@ struct Listener {
     /// For each choice, once it is done.
     replies: Vec<Option<Generation>>,
     is_streamed: bool,
+    /// If arguments are streamed, those that have been.
+    arguments: Option<String>,
     warnings: Warnings,
 }
 
 /// An event, as a dialect takes it.
 enum Heard {
     Piece(usize, Part, String),
+    Arguments(String, String),
     Done(Result<Vec<Generation>>),
 }
 
@@ -118,6 +129,7 @@ async fn exchange<D: Dialect>(served: Arc<Served>, body: Body) -> Result<Respons
         let (mut dialect, mut listener) = state?;
         Some(match tokio::time::timeout(MOST_SILENCE, listener.next()).await {
             Ok(Heard::Piece(choice, part, text)) => (dialect.piece(choice, part, text), Some((dialect, listener))),
+            Ok(Heard::Arguments(name, piece)) => (dialect.arguments(&name, piece), Some((dialect, listener))),
             Ok(Heard::Done(result)) => (dialect.end(result.as_deref()), None),
             Err(_) => (dialect.heartbeat(), Some((dialect, listener))),
         })
@@ -128,15 +140,21 @@ async fn exchange<D: Dialect>(served: Arc<Served>, body: Body) -> Result<Respons
 /// All that can refuse a request happens here, before its status is sent, and off the threads that decode and serve.
 fn start<D: Dialect>(served: Arc<Served>, body: &[u8], place: Place) -> Result<Started<D>> {
     let begun = Instant::now();
-    let (dialect, parts) = D::read(Fields::parse(body)?, &served)?;
+    let (dialect, mut parts) = D::read(Fields::parse(body)?, &served)?;
+    parts.warnings.extend(rounded_decimals(str::from_utf8(body).unwrap_or_default()));
     if parts.messages.is_empty() {
         return dialect.without_messages().map(Started::Answered);
     }
     let is_streamed = parts.is_streamed;
-    let (jobs, warnings) = parts.into_jobs()?;
+    let (mut jobs, warnings) = parts.into_jobs()?;
+    let mut arguments = None;
+    if let ([job], true) = (&mut jobs[..], is_streamed && D::HAS_ARGUMENT_PIECES && served.settings.streams_arguments) {
+        job.stream_arguments();
+        arguments = Some(String::new());
+    }
     served.metrics.compile_seconds.inc_by(begun.elapsed().as_secs_f64());
     let (replies, events) = (vec![None; jobs.len()], served.queue.submit(jobs, place));
-    Ok(Started::Decoding(dialect, Listener { served, events, replies, is_streamed, warnings }))
+    Ok(Started::Decoding(dialect, Listener { served, events, replies, is_streamed, arguments, warnings }))
 }
 
 impl Listener {
@@ -145,6 +163,10 @@ impl Listener {
         while self.replies.iter().any(Option::is_none) {
             let (choice, result) = match self.events.recv().await {
                 Some((choice, Event::Piece(part, text))) => return Heard::Piece(choice, part, text),
+                Some((_, Event::Arguments(name, piece))) => {
+                    self.arguments.get_or_insert_default().push_str(&piece);
+                    return Heard::Arguments(name, piece);
+                }
                 Some((choice, Event::Done(result))) => (choice, *result),
                 None => (0, Err(Error::Internal("decoding failed".to_owned()))),
             };
@@ -162,10 +184,18 @@ impl Listener {
         } else if let Err(Error::TokenLimit(reply) | Error::Rejected(reply)) = &mut result {
             self.add_warnings(reply);
         }
+        if let Some(sent) = &self.arguments {
+            result = result.and_then(|reply| ensure_it_finishes(reply, sent));
+        }
+        let may_end_at_the_limit = self.arguments.is_none();
         match result {
             Ok(reply) => Ok(reply),
             // The dialects have a way to say that a reply ends at the limit, and a cut call leaves nothing invalid in it.
-            Err(Error::TokenLimit(reply)) if reply.errors.iter().any(|error| error.keyword == CUT_CALL) => Ok(*reply),
+            Err(Error::TokenLimit(reply))
+                if may_end_at_the_limit && reply.errors.iter().any(|error| error.keyword == CUT_CALL) =>
+            {
+                Ok(*reply)
+            }
             Err(error) => {
                 let failure = Failure::from(error);
                 if failure.status.is_server_error() {
@@ -181,6 +211,15 @@ impl Listener {
         // The others quote the reply, which has no place in a log.
         self.served.log_warnings(&[&before[..], reply.split_warnings().0, after].concat());
         reply.warnings = [&before[..], &reply.warnings, after].concat();
+    }
+}
+
+/// Once arguments are streamed, only an error keeps a client from completing a cut call, and running it.
+fn ensure_it_finishes(reply: Generation, sent: &str) -> std::result::Result<Generation, Error> {
+    match reply.tool_calls.first() {
+        Some(_) if reply.finish == Finish::Length => Err(Error::TokenLimit(Box::new(reply))),
+        call if call.map_or("", |call| &call.text).starts_with(sent) => Ok(reply),
+        _ => Err(Error::Internal("a tool call changed after part of it was sent".to_owned())),
     }
 }
 

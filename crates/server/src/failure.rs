@@ -70,7 +70,9 @@ impl Failure {
         let body = if uri.path().starts_with("/api/") { self.for_ollama() } else { self.for_openai() };
         let mut response = (self.status, Json(body)).into_response();
         response.headers_mut().extend(match self.status {
-            StatusCode::TOO_MANY_REQUESTS => Some((RETRY_AFTER, HeaderValue::from_static("1"))),
+            StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => {
+                Some((RETRY_AFTER, HeaderValue::from_static("1")))
+            }
             StatusCode::UNAUTHORIZED => Some((WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))),
             _ => None,
         });

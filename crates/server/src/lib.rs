@@ -5,6 +5,7 @@
 //! all the requests together, and the route writes the reply back in its dialect.
 
 mod compilers;
+mod connections;
 mod decoding;
 mod exchange;
 mod failure;
@@ -25,7 +26,6 @@ use std::net::TcpListener;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::serve::ListenerExt;
 use tokio::sync::oneshot;
 use turnstile::Engine;
 
@@ -53,12 +53,16 @@ pub struct Settings {
     pub batch_size: usize,
     /// How many more may wait.
     pub max_queue: usize,
+    /// How many connections may be open.
+    pub max_connections: usize,
     /// The token limit of a request that sets none.
     pub default_max_tokens: usize,
     /// The temperature of a request that sets none.
     pub default_temperature: f32,
     /// Whether recent responses are kept in memory, for later requests to refer to.
     pub stores_responses: bool,
+    /// Whether a stream sends a tool call's arguments as they are written.
+    pub streams_arguments: bool,
     /// Is given a line for each thing that the operator should know.
     pub log: fn(&str),
 }
@@ -74,10 +78,8 @@ pub fn serve(listener: TcpListener, engine: &Engine, settings: Settings) -> io::
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let outcome = runtime.block_on(async {
         let mut signalled = signals()?;
-        // Without this, each small piece of a stream can wait for the acknowledgement of the one before.
-        let listener = tokio::net::TcpListener::from_std(listener)?.tap_io(|socket| drop(socket.set_nodelay(true)));
-        let (stop, stopped) = oneshot::channel();
-        let serving = axum::serve(listener, router).with_graceful_shutdown(async { _ = stopped.await });
+        let (listener, (stop, stopped)) = (tokio::net::TcpListener::from_std(listener)?, oneshot::channel());
+        let serving = connections::serve(listener, router, served.settings.max_connections, stopped);
         log(&format!("serving {} at http://{address}", served.settings.model_name));
 
         let stopping = async {
@@ -95,7 +97,7 @@ pub fn serve(listener: TcpListener, engine: &Engine, settings: Settings) -> io::
             }
         };
         tokio::select! {
-            outcome = serving => outcome,
+            () = serving => Ok(()),
             outcome = stopping => outcome,
         }
     });

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use chrono::{DateTime, Utc};
 use turnstile::Engine;
 use turnstile::internal::Facts;
+use turnstile_input::internal::visible;
 
 use crate::Settings;
 use crate::compilers::Compilers;
@@ -46,7 +47,7 @@ impl Served {
     pub(crate) fn log_warnings(&self, warnings: &[String]) {
         let mut logged = self.logged.lock().unwrap_or_else(PoisonError::into_inner);
         for warning in warnings {
-            let line: String = warning.chars().take(400).map(|c| if c.is_control() { ' ' } else { c }).collect();
+            let line: String = visible(warning).chars().take(400).collect();
             if logged.len() < MAX_WARNINGS_LOGGED && logged.insert(line.clone()) {
                 (self.settings.log)(&format!("warning: {line}"));
             }

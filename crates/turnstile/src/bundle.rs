@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 use turnstile_check::internal::parse_schema;
-use turnstile_input::internal::{DATA, NAMED, unwrapped};
+use turnstile_input::internal::{DATA, NAMED, rounded_decimals, unwrapped};
 
 use crate::resource::Resource;
 use crate::{Error, Limits};
@@ -26,14 +26,16 @@ pub fn bundle(text: String, path: &Path) -> Result<String, Error> {
     Ok(embedded(&root, text.len(), path)?.map_or(text, |whole| whole.to_string()))
 }
 
-/// The schema in the file `path`, with the files that it refers to. `parse_json` reads it, unless it is YAML.
-pub(crate) fn load(path: &Path, parse_json: impl FnOnce(&str) -> Result<Value, Error>) -> Result<Value, Error> {
+/// The schema in the file `path`, with the files that it refers to. `parse_json` reads it, unless it is YAML. It comes with
+/// the warnings about its text.
+pub(crate) fn load(
+    path: &Path,
+    parse_json: impl FnOnce(&str) -> Result<Value, Error>,
+) -> Result<(Value, Vec<String>), Error> {
     let text = read(path)?;
     let root = if is_yaml(path) { parse(&text, path)? } else { parse_json(&text)? };
-    if !may_refer_to_files(&text) {
-        return Ok(root);
-    }
-    Ok(embedded(&root, text.len(), path)?.unwrap_or(root))
+    let whole = if may_refer_to_files(&text) { embedded(&root, text.len(), path)? } else { None };
+    Ok((whole.unwrap_or(root), rounded_decimals(&text)))
 }
 
 fn may_refer_to_files(text: &str) -> bool {

@@ -31,6 +31,7 @@ pub(crate) struct Loaded {
     /// In bytes.
     pub longest_token: usize,
     pub template: ChatTemplate,
+    has_users_template: bool,
     pub free_masks: FreeMasks,
     pub escape_tokens: EscapeTokens,
     pub drafter: Arc<ForcedTextDrafter>,
@@ -60,7 +61,8 @@ impl Engine {
             return Err(ModelError::Unsupported { model: model.to_owned(), reason }.into());
         }
         let engine = Self(Arc::new(Loaded {
-            template: ChatTemplate::load(&source)?,
+            template: options.template(&source)?,
+            has_users_template: options.chat_template.is_some(),
             longest_token: (0..config.vocab_size() as u32)
                 .map(|id| tokenizer.vocab().bytes(id).len())
                 .fold(1, usize::max),
@@ -145,8 +147,23 @@ impl Engine {
     }
 
     /// The commit of a model from the hub. For files of your own it is a hash of their contents, which takes reading them.
+    /// A [chat template of your own](LoadOptions::chat_template) adds its hash.
     pub fn revision(&self) -> Result<String, Error> {
-        Ok(self.0.source.revision()?)
+        Ok(self.with_users_template(self.0.source.revision()?))
+    }
+
+    /// The same, and it also tells apart the GGUF files of one commit. It is not part of the stable interface.
+    #[doc(hidden)]
+    pub fn identity(&self) -> Result<String, Error> {
+        Ok(self.with_users_template(self.0.source.identity()?))
+    }
+
+    fn with_users_template(&self, revision: String) -> String {
+        if self.0.has_users_template {
+            format!("{revision}+template:{}", self.0.template.fingerprint())
+        } else {
+            revision
+        }
     }
 
     pub(crate) fn call_format(&self) -> &CallFormat {

@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use turnstile_model::{ChatTemplate, Config, DownloadObserver, Placement, Source};
@@ -25,6 +25,7 @@ pub struct LoadOptions {
     dtype: Dtype,
     stock_ops: bool,
     cache_memory: Option<usize>,
+    pub(crate) chat_template: Option<PathBuf>,
 }
 
 impl LoadOptions {
@@ -74,6 +75,12 @@ impl LoadOptions {
         self
     }
 
+    /// A file with a chat template in Jinja, to use in place of the model's own.
+    pub fn chat_template(mut self, file: impl Into<PathBuf>) -> Self {
+        self.chat_template = Some(file.into());
+        self
+    }
+
     /// The regular expression that splits text for a `.tiktoken` file, in place of o200k's. It is not part of the
     /// stable interface.
     #[doc(hidden)]
@@ -91,6 +98,12 @@ impl LoadOptions {
         Ok(Source::locate(model, self.observer.clone())?)
     }
 
+    pub(crate) fn template(&self, source: &Source) -> Result<ChatTemplate, ModelError> {
+        self.chat_template
+            .as_ref()
+            .map_or_else(|| ChatTemplate::load(source), |file| ChatTemplate::from_file(source, file))
+    }
+
     fn ensure_no_split_pattern(&self) -> Result<(), Error> {
         let Some(pattern) = &self.split_pattern else { return Ok(()) };
         Error::require(false, "split-pattern", "left out unless the tokenizer is a .tiktoken file", pattern)
@@ -102,7 +115,10 @@ impl fmt::Debug for LoadOptions {
         let mut fields = f.debug_struct("LoadOptions");
         fields.field("defer_weights", &self.defer_weights).field("split_pattern", &self.split_pattern);
         fields.field("device", &self.device).field("dtype", &self.dtype).field("stock_ops", &self.stock_ops);
-        fields.field("cache_memory", &self.cache_memory).finish_non_exhaustive()
+        fields
+            .field("cache_memory", &self.cache_memory)
+            .field("chat_template", &self.chat_template)
+            .finish_non_exhaustive()
     }
 }
 
@@ -115,7 +131,7 @@ pub fn fetch(model: &str, options: &LoadOptions) -> Result<(), Error> {
     let source = Source::verified(model, options.observer.clone())?;
     Config::load(&source)?;
     source.tokenizer()?;
-    ChatTemplate::load(&source)?;
+    options.template(&source)?;
     Ok(source.fetch_weights()?)
 }
 

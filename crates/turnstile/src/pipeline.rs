@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use crate::error::catch_bugs;
-use crate::finish::{Attempts, Outcome};
+use crate::finish::{Attempts, Outcome, call_so_far};
 use crate::prepare::Prepared;
 use crate::runner::Runner;
 use crate::scheduler::{Finished, Scheduler};
@@ -17,6 +17,7 @@ pub struct Job {
     prepared: Prepared,
     sequence: Sequence,
     is_streamed: bool,
+    streams_arguments: bool,
 }
 
 /// What a step did for one request. The pieces of each part join to that part of the result.
@@ -28,6 +29,9 @@ pub struct Update {
     pub reasoning: String,
     /// The same of its text.
     pub text: String,
+    /// The name of its first call, and the next piece of that call's arguments. These pieces are never the whole: the
+    /// rest is in the result, if the call is finished and passes its checks.
+    pub call: Option<(String, String)>,
     /// With the last pieces.
     pub result: Option<Result<Generation, Error>>,
     /// With the result, all the work that went into it.
@@ -50,6 +54,8 @@ struct Running {
 struct Sent {
     reasoning: usize,
     text: usize,
+    /// There is none unless they are streamed.
+    arguments: Option<usize>,
 }
 
 impl Job {
@@ -57,8 +63,13 @@ impl Job {
     pub fn new(engine: &Engine, request: &Request, is_streamed: bool) -> Result<Self, Error> {
         catch_bugs(|| {
             let mut prepared = Prepared::new(engine, request)?;
-            Ok(Self { sequence: prepared.first_attempt()?, prepared, is_streamed })
+            Ok(Self { sequence: prepared.first_attempt()?, prepared, is_streamed, streams_arguments: false })
         })
+    }
+
+    /// If it is streamed, so are the arguments of its first call. That call is then never repaired.
+    pub fn stream_arguments(&mut self) {
+        self.streams_arguments = true;
     }
 
     pub(crate) fn skip_probes(&mut self) {
@@ -78,9 +89,10 @@ impl<R: Runner> Pipeline<R> {
     }
 
     /// A lower `id` is older.
-    pub(crate) fn add(&mut self, id: usize, Job { prepared, sequence, is_streamed }: Job) {
+    pub(crate) fn add(&mut self, id: usize, Job { prepared, sequence, is_streamed, streams_arguments }: Job) {
         self.scheduler.add(id, sequence);
-        self.requests.insert(id, Running { attempts: Attempts::new(prepared), sent: is_streamed.then(Sent::default) });
+        let sent = is_streamed.then(|| Sent { arguments: streams_arguments.then_some(0), ..Sent::default() });
+        self.requests.insert(id, Running { attempts: Attempts::new(prepared), sent });
     }
 
     /// Drops a request, and gives the work that went into it.
@@ -140,10 +152,18 @@ impl<R: Runner> Pipeline<R> {
             {
                 let output = sequence.stable_output();
                 let reasoning = attempts.said.0.clone() + &output.reasoning.unwrap_or_default();
-                updates.push(sent.update(id, &reasoning, &(attempts.said.1.clone() + &complete_text(&output.text))));
+                let mut update = sent.update(id, &reasoning, &(attempts.said.1.clone() + &complete_text(&output.text)));
+                if let Some((sent, call)) =
+                    sent.arguments.as_mut().and_then(|sent| Some((sent, sequence.stable_call()?)))
+                {
+                    let piece = call_so_far(&attempts.prepared, call).map(|(name, all)| (name, fresh(sent, &all)));
+                    update.call = piece.filter(|(_, piece)| !piece.is_empty());
+                    attempts.has_shown_a_call |= update.call.is_some();
+                }
+                updates.push(update);
             }
         }
-        updates.retain(|update| !update.reasoning.is_empty() || !update.text.is_empty());
+        updates.retain(|update| !update.reasoning.is_empty() || !update.text.is_empty() || update.call.is_some());
         updates
     }
 }
@@ -177,14 +197,15 @@ impl Running {
 }
 
 impl Sent {
-    /// Either part may be shorter than before, while something is held back.
     fn update(&mut self, id: usize, reasoning: &str, text: &str) -> Update {
-        let fresh = |sent: &mut usize, all: &str| {
-            let piece = all.get(*sent..).unwrap_or_default().to_owned();
-            *sent += piece.len();
-            piece
-        };
         let (reasoning, text) = (fresh(&mut self.reasoning, reasoning), fresh(&mut self.text, text));
-        Update { id, reasoning, text, result: None, work: Default::default() }
+        Update { id, reasoning, text, call: None, result: None, work: Default::default() }
     }
+}
+
+/// What has not been `sent` of a part. That may be shorter than before, while something is held back.
+fn fresh(sent: &mut usize, all: &str) -> String {
+    let piece = all.get(*sent..).unwrap_or_default().to_owned();
+    *sent += piece.len();
+    piece
 }

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use schemars::JsonSchema;
 use serde_json::{Value, json};
 use turnstile_check::internal::repeated_key;
-use turnstile_input::internal::{grounded_uses, standardise};
+use turnstile_input::internal::{grounded_uses, rounded_decimals, standardise};
 use turnstile_mask::{Grammar, Vocab};
 use turnstile_schema::internal::{admit, parse_or};
 
@@ -192,32 +192,36 @@ impl SchemaOptions {
 
     /// As [`Schema::parse`].
     pub fn parse(&self, text: &str) -> Result<Schema, Error> {
-        self.compile(self.json_of(text)?)
+        self.build(self.json_of(text)?, None, rounded_decimals(text))
     }
 
     /// As [`Schema::from_file`].
     pub fn read(&self, path: impl AsRef<Path>) -> Result<Schema, Error> {
-        self.compile(bundle::load(path.as_ref(), |text| self.json_of(text))?)
+        let (json, warnings) = bundle::load(path.as_ref(), |text| self.json_of(text))?;
+        self.build(json, None, warnings)
     }
 
     /// As [`Schema::new`].
     pub fn compile(&self, json: Value) -> Result<Schema, Error> {
-        self.build(json, None)
+        self.build(json, None, Vec::new())
     }
 
     /// As [`Schema::of`].
     pub fn of<T: JsonSchema>(&self) -> Result<Schema, Error> {
         let shown = typed::derived::<T>();
-        self.build(typed::tightened(shown.clone()), Some(shown))
+        self.build(typed::tightened(shown.clone()), Some(shown), Vec::new())
     }
 
     fn json_of(&self, text: &str) -> Result<Value, Error> {
         parse_or(text, &self.limits, |pointer, key| repeated_key(pointer, key).into())
     }
 
-    fn build(&self, json: Value, shown: Option<Value>) -> Result<Schema, Error> {
+    /// `warnings` are about the text that `json` was read from.
+    fn build(&self, json: Value, shown: Option<Value>, mut warnings: Vec<String>) -> Result<Schema, Error> {
         let (mut json, context) = (admit(json, &self.limits)?, self.context.clone());
-        let mut warnings = if self.lenient { standardise(&mut json) } else { Vec::new() };
+        if self.lenient {
+            warnings.extend(standardise(&mut json));
+        }
         let masks = match turnstile_mask::Schema::grounded(json.clone(), &context, &self.limits) {
             Err(refusal) if !self.defer_refusal || !is_checkable(&refusal) => return Err(refusal.into()),
             masks => masks,

@@ -202,3 +202,26 @@ fn a_tiktoken_file_gets_an_end_id_and_a_split_pattern() {
         assert!(message.contains(words), "{message}");
     }
 }
+
+/// The spellings are those that `tokenizers` 1.0.1 saves.
+#[test]
+fn a_file_of_version_2_gives_what_version_1_does() {
+    let words =
+        json!({"Regex": {"pattern": r" ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+", "syntax": "fancy_regex"}});
+    let metaspace =
+        json!({"type": "Metaspace", "prepend": "first", "replacement": "▁", "whitespace_match": "only_space"});
+    for (old, pre_tokenizer, piece_normalizer) in [
+        (byte_level(), json!({"type": "Split", "pattern": words}), Value::Null),
+        (sentencepiece_spellings()[1].clone(), Value::Null, metaspace),
+    ] {
+        let mut new = old.clone();
+        new["model"]["byte_level"] = json!(piece_normalizer.is_null());
+        (new["version"], new["role_to_token"]) = (json!("2.0"), Value::Null);
+        (new["pre_tokenizer"], new["piece_normalizer"]) = (pre_tokenizer, piece_normalizer);
+        for text in ["a a  a", " é😀<s>\n"] {
+            assert_eq!(load(&new).unwrap().encode(text).unwrap(), load(&old).unwrap().encode(text).unwrap());
+        }
+        new["version"] = json!("3.0");
+        assert!(load(&new).unwrap_err().to_string().contains("version 3.0"));
+    }
+}

@@ -1,5 +1,7 @@
 //! The flags that choose a model or a tokenizer, and say how it is loaded.
 
+use std::path::PathBuf;
+
 use clap::{Args, ValueEnum};
 use serde::Serialize;
 use turnstile::internal::Tokenizer;
@@ -8,7 +10,7 @@ use turnstile::{DEFAULT_MODEL, Device, Dtype, Engine};
 use crate::output::note;
 use crate::progress;
 
-/// What serializes is what changes the results of a `batch`.
+/// What serializes is how version 1 of the results of a `batch` knew the model.
 #[derive(Args, Serialize)]
 #[command(next_help_heading = "Model")]
 pub struct ModelArgs {
@@ -31,6 +33,10 @@ pub struct ModelArgs {
     #[arg(long, value_name = "SIZE", value_parser = bytes)]
     #[serde(skip)]
     cache_memory: Option<usize>,
+    /// A chat template in Jinja, to use in place of the model's own
+    #[arg(long, value_name = "FILE")]
+    #[serde(skip)]
+    chat_template: Option<PathBuf>,
     /// Say which weight format, device and kernels are used
     #[arg(long, short)]
     #[serde(skip)]
@@ -61,6 +67,9 @@ impl ModelArgs {
         let mut options = progress::load_options().device(device).dtype(dtype).stock_ops(self.stock_ops);
         if let Some(bytes) = self.cache_memory {
             options = options.cache_memory(bytes);
+        }
+        if let Some(file) = &self.chat_template {
+            options = options.chat_template(file);
         }
         let engine = Engine::load_with(&self.model, &options.defer_weights(true))?;
         if self.verbose {

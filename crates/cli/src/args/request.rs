@@ -1,7 +1,7 @@
 //! The flags that shape a request.
 
 use clap::Args;
-use turnstile::{Context, Mode, Options, Request, Schema, SchemaOptions};
+use turnstile::{Context, Message, Mode, Options, Request, Schema, SchemaOptions};
 
 use super::options::OptionArgs;
 use super::{LenientArgs, SourcesArgs};
@@ -17,8 +17,8 @@ pub struct RequestArgs {
 }
 
 impl RequestArgs {
-    pub fn request(&self, schema: &Schema, prompt: String, options: Options) -> Request {
-        let request = Request::new(schema, prompt).options(options);
+    pub fn request(&self, schema: &Schema, messages: Vec<Message>, options: Options) -> Request {
+        let request = Request::chat(messages).schema(schema).options(options);
         match self.sources.resolve() {
             Some(check) => request.traceability(check),
             None => request,

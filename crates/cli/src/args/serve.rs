@@ -30,6 +30,9 @@ pub struct ServeArgs {
     /// How many more may wait. The next gets status 429
     #[arg(long, value_name = "N", default_value_t = 64)]
     pub max_queue: u16,
+    /// How many connections may be open. The next gets status 503 [default: 512 more than can be decoded or wait]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=1_000_000))]
+    pub max_connections: Option<u32>,
     /// The largest request body. A larger one gets status 413
     #[arg(long, value_name = "N", default_value_t = 4 << 20)]
     pub max_body_bytes: usize,
@@ -43,6 +46,9 @@ pub struct ServeArgs {
     /// Keep no responses in memory. previous_response_id and item_reference then fail
     #[arg(long)]
     pub no_store: bool,
+    /// Stream a tool call's arguments as they are written. A call that is cut or withheld then ends the stream with an error
+    #[arg(long)]
+    pub stream_arguments: bool,
     #[command(flatten)]
     pub model: ModelArgs,
 }

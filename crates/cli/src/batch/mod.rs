@@ -1,5 +1,6 @@
 //! `turnstile batch`.
 
+mod chat;
 mod results;
 pub mod rows;
 mod schemas;
@@ -15,6 +16,7 @@ use turnstile::{Engine, Error, ErrorKind, Generation, Options};
 use crate::args::{BatchArgs, ContextArgs};
 use crate::input::{Input, Reader};
 use crate::output::note;
+use crate::stamp::Identity;
 use crate::{Exit, progress};
 use results::{Outcome, Results};
 use rows::Row;
@@ -39,7 +41,7 @@ pub fn run(args: &BatchArgs) -> Result<Exit> {
     let contexts = args.contexts.texts(&mut reader)?;
     let mut options = args.request.options.resolve()?;
     let (input, malformed) = reader.damaged_file(&args.prompts)?;
-    let rows = rows::read(&input, malformed);
+    let rows = rows::read(&input, malformed)?;
     ensure!(!rows.is_empty(), "{} holds no prompts", input.name);
     ensure!(
         source.is_some() || rows.iter().any(|row| row.sets("schema")),
@@ -55,10 +57,12 @@ pub fn run(args: &BatchArgs) -> Result<Exit> {
     )?;
     let (schema, older) =
         (source.as_ref().map(Input::json).transpose()?, args.request.options.over(OptionSpec::version_1_options())?);
-    let settings = |options| (&schema, &contexts, Settings::new(options, &args.request), &args.model);
+    let settings = |options, model| (&schema, &contexts, Settings::new(options, &args.request), model);
 
     let engine = args.model.load()?;
-    let results = Results::open(&args.out, &settings(&options), &settings(&older), &rows)?;
+    let identity = Identity::new(&engine, &args.model, |model| settings(&options, model))?;
+    let with_older_settings = identity.with(&args.model, |model| settings(&older, model))?;
+    let results = Results::open(&args.out, identity, &with_older_settings, &rows)?;
     if results.has_older_settings {
         note(format_args!(
             "the rows in {} were made with --schema-prompt raw, --no-mend, --escapes any and --no-stop-loops, so the rest will be too",

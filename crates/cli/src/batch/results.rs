@@ -12,7 +12,7 @@ use turnstile::{Finish, Generation};
 use super::rows::Row;
 use crate::journal::Journal;
 use crate::output::Output;
-use crate::stamp::{Stamp, hash_of};
+use crate::stamp::{Identity, Stamp};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Outcome {
@@ -49,7 +49,7 @@ pub struct Results {
     /// `None` stands for standard output.
     journal: Option<Journal>,
     output: Output,
-    settings: String,
+    run: Identity,
     /// By row.
     pub outcomes: HashMap<usize, Outcome>,
     /// The rows that have an overruled value.
@@ -60,17 +60,16 @@ pub struct Results {
 
 impl Results {
     /// Reads what an earlier run left, which has to be for these rows, and for these settings or else the `older` ones.
-    pub fn open<S: Serialize>(path: &Path, settings: &S, older: &S, rows: &[Row<'_>]) -> Result<Self> {
-        let older = hash_of(older)?;
+    pub fn open(path: &Path, run: Identity, older: &Identity, rows: &[Row<'_>]) -> Result<Self> {
         let mut results = Self {
             journal: None,
             output: Output::default(),
-            settings: hash_of(settings)?,
+            run,
             outcomes: HashMap::new(),
             overruled: HashSet::new(),
             has_older_settings: false,
         };
-        results.journal = Journal::for_out(path, "batch", |record| results.note(record, &older, rows))?;
+        results.journal = Journal::for_out(path, "batch", |record| results.note(record, older, rows))?;
         Ok(results)
     }
 
@@ -80,7 +79,7 @@ impl Results {
 
     /// Records a generation, an error, or both.
     pub fn add(&mut self, row: &Row<'_>, generation: Option<&Generation>, error: Option<&str>) -> Result<()> {
-        let batch = Stamp::new(&self.settings, row);
+        let batch = self.run.stamp(row);
         let valid = generation.is_none().then_some(false);
         let record = Record { id: row.id(), row: row.number, generation, valid, error, batch };
         match &mut self.journal {
@@ -96,13 +95,13 @@ impl Results {
     fn note(
         &mut self,
         Earlier { row, valid, finish, overruled, batch }: Earlier,
-        older: &str,
+        older: &Identity,
         rows: &[Row<'_>],
     ) -> Result<()> {
-        if self.outcomes.is_empty() && batch.settings == older && self.settings != older {
-            (self.settings, self.has_older_settings) = (older.to_owned(), true);
+        if self.outcomes.is_empty() && older.is_that_of(&batch) && !self.run.is_that_of(&batch) {
+            (self.run, self.has_older_settings) = (older.clone(), true);
         }
-        batch.check(&self.settings, "another schema", row, rows)?;
+        batch.check(&self.run, "another schema", row, rows)?;
         self.overruled.extend((!overruled.is_empty()).then_some(row));
         self.outcomes.insert(row, outcome(valid, finish.as_deref() == Some("length")));
         Ok(())

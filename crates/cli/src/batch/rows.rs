@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 use serde_json::value::RawValue;
 use turnstile::internal::OptionSpec;
-use turnstile::{Options, Request};
+use turnstile::{Message, Options, Request};
 
+use super::chat;
 use super::schemas::Schemas;
 use crate::args::RequestArgs;
 use crate::input::{Input, WHITESPACE};
@@ -28,28 +29,41 @@ pub struct Row<'a> {
     malformed: Option<&'static str>,
 }
 
-pub fn read<'a>(input: &'a Input, malformed: Option<&'static str>) -> Vec<Row<'a>> {
+pub fn read<'a>(input: &'a Input, malformed: Option<&'static str>) -> Result<Vec<Row<'a>>> {
+    ensure!(
+        serde_json::from_str::<Vec<IgnoredAny>>(&input.text).is_err(),
+        "{} is one JSON array, and has to be JSON Lines, with a row on each line; `jq -c '.[]'` converts it",
+        input.name
+    );
     let row = |(number, (line, text)): (usize, (usize, &'a str))| {
         let malformed = malformed.filter(|_| text.contains(char::REPLACEMENT_CHARACTER));
         Row { number, line, text: text.trim_matches(WHITESPACE), malformed }
     };
-    (1..).zip(input.lines()).map(row).collect()
+    Ok((1..).zip(input.lines()).map(row).collect())
 }
 
 impl<'a> Row<'a> {
     /// As it was written, so that a number of any size is kept.
     pub fn id(&self) -> Option<&'a RawValue> {
-        self.fields().ok()?.remove("id")
+        let fields = self.fields().ok()?;
+        fields.get(if chat::is_openai_row(&fields) { "custom_id" } else { "id" }).copied()
     }
 
     pub fn sets(&self, field: &str) -> bool {
-        self.fields().is_ok_and(|fields| fields.contains_key(field) || options_in(&fields).contains_key(field))
+        self.fields_and_options()
+            .is_ok_and(|(fields, options)| fields.contains_key(field) || options.contains_key(field))
     }
 
     /// A sentence for each field that is not used.
     pub fn warnings(&self) -> Vec<String> {
-        let has_options = self.fields().is_ok_and(|fields| !options_in(&fields).is_empty());
-        self.unused(|name| FIELDS.contains(&name) || ROW_OPTIONS.contains(&name) || (name == "options" && has_options))
+        let fields = self.fields().unwrap_or_default();
+        self.unused(|name| match name {
+            "custom_id" | "method" | "url" | "body" => chat::is_openai_row(&fields),
+            _ if chat::is_openai_row(&fields) => false,
+            "options" => !options_in(&fields).is_empty(),
+            "messages" => !fields.contains_key("prompt"),
+            _ => FIELDS.contains(&name) || ROW_OPTIONS.contains(&name),
+        })
     }
 
     /// Like [`warnings`](Self::warnings), for a command that uses other fields.
@@ -73,11 +87,10 @@ impl<'a> Row<'a> {
     /// `options` are the run's.
     pub fn request(&self, args: &RequestArgs, options: &Options, schemas: &Schemas<'_>) -> Result<Request> {
         self.check_encoding()?;
-        let (fields, mut options) = (self.fields()?, options.clone());
+        let ((fields, own), mut options) = (self.fields_and_options()?, options.clone());
         // With one seed for all, the same noise would tilt every row towards the same tokens.
         options.sampling = options.sampling.with_later_seed(self.number as u64 - 1);
-        let own = fields.iter().filter(|(name, _)| ROW_OPTIONS.contains(&name.as_str()));
-        for (name, text) in own.chain(&options_in(&fields)) {
+        for (name, text) in &own {
             let spec = OptionSpec::named(name).with_context(|| format!("there is no option {name:?}"))?;
             let value = serde_json::from_str::<Value>(text.get()).ok();
             let is_set = value.is_some_and(|value| spec.set(&mut options, &value).is_ok());
@@ -85,7 +98,22 @@ impl<'a> Row<'a> {
         }
         let contents = field(&fields, "context", "an object of strings and lists of strings")?.unwrap_or_default();
         let schema = schemas.of_row(fields.get("schema").map(|text| text.get()), contents, options.mode)?;
-        Ok(args.request(&schema, self.prompt()?, options))
+        let messages = match fields.get("messages").filter(|_| !fields.contains_key("prompt")) {
+            Some(messages) => chat::messages(messages.get())?,
+            None => vec![Message::user(self.prompt()?)],
+        };
+        Ok(args.request(&schema, messages, options))
+    }
+
+    fn fields_and_options(&self) -> Result<(Fields<'a>, Fields<'a>)> {
+        let fields = self.fields()?;
+        if chat::is_openai_row(&fields) {
+            return chat::from_openai(&fields);
+        }
+        let mut options = fields.clone();
+        options.retain(|name, _| ROW_OPTIONS.contains(&name.as_str()));
+        options.extend(options_in(&fields));
+        Ok((fields, options))
     }
 
     /// A string stands for a prompt, and a field that is null for one that is absent.
@@ -108,7 +136,7 @@ impl<'a> Row<'a> {
     }
 }
 
-type Fields<'a> = BTreeMap<String, &'a RawValue>;
+pub type Fields<'a> = BTreeMap<String, &'a RawValue>;
 
 /// The members of a row's `options`. There are none if that is the user's own data, such as the choices of a question.
 fn options_in<'a>(fields: &Fields<'a>) -> Fields<'a> {

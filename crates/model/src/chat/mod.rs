@@ -2,22 +2,25 @@
 
 mod calls;
 mod jinja;
+mod python;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use minijinja::{Environment, context};
 use serde_json::{Map, Value, json};
+use sha2::{Digest, Sha256};
 use turnstile_vocab::TokenId;
 use turnstile_vocab::tokenizer::{PromptWriter, Tokenizer};
 
 use crate::source::{read_json, read_text};
 use crate::{ModelError, Source};
 pub use calls::{CallFormat, Grouping};
-pub use jinja::spaced_json;
+pub use python::spaced_json;
 
 const TEMPLATE_FILE: &str = "chat_template.jinja";
 const TEMPLATE_NAME: &str = "chat_template";
-const NO_TEMPLATE: &str = "it has no chat template; use an instruction-tuned model that has one";
+const NO_TEMPLATE: &str =
+    "it has no chat template; use an instruction-tuned model that has one, or give --chat-template";
 
 /// One turn of a conversation, as templates take it. `role` is `system`, `user`, `assistant` or `tool`.
 pub fn message(role: &str, content: &str) -> Value {
@@ -36,14 +39,32 @@ pub struct ChatTemplate {
 impl ChatTemplate {
     /// Reads `chat_template.jinja`, or else the template in `tokenizer_config.json` or in the GGUF file.
     pub fn load(source: &Source) -> Result<Self, ModelError> {
-        let (config, path, template) = match source.gguf() {
-            Some(gguf) => {
-                let config = gguf.tokenizer_config();
-                let template = embedded_template(&config).ok_or_else(|| source.unsupported(NO_TEMPLATE))?.to_owned();
-                (config, gguf.path().to_owned(), template)
+        let (config, path) = tokenizer_config(source)?;
+        // The hub is asked for the file only when it is needed, so that a cached model loads with no network.
+        match (source.gguf(), embedded_template(&config)) {
+            (Some(_), None) => Err(source.unsupported(NO_TEMPLATE)),
+            (gguf, Some(template)) if gguf.is_some() || source.at_hand(TEMPLATE_FILE).is_none() => {
+                Self::compile(&config, &path, template.to_owned())
             }
-            None => read_files(source)?,
-        };
+            _ => Self::from_file(
+                source,
+                &source.optional(TEMPLATE_FILE)?.ok_or_else(|| source.unsupported(NO_TEMPLATE))?,
+            ),
+        }
+    }
+
+    /// Reads a template for the model from a file of Jinja.
+    pub fn from_file(source: &Source, path: &Path) -> Result<Self, ModelError> {
+        Self::compile(&tokenizer_config(source)?.0, path, read_text(path)?)
+    }
+
+    /// The hash of its text, in a few digits.
+    pub fn fingerprint(&self) -> String {
+        hex::encode(&Sha256::digest(&self.source)[..8])
+    }
+
+    fn compile(config: &Value, path: &Path, template: String) -> Result<Self, ModelError> {
+        let template = template.replace("\r\n", "\n");
         let mut environment = jinja::environment();
         for (name, token) in config.as_object().into_iter().flatten().filter(|(name, _)| name.ends_with("_token")) {
             if let Some(text) = token.as_str().or(token["content"].as_str()) {
@@ -51,8 +72,8 @@ impl ChatTemplate {
             }
         }
         environment
-            .add_template_owned(TEMPLATE_NAME, template.clone())
-            .map_err(|error| ModelError::damaged(&path, format!("its chat template does not compile: {error}")))?;
+            .add_template_owned(TEMPLATE_NAME, jinja::without_generation_blocks(&template))
+            .map_err(|error| ModelError::damaged(path, format!("its chat template does not compile: {error}")))?;
         let beginning = config["bos_token"].as_str().or(config["bos_token"]["content"].as_str());
         let beginning = beginning.filter(|_| template.contains("bos_token")).map(str::to_owned);
         Ok(Self { environment, source: template, beginning })
@@ -117,7 +138,7 @@ impl ChatTemplate {
     }
 
     /// With `thinking`, whether true or false, it goes on to open the assistant's turn.
-    fn render(&self, messages: &[Value], tools: &[Value], thinking: Option<bool>) -> Result<String, ModelError> {
+    pub fn render(&self, messages: &[Value], tools: &[Value], thinking: Option<bool>) -> Result<String, ModelError> {
         self.render_with(messages, tools, thinking, &json!({}))
     }
 
@@ -152,17 +173,13 @@ fn protect(writer: &PromptWriter<'_>, value: &Value) -> Value {
     }
 }
 
-/// The tokenizer's config, the file that holds the template, and the template.
-fn read_files(source: &Source) -> Result<(Value, PathBuf, String), ModelError> {
-    let config_path = source.required("tokenizer_config.json")?;
-    let config: Value = read_json(&config_path)?;
-    // The hub is asked for the file only when it is needed, so that a cached model loads with no network.
-    if let (None, Some(template)) = (source.at_hand(TEMPLATE_FILE), embedded_template(&config).map(str::to_owned)) {
-        return Ok((config, config_path, template));
+/// With the file that holds it.
+fn tokenizer_config(source: &Source) -> Result<(Value, PathBuf), ModelError> {
+    if let Some(gguf) = source.gguf() {
+        return Ok((gguf.tokenizer_config(), gguf.path().to_owned()));
     }
-    let path = source.optional(TEMPLATE_FILE)?.ok_or_else(|| source.unsupported(NO_TEMPLATE))?;
-    let template = read_text(&path)?.replace("\r\n", "\n");
-    Ok((config, path, template))
+    let path = source.required("tokenizer_config.json")?;
+    Ok((read_json(&path)?, path))
 }
 
 /// The field holds a template, or a list of named ones.

@@ -16,7 +16,8 @@ pub(super) struct Cache {
 
 /// Where the hub's clients keep their cache and the user's token.
 pub(super) fn home() -> PathBuf {
-    let caches = || path_in("XDG_CACHE_HOME").unwrap_or_else(|| std::env::home_dir().unwrap_or_default().join(".cache"));
+    let caches =
+        || path_in("XDG_CACHE_HOME").unwrap_or_else(|| std::env::home_dir().unwrap_or_default().join(".cache"));
     path_in("HF_HOME").unwrap_or_else(|| caches().join("huggingface"))
 }
 
@@ -78,7 +79,8 @@ impl Cache {
             fs::remove_file(&path)?;
         }
         #[cfg(unix)]
-        let linked = std::os::unix::fs::symlink(format!("{}blobs/{tag}", "../".repeat(1 + file.split('/').count())), &path);
+        let linked =
+            std::os::unix::fs::symlink(format!("{}blobs/{tag}", "../".repeat(1 + file.split('/').count())), &path);
         #[cfg(not(unix))]
         let linked = fs::hard_link(self.blob(tag)?, &path);
         linked.or_else(|error| if path.is_file() { Ok(()) } else { Err(error) }).map(|()| path)

@@ -26,6 +26,7 @@ static AGENT: LazyLock<Agent> = LazyLock::new(|| {
     let seconds = variable("HF_HUB_DOWNLOAD_TIMEOUT").and_then(|seconds| seconds.parse().ok());
     let timeout = Some(Duration::from_secs(seconds.filter(|&seconds| seconds > 0).unwrap_or(DEFAULT_TIMEOUT_SECONDS)));
     let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier);
+    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but aws-lc takes minutes to build")]
     let tls = tls.unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()));
     let config = Agent::config_builder().tls_config(tls.build()).http_status_as_error(false);
     let config = config.timeout_resolve(timeout).timeout_connect(timeout).timeout_per_read(timeout);
@@ -51,11 +52,17 @@ pub(super) struct Entry {
 
 impl Client {
     pub(super) fn new(id: &str) -> Self {
-        let is_on = |name| variable(name).is_some_and(|value| ["1", "on", "true", "yes"].contains(&&*value.to_lowercase()));
-        let saved = || fs::read_to_string(cache::path_in("HF_TOKEN_PATH").unwrap_or_else(|| cache::home().join("token"))).ok();
+        let is_on =
+            |name| variable(name).is_some_and(|value| ["1", "on", "true", "yes"].contains(&&*value.to_lowercase()));
+        let saved =
+            || fs::read_to_string(cache::path_in("HF_TOKEN_PATH").unwrap_or_else(|| cache::home().join("token"))).ok();
         let token = variable("HF_TOKEN").or_else(saved).map(|token| token.trim().to_owned());
         Self {
-            endpoint: variable("HF_ENDPOINT").as_deref().unwrap_or("https://huggingface.co").trim_end_matches('/').to_owned(),
+            endpoint: variable("HF_ENDPOINT")
+                .as_deref()
+                .unwrap_or("https://huggingface.co")
+                .trim_end_matches('/')
+                .to_owned(),
             id: id.to_owned(),
             token: token.filter(|token| !token.is_empty() && !is_on("HF_HUB_DISABLE_IMPLICIT_TOKEN")),
             is_offline: is_on("HF_HUB_OFFLINE"),
@@ -113,7 +120,8 @@ impl Client {
         let request = AGENT.get(&entry.url);
         let response = self.call(if start > 0 { request.header("range", format!("bytes={start}-")) } else { request });
         // The hub answered a moment ago, so it is worth another try.
-        let response = response.map_err(|miss| if let Miss::Unreachable(cause) = miss { Miss::Interrupted(cause) } else { miss })?;
+        let response = response
+            .map_err(|miss| if let Miss::Unreachable(cause) = miss { Miss::Interrupted(cause) } else { miss })?;
         let start = match response.status() {
             StatusCode::OK => 0,
             StatusCode::PARTIAL_CONTENT => start,
@@ -122,7 +130,10 @@ impl Client {
         if let Some((sent, size)) = response.body().content_length().zip(entry.size)
             && start + sent != size
         {
-            return Err(Miss::Interrupted(format!("the hub sent {sent} bytes in place of {}", size.saturating_sub(start))));
+            return Err(Miss::Interrupted(format!(
+                "the hub sent {sent} bytes in place of {}",
+                size.saturating_sub(start)
+            )));
         }
         Ok((start, response.into_body().into_reader()))
     }
@@ -136,8 +147,12 @@ impl Client {
                 Err(Miss::Interrupted(format!("the hub answered {}", response.status())))
             }
             Ok(response) => Ok(response),
-            Err(error) if is_interruption(&error) => Err(Miss::Interrupted(format!("the hub stopped answering ({error})"))),
-            Err(error) => Err(Miss::Unreachable(format!("it is not in the cache, and the hub cannot be reached ({error})"))),
+            Err(error) if is_interruption(&error) => {
+                Err(Miss::Interrupted(format!("the hub stopped answering ({error})")))
+            }
+            Err(error) => {
+                Err(Miss::Unreachable(format!("it is not in the cache, and the hub cannot be reached ({error})")))
+            }
         }
     }
 }
@@ -147,7 +162,9 @@ fn is_interruption(error: &ureq::Error) -> bool {
     use std::io::ErrorKind::{BrokenPipe, ConnectionAborted, ConnectionReset, UnexpectedEof};
     match error {
         ureq::Error::Timeout(timeout) => !matches!(timeout, ureq::Timeout::Resolve | ureq::Timeout::Connect),
-        ureq::Error::Io(error) => matches!(error.kind(), BrokenPipe | ConnectionAborted | ConnectionReset | UnexpectedEof),
+        ureq::Error::Io(error) => {
+            matches!(error.kind(), BrokenPipe | ConnectionAborted | ConnectionReset | UnexpectedEof)
+        }
         _ => false,
     }
 }
@@ -164,7 +181,10 @@ pub(super) fn retrying<T>(progress: impl Fn() -> u64, mut work: impl FnMut() -> 
             (failures, furthest) = (0, progress());
         }
         let Some(&pause) = PAUSES.get(failures) else {
-            return Err(Miss::Interrupted(format!("{cause}, in the last of {} tries; run it again to go on", failures + 1)));
+            return Err(Miss::Interrupted(format!(
+                "{cause}, in the last of {} tries; run it again to go on",
+                failures + 1
+            )));
         };
         sleep(Duration::from_millis(pause));
         failures += 1;
@@ -176,6 +196,7 @@ fn refusal(status: StatusCode) -> Miss {
 }
 
 fn encode(part: &str) -> String {
-    const RESERVED: &percent_encoding::AsciiSet = &percent_encoding::NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
+    const RESERVED: &percent_encoding::AsciiSet =
+        &percent_encoding::NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
     percent_encoding::utf8_percent_encode(part, RESERVED).to_string()
 }

@@ -58,7 +58,9 @@ fn receive(client: &Client, entry: &Entry, partial: &Path, start: u64, report: i
         match body.read(&mut buffer) {
             Ok(0) => return Ok(file.sync_all()?),
             Ok(count) => file.write_all(&buffer[..count]).map(|()| received += count as u64)?,
-            Err(error) => return Err(Miss::Interrupted(format!("the download broke off after {received} bytes ({error})"))),
+            Err(error) => {
+                return Err(Miss::Interrupted(format!("the download broke off after {received} bytes ({error})")));
+            }
         }
     }
 }

@@ -66,6 +66,10 @@ impl Hub {
         Self { cache, client: Client::new(id), revision, commit, observer, verifies }
     }
 
+    pub(crate) fn commit(&self) -> Option<&str> {
+        self.commit.get().map(String::as_str)
+    }
+
     pub(crate) fn cached(&self, file: &str) -> Option<PathBuf> {
         Some(self.cache.file(self.commit.get()?, file)).filter(|path| path.is_file())
     }

@@ -8,7 +8,7 @@ use turnstile::{Finish, Generation, Message, Usage};
 
 use super::{Label, WITHOUT_EFFECT, no_messages, plain_message, read_format, server_sent, text_in};
 use crate::decoding::Part;
-use crate::exchange::{Dialect, reasoning};
+use crate::exchange::{Dialect, merged, reasoning};
 use crate::failure::{Failure, Result};
 use crate::fields::Fields;
 use crate::parts::RequestParts;
@@ -21,10 +21,13 @@ pub(crate) struct Completion {
     /// Whether a stream's usage gets a chunk of its own, with no choices.
     has_usage_chunk: bool,
     choices: usize,
+    /// How many bytes of the first call's arguments have been streamed.
+    arguments_sent: usize,
 }
 
 impl Dialect for Completion {
     type Record = Value;
+    const HAS_ARGUMENT_PIECES: bool = true;
 
     fn read(mut fields: Fields, served: &Served) -> Result<(Self, RequestParts<'_>)> {
         let mut parts = RequestParts::new(&mut fields, served, false)?;
@@ -51,7 +54,7 @@ impl Dialect for Completion {
         parts.read_extensions(&mut fields)?;
         parts.read_stop(&mut fields)?;
         tools::read(&mut fields, &mut parts, |_| {})?;
-        Ok((Self { label: Label::new(served), has_usage_chunk, choices }, parts.read_rest(fields)?))
+        Ok((Self { label: Label::new(served), has_usage_chunk, choices, arguments_sent: 0 }, parts.read_rest(fields)?))
     }
 
     fn without_messages(&self) -> Result<Value> {
@@ -82,6 +85,13 @@ impl Dialect for Completion {
         vec![self.chunk(choice, json!({key: text}))]
     }
 
+    fn arguments(&mut self, name: &str, piece: String) -> Vec<Value> {
+        let call = self.call(0, name, &piece);
+        let chunk = self.call_chunk(0, 0, call, &piece);
+        self.arguments_sent += piece.len();
+        vec![chunk]
+    }
+
     fn end(&mut self, result: std::result::Result<&[Generation], &Failure>) -> Vec<Value> {
         let replies = match result {
             Ok(replies) => replies,
@@ -89,9 +99,8 @@ impl Dialect for Completion {
         };
         let mut chunks = Vec::new();
         for (choice, reply) in replies.iter().enumerate() {
-            for (index, mut call) in self.calls(replies, choice).enumerate() {
-                call["index"] = index.into();
-                chunks.push(self.chunk(choice, json!({"tool_calls": [call]})));
+            for (index, call) in self.calls(replies, choice).enumerate() {
+                chunks.push(self.call_chunk(choice, index, call, &reply.tool_calls[0].text[self.arguments_sent..]));
             }
             let delta =
                 if reply.text.is_empty() && reply.tool_calls.is_empty() { json!({"content": ""}) } else { json!({}) };
@@ -135,10 +144,17 @@ impl Completion {
 
     fn calls(&self, replies: &[Generation], choice: usize) -> impl Iterator<Item = Value> {
         let earlier: usize = replies[..choice].iter().map(|reply| reply.tool_calls.len()).sum();
-        (earlier..).zip(&replies[choice].tool_calls).map(|(index, call)| {
-            let function = json!({"name": call.name, "arguments": call.text});
-            json!({"id": self.label.call_id(index), "type": "function", "function": function})
-        })
+        (earlier..).zip(&replies[choice].tool_calls).map(|(index, call)| self.call(index, &call.name, &call.text))
+    }
+
+    fn call(&self, index: usize, name: &str, arguments: &str) -> Value {
+        json!({"id": self.label.call_id(index), "type": "function", "function": {"name": name, "arguments": arguments}})
+    }
+
+    /// Of a call that has been begun it sends only `more`, since clients join whatever is repeated.
+    fn call_chunk(&self, choice: usize, index: usize, call: Value, more: &str) -> Value {
+        let call = if index == 0 && self.arguments_sent > 0 { json!({"function": {"arguments": more}}) } else { call };
+        self.chunk(choice, json!({"tool_calls": [merged(call, json!({"index": index}))]}))
     }
 }
 

@@ -3,7 +3,7 @@
 use axum::response::sse::Event;
 use futures_util::{Stream, StreamExt};
 use serde_json::{Value, json};
-use turnstile::{Finish, Generation, ToolCall};
+use turnstile::{Finish, Generation};
 
 use super::{Label, Store, no_messages, response_request, server_sent};
 use crate::decoding::Part;
@@ -23,12 +23,15 @@ pub(crate) struct Response {
     input: Vec<Value>,
     /// The item that pieces are going into, with its text so far.
     open: Option<(Part, String)>,
+    /// How many bytes of the first call's arguments have been streamed.
+    arguments_sent: usize,
     items_done: usize,
     events_sent: usize,
 }
 
 impl Dialect for Response {
     type Record = Value;
+    const HAS_ARGUMENT_PIECES: bool = true;
 
     fn read(mut fields: Fields, served: &Served) -> Result<(Self, RequestParts<'_>)> {
         let mut settings = json!({
@@ -43,7 +46,10 @@ impl Dialect for Response {
         let input = response_request::whole_input(&mut fields, &served.store)?;
         let parts = response_request::read(fields, &input, served)?;
         let (label, input) = (Label::new(served), input.into_iter().map(|(item, _)| item).collect());
-        Ok((Self { label, settings, store, input, open: None, items_done: 0, events_sent: 0 }, parts))
+        Ok((
+            Self { label, settings, store, input, open: None, arguments_sent: 0, items_done: 0, events_sent: 0 },
+            parts,
+        ))
     }
 
     fn without_messages(&self) -> Result<Value> {
@@ -58,7 +64,7 @@ impl Dialect for Response {
         if let Some((message, logprobs)) = message.as_mut().zip(reply.logprobs.as_ref()) {
             message["content"][0]["logprobs"] = json!(logprobs);
         }
-        let calls = reply.tool_calls.iter().enumerate().map(|(index, call)| self.call(index, call));
+        let calls = reply.tool_calls.iter().enumerate().map(|(index, call)| self.call(index, &call.name, &call.text));
         let written = usage.completion_tokens + usage.reasoning_tokens;
         let output = Vec::from_iter(reasoning.into_iter().chain(message).chain(calls));
         self.store.keep(&format!("resp_{}", self.label.key), &self.input, &output);
@@ -91,6 +97,12 @@ impl Dialect for Response {
         events
     }
 
+    fn arguments(&mut self, name: &str, piece: String) -> Vec<Value> {
+        let mut events = self.close("completed");
+        events.extend(self.more_of_call(&self.call(0, name, ""), &piece));
+        events
+    }
+
     fn end(&mut self, result: std::result::Result<&[Generation], &Failure>) -> Vec<Value> {
         let reply = match result {
             Ok(replies) => &replies[0],
@@ -102,19 +114,15 @@ impl Dialect for Response {
             }
         };
         let status = status(reply);
-        let mut events = if has_message(reply) { self.open(Part::Text) } else { Vec::new() };
+        let mut events =
+            if has_message(reply) && self.arguments_sent == 0 { self.open(Part::Text) } else { Vec::new() };
         events.extend(self.close(status));
         for (index, call) in reply.tool_calls.iter().enumerate() {
-            let item = self.call(index, call);
-            let place = json!({"item_id": item["id"], "output_index": self.items_done});
-            let empty = merged(item.clone(), json!({"arguments": "", "status": "in_progress"}));
-            let (delta, done) = (json!({"delta": call.text}), json!({"name": item["name"], "arguments": call.text}));
-            events.extend([
-                self.item_event("added", empty),
-                self.event("function_call_arguments.delta", merged(place.clone(), delta)),
-                self.event("function_call_arguments.done", merged(place, done)),
-                self.item_event("done", item),
-            ]);
+            let item = self.call(index, &call.name, &call.text);
+            events.extend(self.more_of_call(&item, &call.text[self.arguments_sent..]));
+            self.arguments_sent = 0;
+            let done = self.call_event(&item, "done", json!({"name": item["name"], "arguments": call.text}));
+            events.extend([done, self.item_event("done", item)]);
         }
         events.push(self.event(status, json!({"response": self.whole(std::slice::from_ref(reply))})));
         events
@@ -152,18 +160,32 @@ impl Response {
         }
     }
 
-    fn call(&self, index: usize, call: &ToolCall) -> Value {
+    fn call(&self, index: usize, name: &str, arguments: &str) -> Value {
         let mut item = json!({
             "id": format!("fc_{}{index}", self.label.key), "type": "function_call", "status": "completed",
-            "call_id": self.label.call_id(index), "name": call.name, "arguments": call.text,
+            "call_id": self.label.call_id(index), "name": name, "arguments": arguments,
         });
         let tools = self.settings["tools"].as_array().into_iter().flatten();
         for namespace in tools.filter(|tool| tool["type"] == "namespace").filter_map(|tool| tool["name"].as_str()) {
-            if let Some(name) = call.name.strip_prefix(namespace).and_then(|rest| rest.strip_prefix('.')) {
+            if let Some(name) = name.strip_prefix(namespace).and_then(|rest| rest.strip_prefix('.')) {
                 (item["namespace"], item["name"]) = (namespace.into(), name.into());
             }
         }
         item
+    }
+
+    /// The first piece of a call opens its item.
+    fn more_of_call(&mut self, item: &Value, piece: &str) -> Vec<Value> {
+        let empty = merged(item.clone(), json!({"arguments": "", "status": "in_progress"}));
+        let mut events = Vec::from_iter((self.arguments_sent == 0).then(|| self.item_event("added", empty)));
+        events.push(self.call_event(item, "delta", json!({"delta": piece})));
+        self.arguments_sent += piece.len();
+        events
+    }
+
+    fn call_event(&mut self, item: &Value, stage: &str, fields: Value) -> Value {
+        let place = json!({"item_id": item["id"], "output_index": self.items_done});
+        self.event(&format!("function_call_arguments.{stage}"), merged(place, fields))
     }
 
     /// The events that make an item of `part` the open one.

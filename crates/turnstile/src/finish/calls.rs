@@ -9,7 +9,9 @@ use serde_json::value::RawValue;
 use super::answer::free_text;
 use super::{Checked, masks_were_wrong};
 use crate::constraint::Output;
+use crate::outline::Outline;
 use crate::prepare::Prepared;
+use crate::utf8::complete_text;
 use crate::{Error, Finish, Tool, ToolCall, Violation};
 
 /// The keyword of the violation in a reply whose first call was cut by the token limit.
@@ -73,6 +75,16 @@ fn read_call<'p>(prepared: &'p Prepared, members: &Members<'_>, id: String) -> O
     let tool = prepared.request.tools.iter().find(|tool| tool.name == name)?;
     let text = members.get(arguments_key)?.get().to_owned();
     Some((ToolCall { id: Some(id), name, arguments: serde_json::from_str(&text).ok()?, text }, tool))
+}
+
+/// The name of the first call in the start of a call's JSON, and its arguments so far. Their closing brace is never
+/// among them, since some clients run a call as soon as its arguments parse.
+pub(crate) fn call_so_far(prepared: &Prepared, document: &[u8]) -> Option<(String, String)> {
+    let (format, outline) = (prepared.engine.call_format(), Outline::of(document));
+    let member = |key: &str| outline.find(&format!("{}/{key}", if format.is_list() { "/0" } else { "" }));
+    let (name, arguments) = member(format.keys().0).zip(member(format.keys().1))?;
+    let text = &document[arguments.start..arguments.end.map_or(document.len(), |end| end - 1)];
+    Some((serde_json::from_slice(outline.text_of(name)).ok()?, complete_text(text).into_owned()))
 }
 
 /// The place among the reply's calls of the one that a pointer into a call's document leads to, and the rest of the pointer

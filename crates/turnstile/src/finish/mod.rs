@@ -15,6 +15,7 @@ use crate::sequence::Sequence;
 use crate::{Attempt, Error, Finish, Generation, Mode, OnLimit, Timing, ToolCall, Trace, Usage, Violation};
 use answer::check_answer;
 pub use calls::CUT_CALL;
+pub(crate) use calls::call_so_far;
 use calls::check_calls;
 pub use confidence::{RunnerUp, TokenLogprob};
 use overruled::Bent;
@@ -31,6 +32,8 @@ pub(crate) struct Attempts {
     bent: Vec<Bent>,
     /// The reasoning and the text that came before calls that were repaired. A stream has sent them, so the reply keeps them.
     pub said: (String, String),
+    /// Whether a stream has sent part of a call, which no repair could take back.
+    pub has_shown_a_call: bool,
     /// The work of the attempts that have ended.
     pub usage: Usage,
     pub timing: Timing,
@@ -61,6 +64,7 @@ impl Attempts {
             failed: Vec::new(),
             bent: Vec::new(),
             said: Default::default(),
+            has_shown_a_call: false,
             usage: Usage::default(),
             timing: Timing::default(),
         }
@@ -86,7 +90,8 @@ impl Attempts {
         let is_masked_and_cut = options.mode == Mode::Turnstile && options.on_limit == Some(OnLimit::Cut);
         let needs_room = finish == Finish::Length && (is_masked_and_cut || !output.call_documents.is_empty());
         let is_about_calls = !output.call_documents.is_empty();
-        if !needs_room && self.failed.len() <= self.prepared.request.most_repairs(is_about_calls) {
+        let has_repairs_left = self.failed.len() <= self.prepared.request.most_repairs(is_about_calls);
+        if has_repairs_left && !needs_room && !self.has_shown_a_call {
             match self.prepared.attempt(&self.failed, sequence.sampler().for_next_attempt()) {
                 Ok(repair) => {
                     if self.prepared.request.is_sure_to_pass() {

@@ -129,11 +129,10 @@ impl Sequence {
         self.write_up_to_a_choice().map(|()| true)
     }
 
-    /// How many of the answer's last bytes a stream has to hold back.
+    /// How many of the document's last bytes a stream has to hold back.
     pub(super) fn bytes_that_may_be_mended(&self) -> usize {
         let reviewer = self.settings.reviewer.as_ref().filter(|reviewer| reviewer.mends || reviewer.nulls);
-        let document = self.constraint.document().filter(|document| document.call.is_none());
-        let Some((reviewer, document)) = reviewer.zip(document) else { return 0 };
+        let Some((reviewer, document)) = reviewer.zip(self.constraint.document()) else { return 0 };
         let unreviewed = self.tokens.get(self.usage.prompt_tokens + self.reviewed..).unwrap_or_default();
         let text = document.json.text();
         let reviewed = &text[..text.len().saturating_sub(self.vocab.joined(unreviewed).len())];

@@ -269,10 +269,17 @@ impl Sequence {
         let tokens_left = self.settings.max_tokens - self.usage.completion_tokens;
         let mut output =
             self.constraint.stable_output((self.settings.on_limit == OnLimit::Close).then_some(tokens_left));
-        let held = self.bytes_that_may_be_mended().max(self.bytes_of_a_loop());
+        let is_in_call = self.constraint.document().is_some_and(|document| document.call.is_some());
+        let held = if is_in_call { 0 } else { self.bytes_that_may_be_mended() }.max(self.bytes_of_a_loop());
         output.text.truncate(output.text.len().saturating_sub(held));
         self.timing.mask += start.elapsed();
         output
+    }
+
+    /// The same of its first call's JSON, while that is being written.
+    pub(crate) fn stable_call(&self) -> Option<&[u8]> {
+        let text = self.constraint.document().filter(|document| document.call == Some(0))?.json.text();
+        Some(&text[..text.len() - self.bytes_that_may_be_mended()])
     }
 
     /// How many of its first tokens a cache may hold. The model has to read the next one afresh, for what follows it.

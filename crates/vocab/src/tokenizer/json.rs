@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::files::{self, ModelFiles, Settings};
 use super::pipeline::{self, Kind, METASPACE, Prefix};
-use super::{ControlToken, MAX_IDS, Splitter, THINKING, TOOL_MARKERS, Tokenizer, TokenizerError};
+use super::{ControlToken, MAX_IDS, Splitter, THINKING, TOOL_MARKERS, Tokenizer, TokenizerError, version_2};
 use crate::{LeadingSpace, TokenId, Vocab};
 
 /// An entry of `added_tokens`.
@@ -29,8 +29,8 @@ pub(super) fn build(
     if !file["model"].is_object() {
         return Err(TokenizerError::damaged(path, "it has no \"model\" section"));
     }
-    let (kind, preparation) =
-        pipeline::reduce(&mut file).map_err(|kind| TokenizerError::Unsupported { path: path.to_owned(), kind })?;
+    let reduced = version_2::respell(&mut file).and_then(|()| pipeline::reduce(&mut file));
+    let (kind, preparation) = reduced.map_err(|kind| TokenizerError::Unsupported { path: path.to_owned(), kind })?;
     // Some models call these ordinary tokens. A user's text could then end the thinking, or pose as a tool's result.
     let entries = file.get_mut("added_tokens").and_then(Value::as_array_mut).into_iter().flatten();
     entries

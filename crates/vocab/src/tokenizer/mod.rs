@@ -10,6 +10,7 @@ mod json;
 mod pipeline;
 mod prompt;
 mod tiktoken;
+mod version_2;
 
 use std::fmt;
 use std::path::Path;

@@ -120,7 +120,7 @@ fn kind(model: &Value, is_byte_level: bool, marks_spaces: bool) -> Result<Kind, 
 }
 
 /// The steps of one stage of the pipeline, with sequences flattened.
-fn steps(stage: &Value, list: &str) -> Vec<Value> {
+pub(super) fn steps(stage: &Value, list: &str) -> Vec<Value> {
     match stage[list].as_array() {
         Some(sequence) => sequence.iter().flat_map(|step| steps(step, list)).collect(),
         None if stage.is_null() => Vec::new(),
