@@ -30,7 +30,9 @@ def main() -> None:
     folder, *batches = sys.argv[1:]
     library: Any = transformers
     with torch.device("cuda"):
-        model = library.AutoModelForCausalLM.from_config(library.AutoConfig.from_pretrained(folder), dtype=torch.bfloat16)
+        model = library.AutoModelForCausalLM.from_config(
+            library.AutoConfig.from_pretrained(folder), dtype=torch.bfloat16
+        )
     speeds: dict[str, float | str] = {"version": transformers.__version__}
     for batch in map(int, batches):
         # The first run warms up every shape.

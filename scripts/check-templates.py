@@ -42,7 +42,7 @@ def turn(role: str, content: str, **more: object) -> Json:
 TOOLS = [
     tool(
         "forecast",
-        town={"type": "string", "description": "The town's name, as in \"Zürich\" or <Leeds>."},
+        town={"type": "string", "description": 'The town\'s name, as in "Zürich" or <Leeds>.'},
         days={"type": "integer", "description": "How far ahead.", "minimum": 1, "default": 3},
         unit={"type": "string", "description": "The unit.", "enum": ["celsius", "fahrenheit"]},
     ),
@@ -84,7 +84,9 @@ def ours(cases: list[tuple[Path, list[Json], list[Json], bool]]) -> list[Json]:
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "tokenizer_config.json").write_text(json.dumps(TOKENS))
         lines = "".join(json.dumps(case, default=str) + "\n" for case in cases)
-        return [json.loads(line) for line in subprocess.check_output([program, folder], input=lines.encode()).splitlines()]
+        return [
+            json.loads(line) for line in subprocess.check_output([program, folder], input=lines.encode()).splitlines()
+        ]
 
 
 def difference(found: Json, expected: Json) -> str:
@@ -107,7 +109,8 @@ def main() -> None:
             differing.setdefault(file.stem, f"with {chat}: {difference(found, expected)}")
     for name, reason in differing.items():
         print(f"{name}: {reason}")
-    print(f"{len(files) - len(differing)} of {len(files)} templates agree; transformers renders {rendered} of {len(cases)} chats")
+    print(f"{len(files) - len(differing)} of {len(files)} templates agree")
+    print(f"transformers renders {rendered} of their {len(cases)} chats, and raises an error at the others")
     documented = (ROOT / "docs/models.md").read_text()
     sys.exit(not files or any(f"`{name}`" not in documented for name in differing))
 

@@ -11,9 +11,10 @@ use std::{env, fs};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
-use turnstile::DoorCheck;
+use turnstile::{DoorCheck, SchemaOptions};
 
 const SMALL_MODEL: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
+const LOOSE: &str = "loose-schemas.jsonl";
 
 struct Corpus {
     file: &'static str,
@@ -165,6 +166,24 @@ fn lint_gets_through_every_schema() {
             let findings = record["findings"].as_array().unwrap_or_else(|| panic!("{record}"));
             let is_whole = |finding: &Value| ["reason", "fix"].iter().all(|part| finding[part].as_str() > Some(""));
             assert!(findings.iter().all(is_whole), "{record}");
+        }
+    }
+}
+
+#[test]
+fn with_lenient_each_loose_schema_means_what_its_author_meant() {
+    if !env::var("TURNSTILE_SKIPPED_CORPORA").unwrap_or_default().contains(LOOSE) {
+        let cases = cases(LOOSE);
+        for (case, record) in cases.iter().zip(run("replay", LOOSE, &["--tokenizer", SMALL_MODEL, "--lenient"], &cases))
+        {
+            let schema = SchemaOptions::new().lenient(true).compile(case["schema"].clone()).unwrap();
+            assert!(!schema.warnings().is_empty(), "{case}");
+            for (list, is_valid) in [("valid", true), ("invalid", false)] {
+                for (index, text) in case[list].as_array().unwrap().iter().enumerate() {
+                    assert_eq!(record[list][index], is_valid, "{text}: {record}");
+                    assert_eq!(schema.door_check().check(text.as_str().unwrap()).is_ok(), is_valid, "{text}");
+                }
+            }
         }
     }
 }

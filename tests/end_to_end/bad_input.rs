@@ -93,3 +93,39 @@ fn unreadable_input_is_never_patched_up() {
     let folder = Folder::new();
     turnstile(&["replay", &folder.write("cases.jsonl.gz", "not gzip at all")]).cannot_run("cases.jsonl.gz");
 }
+
+#[test]
+fn keys_and_values_cannot_steer_a_terminal() {
+    let (folder, nasty) = (Folder::model_without_weights(), r"\u001b]0;x\u0007\u001b[2J\nvalid");
+    let schema = format!(
+        r#"{{"properties": {{"{nasty}": {{"type": "integer", "{nasty}": 1}}}}, "additionalProperties": false}}"#
+    );
+    let document = folder.write("document.json", format!(r#"{{"{nasty}": "{nasty}", "a{nasty}": 1}}"#));
+    for args in [
+        &["validate", "--schema", &schema, &document][..],
+        &["replay", "--tokenizer", folder.path(), "--schema", &schema, &document],
+        &["score", "--schema", &schema, &document],
+        &["lint", &schema],
+        &["diff", r#"{"type": "object", "additionalProperties": false}"#, &schema],
+    ] {
+        let run = turnstile(args);
+        let shown = run.stdout + &run.stderr;
+        assert!(!shown.contains(['\u{1b}', '\u{7}']) && !shown.contains("\nvalid"), "{args:?}: {shown:?}");
+    }
+}
+
+#[test]
+fn a_decimal_that_loses_digits_is_warned_of_once() {
+    let (folder, schema) =
+        (Folder::random_model(), r#"{"type": "integer", "minimum": 0, "maximum": 9999999999999999.99}"#);
+    let (file, document) = (folder.write("schema.yaml", "maximum: 9999999999999999.99"), folder.write("one.json", "1"));
+    let generate =
+        ["generate", "--model", folder.path(), "--prompt", "Hi", "--max-tokens", "30", "--max-thinking-tokens", "0"];
+    for args in [
+        &["validate", "--schema", &file, &document][..],
+        &["lint", schema],
+        &[&generate[..], &["--schema", schema]].concat(),
+    ] {
+        assert_eq!(turnstile(args).stderr.matches("9999999999999999.99 has more digits").count(), 1, "{args:?}");
+    }
+}

@@ -209,7 +209,7 @@ fn results_of_another_run_and_other_files_are_left_alone() {
     for (content, words) in [
         ("my notes", "not a record"),
         (&prompts, "not a record"),
-        (&whole.replace("\"version\":1", "\"version\":2"), "newer"),
+        (&whole.replace("\"version\":2", "\"version\":3"), "newer"),
     ] {
         fs::write(&job.results, content).unwrap();
         job.run(&[]).cannot_run(words);
@@ -246,7 +246,52 @@ fn a_fault_of_the_whole_run_is_not_recorded_against_its_rows() {
     let job = Job::numbered(2);
     job.folder.remove("model.safetensors");
     job.run(&[]).cannot_run("has no model.safetensors");
-    assert_eq!(job.records().len(), 0);
+    assert!(!fs::exists(&job.results).unwrap());
     Job::of("\n").run(&[]).cannot_run("holds no prompts");
     turnstile_reading(&["batch", "-", "--out", "-"], "\"Hi\"").cannot_run("give --schema");
+}
+
+#[test]
+fn a_model_is_known_by_its_files_however_its_folder_is_spelled() {
+    let job = Job::numbered(2);
+    job.run(&["--shard", "1/2"]).exits(0);
+    let (mut args, respelled) = (job.args(&[]), format!("{}/.", job.folder.path()));
+    args[5] = &respelled;
+    assert!(turnstile(&args).exits(0).stderr.contains("holds 1 of the 2 rows"));
+
+    let template = job.folder.write("other.jinja", "{{ messages[-1].content }}<think></think>");
+    job.run(&["--chat-template", &template]).cannot_run("another model");
+    let path = format!("{}/model.safetensors", job.folder.path());
+    let mut weights = fs::read(&path).unwrap();
+    *weights.iter_mut().nth_back(1).unwrap() ^= 1;
+    fs::write(path, weights).unwrap();
+    job.run(&[]).cannot_run("another model");
+}
+
+#[test]
+fn rows_with_messages_in_openais_format_or_from_joined_files_are_read() {
+    let messages = json!([{"role": "system", "content": "Be brief."}, {"role": "user", "content": [{"type": "text", "text": "Hi"}]}]);
+    let format = json!({"type": "json_schema", "json_schema": {"name": "answer", "schema": {"const": "own"}}});
+    let openai = |id, body| json!({"custom_id": id, "method": "POST", "url": "/v1/chat/completions", "body": body});
+    let rows = [
+        json!({"prompt": "Hi", "system": "Be brief."}),
+        json!({"messages": messages}),
+        openai("a", json!({"model": "any", "messages": messages, "max_completion_tokens": 30, "n": 1})),
+        openai("b", json!({"messages": messages, "response_format": format})),
+        openai("c", json!({"messages": messages, "tools": []})),
+        json!({"messages": [{"role": "user", "content": [{"type": "image_url"}]}]}),
+    ];
+    let job = Job::of(String::from_iter(rows.iter().map(|row| format!("\u{FEFF}{row}\r\n"))));
+    assert!(!job.run(&[]).exits(1).stderr.contains("is not used"));
+    let (values, errors) = (job.column("value"), job.column("error"));
+    assert!(values[0].is_string() && values[1..3] == [values[0].clone(), values[0].clone()] && values[3] == "own");
+    assert_eq!(job.column("id")[2..4], [json!("a"), json!("b")]);
+    assert!(errors[4].to_string().contains("tools") && errors[5].to_string().contains("not text"), "{errors:?}");
+}
+
+#[test]
+fn a_json_array_gets_one_message() {
+    let job = Job::of(format!("{:#}", json!([{"prompt": "One"}, {"prompt": "Two"}])));
+    job.run(&[]).cannot_run("one JSON array");
+    assert!(!fs::exists(&job.results).unwrap());
 }

@@ -3,6 +3,7 @@
 mod advice;
 mod bad_input;
 mod batch;
+mod bench;
 mod classify;
 mod compare;
 mod contracts;

@@ -51,9 +51,9 @@ class Server:
 
 
 @contextmanager
-def serve(*flags: str, binary: str = BINARY) -> Iterator[Server]:
+def serve(*flags: str, binary: str = BINARY, model: str = MODEL) -> Iterator[Server]:
     with subprocess.Popen(
-        [binary, "serve", "--model", MODEL, "--port", "0", *flags], stderr=subprocess.PIPE, text=True
+        [binary, "serve", "--model", model, "--port", "0", *flags], stderr=subprocess.PIPE, text=True
     ) as process:
         try:
             assert process.stderr

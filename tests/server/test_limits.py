@@ -83,3 +83,25 @@ def test_shutdown_lets_accepted_requests_finish(stop: signal.Signals) -> None:
             server.process.send_signal(stop)
             assert [reply.result().status_code for reply in replies] == [200, 200]
             assert server.process.wait(60) == 0
+
+
+def test_connections_are_limited_and_one_that_sends_no_headers_is_closed() -> None:
+    with serve("--max-connections", "3") as server:
+        idle = [socket.create_connection(("127.0.0.1", server.port), timeout=60) for _ in range(3)]
+        idle[0].sendall(b"GET /health HTTP/1.1\r\n")
+        refused = server.http.get("/health")
+        assert refused.status_code == 503 and refused.json()["error"]["code"] == "too_many_connections"
+        for connection in idle:
+            with connection:
+                assert connection.recv(100) == b""
+        wait_until(lambda: server.http.get("/health").is_success)
+
+
+@pytest.mark.parametrize("route", [CHAT, "/api/chat"])
+def test_a_stream_is_not_silent_while_a_call_is_written(server: Server, route: str) -> None:
+    parameters = {"properties": {"numbers": {"type": "array", "items": {"type": "integer"}, "minItems": 2000}}}
+    tools = [{"type": "function", "function": {"name": "save", "parameters": parameters | {"required": ["numbers"]}}}]
+    body = chat("Save.", tools=tools, tool_choice="required", stream=True, max_tokens=7000, stop_loops=False)
+    with server.http.stream("POST", route, json=body, timeout=20) as response:
+        lines = filter(None, response.iter_lines())
+        assert response.is_success and not any("save" in next(lines) for _ in range(3))

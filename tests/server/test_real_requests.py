@@ -144,3 +144,9 @@ def test_ollamas_defaults_and_version_are_taken(server: Server) -> None:
     answer = server.http.post("/api/chat", json=chat(WHERE, format=TOWN, options=options, stream=False)).json()
     assert "options.penalize_newline has no effect" in answer["turnstile"]["warnings"]
     assert [int(part) for part in server.http.get("/api/version").json()["version"].split(".")] >= [0, 6, 4]
+
+
+def test_a_decimal_that_loses_digits_is_warned_of(server: Server) -> None:
+    body = json.dumps(chat("How much?", record(total={"type": "number", "maximum": 1.5}), max_tokens=20))
+    response = server.http.post(CHAT, content=body.replace("1.5", "9999999999999999.99"))
+    assert "9999999999999999.99 has more digits" in " ".join(response.json()["turnstile"]["warnings"])

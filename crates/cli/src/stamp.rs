@@ -9,6 +9,7 @@ use turnstile::Engine;
 use crate::args::ModelArgs;
 use crate::batch::rows::Row;
 use crate::input::BYTE_ORDER_MARK;
+use crate::output::note;
 
 /// The version of the records of both `batch` and `classify`. Version 1 knew a model only by its name, as it was typed.
 const VERSION: u32 = 2;
@@ -53,10 +54,16 @@ impl Identity {
     }
 
     pub fn is_that_of(&self, stamp: &Stamp) -> bool {
-        match stamp.version {
-            1 => stamp.settings == self.in_version_1,
-            _ => stamp.settings == self.settings && stamp.model == self.model,
+        [&self.settings, &self.in_version_1].contains(&&stamp.settings)
+            && (stamp.version == 1 || stamp.model == self.model)
+    }
+
+    /// A file that version 1 began keeps one hash of the settings throughout.
+    pub fn continue_from(&mut self, stamp: &Stamp) {
+        if stamp.version == 1 && self.settings != stamp.settings && self.model.starts_with("sha256:") {
+            note("warning: the earlier records name the model only by its path, so its files are taken to be the same");
         }
+        self.settings.clone_from(&stamp.settings);
     }
 }
 

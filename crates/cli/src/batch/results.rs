@@ -102,6 +102,7 @@ impl Results {
             (self.run, self.has_older_settings) = (older.clone(), true);
         }
         batch.check(&self.run, "another schema", row, rows)?;
+        self.run.continue_from(&batch);
         self.overruled.extend((!overruled.is_empty()).then_some(row));
         self.outcomes.insert(row, outcome(valid, finish.as_deref() == Some("length")));
         Ok(())

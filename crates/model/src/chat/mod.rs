@@ -149,6 +149,11 @@ impl ChatTemplate {
         thinking: Option<bool>,
         more: &Value,
     ) -> Result<String, ModelError> {
+        // Templates know the assistant's reasoning by either of two names.
+        let mut messages = messages.to_vec();
+        for message in messages.iter_mut().filter(|message| message["reasoning_content"].is_string()) {
+            message["thinking"] = message["reasoning_content"].clone();
+        }
         let own = context! {
             messages,
             tools => (!tools.is_empty()).then_some(tools),
