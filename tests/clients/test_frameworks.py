@@ -22,11 +22,11 @@ from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
 from pydantic_ai.providers.openai import OpenAIProvider
 from serving import Server
 
-COMMAND = "rm -r /srv/app/cache/thumbnails/2019/old"
+COMMAND = "rm -r /srv/app/cache/thumbnails/2019/old/holiday/pictures/from/the/north/coast/and/the/hills/above/it"
 PROMPT = f"Run this command: {COMMAND}"
 WHERE = "I live in Leeds, in England. Where do I live?"
-# It falls inside the command.
-CUT_AT = 24
+# It falls inside the command, after the part that a stream holds back.
+CUT_AT = 44
 
 
 class Place(BaseModel):

@@ -21,9 +21,9 @@ CASES = {case["name"]: case for case in map(json.loads, LINES)}
 # The small model cannot write these as their cases expect.
 LARGER_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 THINKING_TEMPLATE = (
+    "{% for t in tools or [] %}The tool {{ t.function.name }}: {{ t.function.description }}\n{% endfor %}"
     "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.reasoning_content }}{{ m.content }}"
     "{% for c in m.tool_calls or [] %}<call>{{ c.function | tojson }}</call>{% endfor %}<|im_end|>\n{% endfor %}"
-    "{% if tools %}{{ tools | tojson }}{% endif %}"
     "{% if add_generation_prompt %}<|im_start|>assistant\n<think>{{ '' if enable_thinking else '</think>' }}{% endif %}"
 )
 Check = Callable[[Server, Json], None]

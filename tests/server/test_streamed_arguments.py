@@ -6,7 +6,15 @@ from collections.abc import Iterator
 import openai
 import pytest
 from serving import CHAT, MODEL, Json, Server, chat, record, serve, stream_records
-from test_cut_calls import COMMAND, FUNCTION, PROMPT, request, values
+from test_cut_calls import FUNCTION, values
+
+# The start of a string is held back, since it may yet be mended.
+COMMAND = "rm -r /srv/app/cache/thumbnails/2019/old/holiday/pictures/from/the/north/coast/and/the/hills/above/it"
+PROMPT = f"Run this command: {COMMAND}"
+REQUESTS: dict[str, tuple[Json, str]] = {
+    CHAT: (chat(PROMPT, tools=[{"type": "function", "function": FUNCTION}]), "max_tokens"),
+    "/v1/responses": ({"input": PROMPT, "tools": [{"type": "function", **FUNCTION}]}, "max_output_tokens"),
+}
 
 
 @pytest.fixture(scope="module")
@@ -20,11 +28,11 @@ def pieces(records: list[Json]) -> list[str]:
     return deltas or values([one.get("choices") for one in records], "arguments")
 
 
-@pytest.mark.parametrize("route", [CHAT, "/v1/responses"])
+@pytest.mark.parametrize("route", REQUESTS)
 def test_at_any_limit_the_arguments_are_whole_or_the_stream_ends_with_an_error(server: Server, route: str) -> None:
-    cut = 0
-    for limit in range(1, 60):
-        body = request(route, limit) | {"stream": True, "tool_choice": "required", "parallel_tool_calls": False}
+    (request, limit_name), cut = REQUESTS[route], 0
+    for limit in range(1, 90):
+        body = request | {limit_name: limit, "stream": True, "tool_choice": "required", "parallel_tool_calls": False}
         response = server.http.post(route, json=body)
         if response.status_code == 400:
             continue
