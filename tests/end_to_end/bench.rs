@@ -12,7 +12,7 @@ fn with_only_a_tokenizer_it_times_the_masks() {
     assert!(times.is_sorted() && times[3] > 0.0 && record["decoding"].is_null(), "{record}");
     assert!(run(&[r#"{"const": 1}"#]).exits(0).stdout.contains("first mask"));
     run(&[r#"{"type": "string", "pattern": "(.)\\1"}"#]).cannot_run("/pattern");
-    run(&["true", "--batch", "2"]).cannot_run("--batch");
+    assert!(run(&["true", "--batch", "2"]).exits(2).stderr.contains("--batch"));
 }
 
 #[test]

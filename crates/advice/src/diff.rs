@@ -4,10 +4,10 @@ use serde::Serialize;
 use serde_json::Value;
 use turnstile_check::{DoorCheck, Violation};
 use turnstile_mask::{Grammar, LeadingSpace, Style, Vocab};
-use turnstile_schema::internal::{Difference, Verdict, admit, compare};
+use turnstile_schema::internal::{Difference, Verdict, compare};
 use turnstile_schema::{Context, Limits, Refusal, Schema};
 
-use crate::examine::Examined;
+use crate::examine::{Examined, admitted};
 
 /// A longer example would show nobody anything.
 const MAX_EXAMPLE_BYTES: usize = 1 << 14;
@@ -51,7 +51,7 @@ pub enum DiffError {
 pub fn diff(old: &Value, new: &Value, context: &Context) -> Result<Vec<Change>, DiffError> {
     let limits = Limits::default();
     let read = |schema: &Value| {
-        let schema = admit(schema.clone(), &limits)?;
+        let schema = admitted(schema)?;
         Examined::of(&schema, context).sound().map(|examined| (schema, examined.door))
     };
     let ((old, old_door), (new, new_door)) = (read(old).map_err(DiffError::Old)?, read(new).map_err(DiffError::New)?);

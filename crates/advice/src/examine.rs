@@ -2,9 +2,16 @@
 
 use serde_json::Value;
 use turnstile_check::DoorCheck;
+use turnstile_check::internal::check_chains;
 use turnstile_input::internal::grounded_uses;
-use turnstile_schema::internal::survey;
+use turnstile_schema::internal::{admit, survey};
 use turnstile_schema::{Context, Limits, Refusal, RefusalKind};
+
+/// The schema without its wrapper, unless it is past a limit that makes it too slow to examine.
+pub(crate) fn admitted(schema: &Value) -> Result<Value, Refusal> {
+    let schema = admit(schema.clone(), &Limits::default())?;
+    check_chains(&schema).map_err(|message| Refusal::whole(RefusalKind::Limit, message)).map(|()| schema)
+}
 
 pub(crate) struct Examined {
     pub refusals: Vec<Refusal>,

@@ -20,6 +20,9 @@ const MAX_STACK_BYTES: usize = 1 << 30;
 /// Steps that building a validator can take: the metaschema applies several subschemas at each level of a schema.
 pub(crate) const BUILD_STEPS: usize = MAX_NESTING * 128;
 
+/// Building a validator takes time that grows with the square of a chain of references.
+const MAX_CHAIN: usize = 8192;
+
 const REFERENCES: [&str; 3] = ["$ref", "$dynamicRef", "$recursiveRef"];
 const IN_PLACE: [&str; 7] = ["allOf", "anyOf", "oneOf", "not", "if", "dependencies", "dependentSchemas"];
 
@@ -54,6 +57,31 @@ pub(crate) fn steps_in_place(schema: &Value) -> usize {
         steps += usize::from(embeds || IN_PLACE.iter().any(|keyword| object.contains_key(*keyword)));
     }
     steps + targets.len()
+}
+
+/// Fails, with the reason, if some part of `schema` can be reached only through too many references by pointer.
+pub fn check_chains(schema: &Value) -> Result<(), String> {
+    let (mut seen, mut reached) = (HashSet::new(), vec![schema]);
+    for _ in 0..=MAX_CHAIN {
+        let mut next = Vec::new();
+        while let Some(value) = reached.pop() {
+            reached.extend(value.as_array().into_iter().flatten());
+            for (key, member) in value.as_object().into_iter().flatten() {
+                match (key.as_str(), member.as_str().and_then(|text| text.strip_prefix('#'))) {
+                    ("$defs" | "definitions", _) => {}
+                    ("$ref", Some(pointer)) => {
+                        next.extend(seen.insert(pointer).then(|| schema.pointer(pointer)).flatten())
+                    }
+                    _ => reached.push(member),
+                }
+            }
+        }
+        if next.is_empty() {
+            return Ok(());
+        }
+        reached = next;
+    }
+    Err(format!("the schema has a chain of more than {MAX_CHAIN} references"))
 }
 
 /// Runs `work` on a stack that holds `steps` steps of the validator.

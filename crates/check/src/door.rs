@@ -51,6 +51,7 @@ impl DoorCheck {
         if depth::nesting(schema) > depth::MAX_NESTING {
             return Err(whole(format!("the schema nests more than {} levels deep", depth::MAX_NESTING)));
         }
+        depth::check_chains(schema).map_err(whole)?;
         let grounds = Grounds::of(schema, context)?;
         let validator = depth::with_room(depth::BUILD_STEPS, || build(schema, &grounds))
             .map_err(|error| whole(format!("there is no room to read the schema: {error}")))??;

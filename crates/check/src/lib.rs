@@ -40,5 +40,6 @@ pub use turnstile_input::Context;
 /// For Turnstile's other crates, which are released in step. It is not part of the stable interface.
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::depth::check_chains;
     pub use crate::door::{parse_schema, repeated_key};
 }

@@ -179,3 +179,15 @@ fn a_long_text_is_checked_under_word_boundaries_and_look_arounds() {
         assert!(violation.keyword == "pattern" && violation.message.contains(pattern), "{violation}");
     }
 }
+
+#[test]
+fn a_chain_of_30_000_references_is_refused_and_as_many_side_by_side_are_not() {
+    let reference = |index: usize| json!({"$ref": format!("#/$defs/d{index}")});
+    let definitions =
+        |each: &dyn Fn(usize) -> Value| Value::from_iter((0..=30_000).map(|index| (format!("d{index}"), each(index))));
+    let chain = json!({"$ref": "#/$defs/d0", "$defs": definitions(&|index| json!({"items": reference(30_000.min(index + 1))}))});
+    assert!(DoorCheck::new(&chain).unwrap_err().to_string().contains("a chain of more than 8192 references"));
+    let wide =
+        json!({"prefixItems": Value::from_iter((0..30_000).map(reference)), "$defs": definitions(&|_| json!(true))});
+    assert!(DoorCheck::new(&wide).is_ok());
+}

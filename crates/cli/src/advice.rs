@@ -61,7 +61,12 @@ pub fn diff(args: &DiffArgs) -> Result<Exit> {
         output.line("compatible: no change that a reader would meet")?;
     } else {
         for change in &changes {
-            output.line(format_args!("{}: {}: {}", change.verdict, place(&change.path), change.message))?;
+            output.line(format_args!(
+                "{}: {}: {}",
+                change.verdict,
+                turnstile_input::internal::visible(place(&change.path)),
+                change.message
+            ))?;
             change.example.iter().try_for_each(|example| output.line(format_args!("  example: {example}")))?;
         }
     }

@@ -4,6 +4,7 @@ use anyhow::{Context as _, Result};
 use serde_json::{Value, json};
 use turnstile::internal::Replay;
 use turnstile::{Context, DoorCheck, Refusal, RefusalKind, Style};
+use turnstile_input::internal::visible;
 
 use crate::Exit;
 use crate::args::{ReplayArgs, suggest_lenient};
@@ -41,7 +42,7 @@ fn replay_document(replay: &Replay<'_>, schema: &Input, context: &Context, text:
         return Ok(Exit::Success);
     };
     let byte = text.len() - text.trim_start_matches(WHITESPACE).len() + stop.byte;
-    let path = if stop.path.is_empty() { "the top-level value" } else { &stop.path };
+    let path = if stop.path.is_empty() { "the top-level value".to_owned() } else { visible(&stop.path) };
     let next: String = document[stop.byte..].chars().take(EXCERPT_CHARACTERS).collect();
     let next = if next.is_empty() { next } else { format!(", before {next:?}") };
     let mut output = Output::default();

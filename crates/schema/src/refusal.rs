@@ -74,7 +74,7 @@ impl Refusal {
 impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if !self.pointer.is_empty() {
-            write!(f, "{}: ", self.pointer)?;
+            write!(f, "{}: ", turnstile_input::internal::visible(&self.pointer))?;
         }
         f.write_str(&self.message)
     }

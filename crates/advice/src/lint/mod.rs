@@ -10,10 +10,9 @@ use std::fmt;
 
 use serde::Serialize;
 use serde_json::Value;
-use turnstile_schema::internal::admit;
-use turnstile_schema::{Context, Limits, Refusal, RefusalKind};
+use turnstile_schema::{Context, Refusal, RefusalKind};
 
-use crate::examine::Examined;
+use crate::examine::{Examined, admitted};
 use crate::view::View;
 pub use ignored::ignored_keywords;
 
@@ -57,7 +56,7 @@ pub struct Finding {
 /// assert_eq!(findings[1].rule, "unbounded-string");
 /// ```
 pub fn lint(schema: &Value, context: &Context) -> Vec<Finding> {
-    let schema = match admit(schema.clone(), &Limits::default()) {
+    let schema = match admitted(schema) {
         Ok(schema) => schema,
         Err(refusal) => return vec![refused(&refusal)],
     };
@@ -115,7 +114,7 @@ impl Finding {
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if !self.pointer.is_empty() {
-            write!(f, "{}: ", self.pointer)?;
+            write!(f, "{}: ", turnstile_input::internal::visible(&self.pointer))?;
         }
         write!(f, "{}; {}", self.reason, self.fix)
     }

@@ -91,3 +91,14 @@ fn a_careful_recursive_schema_has_no_findings() {
     }});
     assert_eq!(lint(&schema, &Context::new()), []);
 }
+
+/// Without their tags, telling them apart would take more steps than the limit allows.
+#[test]
+fn two_thousand_tagged_branches_are_examined_to_the_last() {
+    let branch = |tag: usize| json!({"type": "object", "properties": {"kind": {"const": tag.to_string()}}, "required": ["kind"]});
+    let schema = json!({"oneOf": serde_json::Value::from_iter((0..2000).chain([7]).map(branch))});
+    let findings = turnstile_advice::lint(&schema, &Default::default());
+    let places =
+        Vec::from_iter(findings.iter().map(|finding| &finding.pointer).filter(|at| at.matches('/').count() <= 2));
+    assert_eq!(places, ["/oneOf/7", "/oneOf/2000"]);
+}

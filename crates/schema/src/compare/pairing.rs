@@ -33,11 +33,13 @@ impl Likeness {
     /// The shared tags, then the share of the keys in thousandths. `None` if it is another variant.
     fn closeness(&self, old: &Self, is_only: bool) -> Option<(usize, usize)> {
         let conflicts = |(key, value): &(Name, Name)| old.tags.iter().any(|tag| tag.0 == *key && tag.1 != *value);
+        if self.tags.iter().any(conflicts) {
+            return None;
+        }
         let shared = self.keys.intersection(&old.keys).count();
         let is_related = is_only || shared > 0 || old.keys.is_empty();
         let tags = self.tags.iter().filter(|tag| old.tags.contains(tag)).count();
-        (is_related && !self.tags.iter().any(conflicts))
-            .then(|| (tags, 1000 * (shared + 1) / (self.keys.len() + old.keys.len() - shared + 1)))
+        is_related.then(|| (tags, 1000 * (shared + 1) / (self.keys.len() + old.keys.len() - shared + 1)))
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use super::tag::{are_all_apart, are_apart};
 use super::{Algebra, ArrayShape, NumberShape, ObjectShape, Shapes, StringShape};
 use crate::refusal::{Fault, Result};
 use crate::term::{Term, TermId, types};
@@ -92,9 +93,16 @@ impl Algebra<'_> {
         self.subtract(shapes, &other)
     }
 
+    /// The branches, less those that a tag keeps apart from `shapes`.
+    fn within_reach(&mut self, shapes: &Shapes, branches: &[TermId]) -> Result<Vec<TermId>> {
+        self.spend(branches.len() / 8)?;
+        let own = self.tag_of_shapes(shapes);
+        Ok(branches.iter().copied().filter(|&branch| own.is_none() || !are_apart(own, self.tag(branch))).collect())
+    }
+
     fn any_of(&mut self, shapes: &Shapes, branches: &[TermId], track: bool) -> Result<Shapes> {
         let mut union = Shapes::default();
-        for &branch in branches {
+        for branch in self.within_reach(shapes, branches)? {
             if track {
                 // Every branch that holds evaluates its keys, so each combination of branches is an alternative.
                 let mut together = self.inside(&union, branch, track)?;
@@ -109,13 +117,17 @@ impl Algebra<'_> {
 
     /// Each branch with the others negated. Most negations vanish, because a type or a tag keeps the branches apart.
     fn one_of(&mut self, shapes: &Shapes, branches: &[TermId], track: bool) -> Result<Shapes> {
+        let branches = self.within_reach(shapes, branches)?;
         let summaries: Vec<_> = branches.iter().map(|&branch| self.summary(branch)).collect();
+        let tags: Vec<_> = branches.iter().map(|&branch| self.tag(branch)).collect();
+        let rivals = if are_all_apart(&tags) { &[] } else { &branches[..] };
         let mut union = Shapes::default();
         for (index, &branch) in branches.iter().enumerate() {
             let mut alone = self.inside(shapes, branch, track)?;
-            self.spend(branches.len() / 8)?;
-            for (other, &rival) in branches.iter().enumerate() {
-                if other != index && !alone.is_empty() && summaries[index].overlaps(&summaries[other]) {
+            self.spend(rivals.len() / 8)?;
+            for (other, &rival) in rivals.iter().enumerate() {
+                let is_rival = other != index && !are_apart(tags[index], tags[other]);
+                if is_rival && !alone.is_empty() && summaries[index].overlaps(&summaries[other]) {
                     alone = self.outside(alone, rival)?;
                 }
             }

@@ -11,6 +11,7 @@ mod number;
 mod object;
 mod string;
 mod summary;
+mod tag;
 mod unevaluated;
 
 use std::hash::Hash;
@@ -102,6 +103,7 @@ pub(crate) struct Algebra<'a> {
     /// By term, and whether evaluated items and keys are tracked. `None` while the expansion is under way.
     expanded: FxHashMap<(TermId, bool), Option<Rc<Shapes>>>,
     summaries: Vec<Option<Summary>>,
+    tags: FxHashMap<TermId, Option<tag::Tag>>,
     depth: usize,
     steps: usize,
 }
@@ -113,6 +115,7 @@ impl<'a> Algebra<'a> {
             limits: limits.clone(),
             expanded: FxHashMap::default(),
             summaries: Vec::new(),
+            tags: FxHashMap::default(),
             depth: 0,
             steps: 0,
         }

@@ -54,6 +54,11 @@ impl Summary {
         }
     }
 
+    /// The one value that may fit, if that is a string.
+    pub(super) fn only_string(&self) -> Option<&str> {
+        self.strings.as_ref().filter(|strings| self.types == types::STRING && strings.len() == 1)?.iter().next()
+    }
+
     /// Whether some value may fit both.
     pub(super) fn overlaps(&self, other: &Self) -> bool {
         let share_a_string = || match (&self.strings, &other.strings) {

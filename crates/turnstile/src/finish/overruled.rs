@@ -127,6 +127,7 @@ pub(super) fn warnings(bent: &[Bent], checked: &Checked) -> Vec<String> {
             (None, path) => path.to_owned(),
             (Some(call), path) => format!("{path} in the call of {}", checked.calls[call].name).trim_start().to_owned(),
         };
+        let place = turnstile_input::internal::visible(&place);
         let (wanted, written) = (quoted(&value.wanted), shortened(&written.to_string()));
         format!(
             "{place}: the model wanted {wanted}, which the schema does not allow, and {written} was written instead"
