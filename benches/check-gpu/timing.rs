@@ -5,7 +5,7 @@ use std::process::Command;
 use std::time::Instant;
 
 use anyhow::{Context as _, Result};
-use candle_core::{DType, Tensor};
+use candle_core::Tensor;
 use serde_json::{Value, json};
 use turnstile::internal::{DecodeBench, DecodeTimes, MaskBench, Tokenizer};
 use turnstile::{Context, Options, Request, Schema, Style};
@@ -109,12 +109,12 @@ fn bandwidth(device: Device) -> Result<f64> {
         Device::Metal => (candle_core::Device::new_metal(0)?, 1 << 30),
         _ => (candle_core::Device::Cpu, 1 << 27),
     };
-    let (from, to) = (Tensor::rand(0f32, 1f32, bytes / 4, &device)?, Tensor::zeros(bytes / 4, DType::F32, &device)?);
+    let from = Tensor::rand(0f32, 1f32, bytes / 4, &device)?;
     let mut fastest = f64::MAX;
     for _ in 0..5 {
         device.synchronize()?;
         let start = Instant::now();
-        (0..4).try_for_each(|_| to.slice_set(&from, 0, 0))?;
+        (0..4).try_for_each(|_| from.force_contiguous().map(drop))?;
         device.synchronize()?;
         fastest = fastest.min(start.elapsed().as_secs_f64() / 4.0);
     }

@@ -68,8 +68,8 @@ impl LoadOptions {
         self
     }
 
-    /// The most memory, in bytes, for what the model remembers of a batch's requests and of recent prompts. Past it the
-    /// newest requests wait, and none fails. One that alone needs more runs by itself, with a warning.
+    /// The most memory, in bytes, for what the model remembers of running requests and of recent prompts. Past it the
+    /// newest requests wait, and none fails: each batch still runs its oldest. One that alone needs more runs by itself, with a warning.
     pub fn cache_memory(mut self, bytes: usize) -> Self {
         self.cache_memory = Some(bytes);
         self

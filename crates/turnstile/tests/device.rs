@@ -124,3 +124,20 @@ fn with_a_small_budget_64_long_requests_all_finish_within_it() {
     assert_eq!(tight.0, roomy.0);
     assert!(tight.1 <= Some(budget) && roomy.1 > Some(8 * budget), "{:?} and {:?}", tight.1, roomy.1);
 }
+
+#[test]
+fn two_batches_of_one_engine_share_the_budget() {
+    let _turn = TURN.lock();
+    let budget = 256 << 10;
+    let engine = load(&small_llama(1), LoadOptions::new().stock_ops(true).cache_memory(budget));
+    let mut batches = [engine.batch(), engine.batch()];
+    for seed in 0..24 {
+        batches[seed % 2].add(&request(&format!("{seed} {}", "long prompt ".repeat(10)), sampled(seed))).unwrap();
+    }
+    for _ in 0..60 {
+        batches.iter_mut().for_each(|batch| _ = batch.step());
+    }
+    // Each batch runs its oldest request whatever the others hold.
+    assert!(DeviceUse::of(&engine).unwrap().pool_bytes <= Some(budget * 5 / 4));
+    assert!(batches.iter().map(turnstile::Batch::waiting).sum::<usize>() > 8);
+}

@@ -72,7 +72,7 @@ pub enum Command {
     /// Write random valid documents by walking the token masks, with no model
     #[command(after_help = example("sample --schema examples/schemas/ticket.json -n 3"))]
     Sample(SampleArgs),
-    /// Time a schema's masks, and what they cost a model on a device
+    /// Time a schema's masks, and what they cost a model on a device. Its temperature is 0.7 unless you give one
     #[command(after_help = example("bench --schema examples/schemas/invoice.json --batch 1,8"))]
     Bench(BenchArgs),
     /// Score answers from anywhere against a schema and expected values

@@ -10,8 +10,8 @@ use crate::Config;
 use crate::ops::{Norm, Ops};
 use crate::rope::Rope;
 
-/// The head sizes that candle's fused attention on Metal takes.
-const FUSED_HEAD_SIZES: [usize; 7] = [32, 64, 72, 80, 96, 128, 256];
+/// The head sizes that candle's fused attention on Metal takes, for one row and for several.
+const FUSED_HEAD_SIZES: [usize; 5] = [32, 64, 96, 128, 256];
 
 pub(crate) struct View {
     cos: Tensor,

@@ -24,7 +24,7 @@ pub(crate) struct Pool {
     layers: usize,
     /// The numbers in a slot.
     slot_size: usize,
-    /// In pages. It grows past this only as far as a pass needs.
+    /// In pages. It grows past this only for a sequence that needs more by itself.
     limit: usize,
     storage: Mutex<Storage>,
     free: FreeList,
@@ -108,7 +108,8 @@ impl Pool {
         let missing = count.saturating_sub(lock(&self.free).len());
         if missing > 0 {
             let least = storage.pages + missing;
-            self.grow(storage, (2 * least).min(self.limit).max(least)).or_else(|_| self.grow(storage, least))?;
+            let roomy = if least <= self.limit { self.limit.min(2 * least) } else { least + least / 8 };
+            self.grow(storage, roomy).or_else(|_| self.grow(storage, least))?;
         }
         let mut free = lock(&self.free);
         let first = free.len() - count;

@@ -109,7 +109,8 @@ pub(crate) fn pick(ops: &Ops, config: &Config, logits: &Tensor, picks: &[Pick<'_
 impl Picked {
     /// A device writes the fields in their order, as `f32`, which holds an id exactly.
     fn read(row: &[f32], likeliest: usize) -> Self {
-        let listed = row[4..].chunks(2).take(likeliest).filter(|pair| pair[1] > f32::NEG_INFINITY);
+        // On Metal the largest of several minus infinities is the lowest finite number.
+        let listed = row[4..].chunks(2).take(likeliest).filter(|pair| pair[1] > f32::MIN);
         Self {
             token: row[3].is_finite().then_some(row[0] as TokenId),
             logit: row[1],

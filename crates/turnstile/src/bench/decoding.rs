@@ -164,6 +164,8 @@ impl<'a> Run<'a> {
         let start = Instant::now();
         let updates = self.pipeline.step();
         self.elapsed += start.elapsed();
+        let expected = "small enough that two such batches fit in the memory for caches";
+        Error::require(self.pipeline.waiting() == 0, "batch", expected, self.batch)?;
         for update in updates {
             self.tokens += written(&update.work.0);
             if let Some(Err(error)) = update.result

@@ -2,6 +2,9 @@
 //!
 //! Memory goes to the oldest sequences first. One that does not fit waits. If it had a cache it gives that up, and reads
 //! its tokens again when its turn comes, which costs time and changes no token. The oldest always runs, so all get on.
+//! The batches of one engine share the memory, and each has what the others have not claimed.
+
+use std::sync::atomic::Ordering;
 
 use super::budget::DECODE_TOKENS;
 use super::{Scheduler, Slot, common_prefix};
@@ -9,14 +12,14 @@ use crate::runner::{Cache, Runner};
 
 impl<R: Runner> Scheduler<R> {
     pub(super) fn admit(&mut self) {
-        let mut free = self.cache_memory;
+        let (mut free, mut claim) = (self.cache_memory.saturating_sub(self.claimed_by_others()), 0);
         for index in 0..self.slots.len() {
             let needed = self.memory_needed(&self.slots[index]);
             let slot = &mut self.slots[index];
             slot.has_memory = index == 0 || needed <= free;
             if slot.has_memory {
                 slot.is_oversized |= needed > self.cache_memory;
-                free = free.saturating_sub(needed);
+                (free, claim) = (free.saturating_sub(needed), claim + needed);
             } else {
                 slot.cache = None;
             }
@@ -26,13 +29,24 @@ impl<R: Runner> Scheduler<R> {
                 self.start_cache(index);
             }
         }
-        self.prefixes.shrink_to(free);
+        self.claim(claim);
     }
 
-    /// What the sequences that run leave of the memory.
-    pub(super) fn free_memory(&self) -> usize {
+    /// Gives up the memory of sequences that have left.
+    pub(super) fn release_memory(&mut self) {
         let running = self.slots.iter().filter(|slot| slot.cache.is_some());
-        self.cache_memory.saturating_sub(running.map(|slot| self.memory_needed(slot)).sum())
+        self.claim(running.map(|slot| self.memory_needed(slot)).sum());
+    }
+
+    /// Kept prefixes have what no batch has claimed.
+    fn claim(&mut self, bytes: usize) {
+        self.prefixes.claimed.fetch_add(bytes.wrapping_sub(self.claimed), Ordering::Relaxed);
+        self.claimed = bytes;
+        self.prefixes.shrink_to(self.cache_memory.saturating_sub(self.claimed_by_others() + bytes));
+    }
+
+    fn claimed_by_others(&self) -> usize {
+        self.prefixes.claimed.load(Ordering::Relaxed) - self.claimed
     }
 
     /// Tokens that sequences share are counted for each, since any may outlive the others.
@@ -67,5 +81,11 @@ impl<R: Runner> Scheduler<R> {
         }
         let slot = &mut self.slots[index];
         (slot.read, slot.cache) = (slot.sequence.tokens()[..cache.len()].to_vec(), Some(cache));
+    }
+}
+
+impl<R: Runner> Drop for Scheduler<R> {
+    fn drop(&mut self) {
+        self.claim(0);
     }
 }

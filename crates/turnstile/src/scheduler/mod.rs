@@ -32,6 +32,8 @@ pub(crate) struct Scheduler<R: Runner> {
     budget: StepBudget,
     /// The most memory for caches, in bytes.
     cache_memory: usize,
+    /// How much of it these sequences have.
+    claimed: usize,
     /// By id, which is oldest first.
     slots: Vec<Slot<R::Cache>>,
     pub host_time: HostTime,
@@ -87,7 +89,7 @@ impl<R: Runner> Scheduler<R> {
         budget: StepBudget,
         cache_memory: usize,
     ) -> Self {
-        Self { runner, prefixes, budget, cache_memory, slots: Vec::new(), host_time: HostTime::default() }
+        Self { runner, prefixes, budget, cache_memory, claimed: 0, slots: Vec::new(), host_time: HostTime::default() }
     }
 
     /// A lower `id` is older, so a repair keeps the place of its request.
@@ -108,7 +110,9 @@ impl<R: Runner> Scheduler<R> {
 
     pub(crate) fn remove(&mut self, id: usize) -> Option<Sequence> {
         let index = self.slots.iter().position(|slot| slot.id == id)?;
-        Some(self.slots.remove(index).sequence)
+        let sequence = self.slots.remove(index).sequence;
+        self.release_memory();
+        Some(sequence)
     }
 
     pub(crate) fn sequence_mut(&mut self, id: usize) -> Option<&mut Sequence> {
@@ -135,8 +139,8 @@ impl<R: Runner> Scheduler<R> {
             }
             let bytes = self.runner.cache_bytes(cache.len());
             self.prefixes.keep(&read[..cache.len()], cache, bytes);
-            self.prefixes.shrink_to(self.free_memory());
         }
+        self.release_memory();
         Some(Finished { id, sequence, is_oversized, failure })
     }
 

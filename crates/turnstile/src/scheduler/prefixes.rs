@@ -1,6 +1,7 @@
 //! The caches of finished sequences, kept for later prompts that start the same way.
 
 use std::collections::VecDeque;
+use std::sync::atomic::AtomicUsize;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use turnstile_mask::TokenId;
@@ -10,8 +11,13 @@ use turnstile_mask::TokenId;
 const MAX_CACHES: usize = 32;
 const MAX_TOKENS: usize = 4096;
 
-/// Oldest first. All batches of an engine share it.
-pub(crate) struct PrefixCache<C>(Mutex<VecDeque<Prefix<C>>>);
+/// All batches of an engine share it.
+pub(crate) struct PrefixCache<C> {
+    /// Oldest first.
+    kept: Mutex<VecDeque<Prefix<C>>>,
+    /// The memory that the running sequences of those batches have.
+    pub(super) claimed: AtomicUsize,
+}
 
 pub(super) struct Prefix<C> {
     pub tokens: Vec<TokenId>,
@@ -21,13 +27,13 @@ pub(super) struct Prefix<C> {
 
 impl<C> Default for PrefixCache<C> {
     fn default() -> Self {
-        Self(Mutex::default())
+        Self { kept: Mutex::default(), claimed: AtomicUsize::new(0) }
     }
 }
 
 impl<C> PrefixCache<C> {
     pub(super) fn lock(&self) -> MutexGuard<'_, VecDeque<Prefix<C>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.kept.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// `cache` holds `tokens`, and takes `bytes` of memory.
