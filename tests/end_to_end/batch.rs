@@ -261,6 +261,8 @@ fn a_model_is_known_by_its_files_however_its_folder_is_spelled() {
 
     let template = job.folder.write("other.jinja", "{{ messages[-1].content }}<think></think>");
     job.run(&["--chat-template", &template]).cannot_run("another model");
+    let settings = format!("{}/tokenizer_config.json", job.folder.path());
+    job.run(&["--chat-template", &settings]).cannot_run("is not Jinja text");
     let path = format!("{}/model.safetensors", job.folder.path());
     let mut weights = fs::read(&path).unwrap();
     *weights.iter_mut().nth_back(1).unwrap() ^= 1;
@@ -280,6 +282,8 @@ fn rows_with_messages_in_openais_format_or_from_joined_files_are_read() {
         openai("b", json!({"messages": messages, "response_format": format})),
         openai("c", json!({"messages": messages, "tools": []})),
         json!({"messages": [{"role": "user", "content": [{"type": "image_url"}]}]}),
+        openai("d", json!({"messages": messages, "response_format": {"type": "json_object"}, "stop": "END"})),
+        openai("e", json!({"messages": messages, "response_format": {"type": "yaml"}})),
     ];
     let job = Job::of(String::from_iter(rows.iter().map(|row| format!("\u{FEFF}{row}\r\n"))));
     assert!(!job.run(&[]).exits(1).stderr.contains("is not used"));
@@ -287,6 +291,7 @@ fn rows_with_messages_in_openais_format_or_from_joined_files_are_read() {
     assert!(values[0].is_string() && values[1..3] == [values[0].clone(), values[0].clone()] && values[3] == "own");
     assert_eq!(job.column("id")[2..4], [json!("a"), json!("b")]);
     assert!(errors[4].to_string().contains("tools") && errors[5].to_string().contains("not text"), "{errors:?}");
+    assert!(values[6].is_object() && errors[7].to_string().contains("response_format"), "{errors:?}");
 }
 
 #[test]

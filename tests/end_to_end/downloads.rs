@@ -138,3 +138,13 @@ fn fetching_again_replaces_a_wrong_file_in_the_cache() {
     fetch(&hub, MODEL).exits(0);
     ask_offline(&hub, MODEL).exits(0);
 }
+
+#[test]
+fn a_404_that_is_not_the_hubs_own_is_not_remembered() {
+    let model = Folder::random_model();
+    let hub = Hub::serve(&model);
+    hub.state.lock().unwrap().hides = Some(WEIGHTS);
+    fetch(&hub, MODEL).cannot_run(WEIGHTS);
+    hub.state.lock().unwrap().hides = None;
+    fetch(&hub, MODEL).exits(0);
+}

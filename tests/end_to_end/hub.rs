@@ -45,6 +45,8 @@ pub struct State {
     pub starts: Vec<usize>,
     /// Whether every request gets a 503.
     pub is_down: bool,
+    /// A proxy in front of the hub answers 404 for this file.
+    pub hides: Option<&'static str>,
 }
 
 pub struct Hub {
@@ -100,6 +102,7 @@ fn answer(mut stream: &TcpStream, state: &Mutex<State>) -> io::Result<()> {
     let index = (0..state.commits.len()).rfind(|&index| revision == "main" || revision == commit(index));
     let (index, body) = match index.map(|index| (index, fs::read(state.commits[index].join(file)))) {
         _ if state.is_down => return reply("503 Service Unavailable", 0, b""),
+        _ if state.hides.is_some_and(|hidden| hidden == file) => return reply("404 Not Found", 0, b""),
         // The store of large files must never see the token.
         _ if has_token == (route == "store") => return reply("401 Unauthorized\r\nX-Error-Code: GatedRepo", 0, b""),
         None => return reply("404 Not Found\r\nX-Error-Code: RevisionNotFound", 0, b""),

@@ -150,3 +150,14 @@ def test_a_decimal_that_loses_digits_is_warned_of(server: Server) -> None:
     body = json.dumps(chat("How much?", record(total={"type": "number", "maximum": 1.5}), max_tokens=20))
     response = server.http.post(CHAT, content=body.replace("1.5", "9999999999999999.99"))
     assert "9999999999999999.99 has more digits" in " ".join(response.json()["turnstile"]["warnings"])
+
+
+def test_features_of_other_servers_are_taken_when_they_are_off(server: Server) -> None:
+    off = {"ignore_eos": False, "echo": False, "best_of": 1, "skip_special_tokens": True, "id_slot": -1}
+    assert "id_slot has no effect" in reply(server, chat(WHERE, TOWN) | off)[1]
+    assert server.http.post(CHAT, json=chat(WHERE, TOWN, ignore_eos=True)).status_code == 400
+
+
+def test_a_rounded_decimal_in_a_schema_that_is_sent_as_text_is_warned_of(server: Server) -> None:
+    body = chat(WHERE, guided_json='{"type": "number", "maximum": 9999999999999999.99}', max_tokens=8)
+    assert "more digits than a double" in reply(server, body)[1]

@@ -9,6 +9,7 @@ use regex_automata::PatternID;
 use regex_automata::nfa::thompson::{self, NFA, State};
 use regex_automata::util::look::{Look, LookMatcher};
 use serde_json::Value;
+use turnstile_input::internal::Flags;
 
 use crate::patterns::{pieces, respell};
 use crate::wording::{shortened, shown};
@@ -72,11 +73,12 @@ impl<'i> Keyword<'i> for Pattern {
 impl Automaton {
     fn new(pattern: &str, is_backwards: bool) -> Option<Self> {
         let (mut plain, mut look_arounds) = (String::new(), Vec::new());
-        let mut pieces = pieces(pattern);
+        let (mut pieces, mut flags) = (pieces(pattern), Flags::default());
         while let Some((at, piece, in_class)) = pieces.next() {
             let Some(opening) = OPENINGS.iter().find(|opening| !in_class && pattern[at..].starts_with(**opening))
             else {
                 plain += piece;
+                flags.pass(if in_class { "" } else { &pattern[at..] });
                 continue;
             };
             let mut depth = 1;
@@ -85,8 +87,8 @@ impl Automaton {
                 depth == 0
             })?;
             plain += &format!("(?<{GROUP}{}>)", look_arounds.len());
-            look_arounds
-                .push((Self::new(&pattern[at + opening.len()..end], !opening.contains('<'))?, opening.ends_with('=')));
+            let inner = format!("(?{}:{})", flags.on(), &pattern[at + opening.len()..end]);
+            look_arounds.push((Self::new(&inner, !opening.contains('<'))?, opening.ends_with('=')));
         }
         let config = thompson::Config::new().nfa_size_limit(Some(MOST_BYTES));
         let nfa = NFA::compiler().configure(config).build(&jsonschema_regex::to_rust_regex(&plain).ok()?).ok()?;
@@ -169,7 +171,8 @@ mod tests {
             0 => (*["a", "b", "é", ".", r"\w", "[^a(]", r"\(", "a*", ".+", "b?"].choose(rng).unwrap()).to_owned(),
             1 => (*["^", "$", r"\b", r"\B", "(?<=a)", "(?<!é)", "(?<![ab]b)", " "].choose(rng).unwrap()).to_owned(),
             2 => format!(
-                "({}|a{}){}",
+                "({}{}|a{}){}",
+                ["", "?i:", "?-i:"].choose(rng).unwrap(),
                 random_pattern(rng, depth - 1),
                 random_pattern(rng, 0),
                 ["", "{2}"][rng.random_range(0..2)]
@@ -177,6 +180,13 @@ mod tests {
             other => format!("{}{})", OPENINGS[other - 3], random_pattern(rng, depth - 1)),
         };
         (0..rng.random_range(1..4)).map(|_| part(rng)).collect()
+    }
+
+    #[test]
+    fn flags_reach_into_look_arounds() {
+        for (written, is_valid) in [("(?i)^(?!admin)", false), ("((?i)x)?^(?!admin)", true), ("(?s)^(?!.*x)", false)] {
+            assert_eq!(Pattern::new(written).unwrap().is_valid(&json!("Admin\nx")), is_valid, "{written}");
+        }
     }
 
     #[test]
@@ -188,7 +198,7 @@ mod tests {
             let backtracking = jsonschema::validator_for(&json!({"pattern": respell(&written)})).unwrap();
             for length in 0..24 {
                 let text = json!(String::from_iter(
-                    (0..length % 6).map(|_| ['a', 'b', 'é', ' ', '('].choose(&mut rng).unwrap())
+                    (0..length % 6).map(|_| ['a', 'b', 'A', 'é', ' ', '('].choose(&mut rng).unwrap())
                 ));
                 assert_eq!(pattern.is_valid(&text), backtracking.is_valid(&text), "{written} on {text}");
                 verdicts[usize::from(pattern.is_valid(&text))] += 1;

@@ -1,10 +1,12 @@
 //! `turnstile lint`, `diff` and `strict`.
 
+use std::fmt::Display;
 use std::path::Path;
 
 use anyhow::{Context, Result};
 use serde_json::json;
 use turnstile::advice::{self, DiffError, Finding, Level, Verdict};
+use turnstile_input::internal::visible;
 
 use crate::args::{DiffArgs, LintArgs, StrictArgs};
 use crate::input::{Input, Reader};
@@ -61,12 +63,7 @@ pub fn diff(args: &DiffArgs) -> Result<Exit> {
         output.line("compatible: no change that a reader would meet")?;
     } else {
         for change in &changes {
-            output.line(format_args!(
-                "{}: {}: {}",
-                change.verdict,
-                turnstile_input::internal::visible(place(&change.path)),
-                change.message
-            ))?;
+            output.line(format_args!("{}: {}: {}", change.verdict, place(&change.path), change.message))?;
             change.example.iter().try_for_each(|example| output.line(format_args!("  example: {example}")))?;
         }
     }
@@ -86,6 +83,6 @@ fn schema_in(reader: &mut Reader, argument: &str, inline_name: &str) -> Result<I
     Ok(Input { name: if text == argument { inline_name.to_owned() } else { name }, text })
 }
 
-fn place(pointer: &str) -> &str {
-    if pointer.is_empty() { "top level" } else { pointer }
+fn place(pointer: &str) -> impl Display {
+    visible(if pointer.is_empty() { "top level" } else { pointer })
 }

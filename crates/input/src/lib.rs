@@ -29,7 +29,7 @@ pub mod internal {
     pub use crate::loose::standardise;
     pub use crate::numbers::rounded_decimals;
     pub use crate::packed::Packed;
-    pub use crate::pattern::in_ecma;
+    pub use crate::pattern::{Flags, in_ecma};
     pub use crate::visible::{escaped, is_steering, visible};
     pub use crate::walk::{DATA, NAMED, Reach, child_pointer, each_schema, subschemas_mut};
     pub use crate::wrapper::unwrapped;

@@ -77,7 +77,8 @@ pub fn rounded_decimals(text: &str) -> Vec<String> {
             let is_end = |byte| {
                 let is_plain = !is_escaped;
                 is_escaped = is_plain && byte == b'\\';
-                is_plain && byte == b'"'
+                // In YAML a quote may stand alone, inside a plain text.
+                byte == b'\n' || (is_plain && byte == b'"')
             };
             rest.bytes().skip(1).position(is_end).map_or(rest.len(), |at| at + 2)
         } else {
@@ -112,7 +113,7 @@ mod tests {
     fn a_decimal_is_warned_of_only_if_it_loses_digits() {
         for (text, is_rounded) in [
             (r#"{"maximum": 9999999999999999.99}"#, true),
-            ("minimum: -0.12345678901234567891", true),
+            ("description: a 3\" nail\nminimum: -0.12345678901234567891", true),
             (r#"{"a\\": "\"", "enum": [1, 9007199254740993.0]}"#, true),
             (
                 r#"{"enum": [0.30000000000000004, 0.10000000000000001, 19.990000000000000000, 1.7976931348623157e308]}"#,

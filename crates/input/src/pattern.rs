@@ -18,17 +18,17 @@ const CLASSES: [(&str, &str); 14] = [
     ("xdigit", "0-9A-Fa-f"),
 ];
 
-/// The pattern with POSIX's classes written out, and `\A`, `\z` and `\Z` as anchors. `\Z` is the very end, as in Python.
-/// An error is a POSIX form that has no such spelling.
+/// The pattern with POSIX's classes written out, `\A`, `\z` and `\Z` as anchors, and a dot under `(?s)` as any character.
+/// `\Z` is the very end, as in Python. An error is a POSIX form that has no such spelling.
 pub fn in_ecma(pattern: &str) -> Result<String, &str> {
-    let (mut spelled, mut rest, mut in_class) = (String::new(), pattern, false);
+    let (mut spelled, mut rest, mut in_class, mut flags) = (String::new(), pattern, false, Flags::default());
     while let Some(first) = rest.chars().next() {
-        if let Some(name) = posix_name(rest).filter(|_| in_class) {
-            let (form, after) = rest.split_at(name.len() + 4);
-            spelled += CLASSES.iter().find(|(own, _)| *own == name).ok_or(form)?.1;
+        if let Some(form) = posix_form(rest).filter(|_| in_class) {
+            let name = form.strip_prefix("[:").and_then(|name| name.strip_suffix(":]"));
+            spelled += CLASSES.iter().find(|(own, _)| Some(*own) == name).ok_or(form)?.1;
+            rest = &rest[form.len()..];
             // After a class a dash is itself, and starts no range.
-            spelled += if after.starts_with('-') { r"\" } else { "" };
-            rest = after;
+            spelled += if rest.starts_with('-') { r"\" } else { "" };
             continue;
         }
         let (piece, after) =
@@ -36,18 +36,55 @@ pub fn in_ecma(pattern: &str) -> Result<String, &str> {
         spelled += match (piece, in_class) {
             (r"\A", false) => "^",
             (r"\z" | r"\Z", false) => "$",
+            (".", false) if flags.on().contains('s') => r"[\s\S]",
             _ => piece,
         };
+        if !in_class {
+            flags.pass(rest);
+        }
         (in_class, rest) = (if in_class { piece != "]" } else { piece == "[" }, after);
     }
     Ok(spelled)
 }
 
-/// The name in the `[:name:]` or `[:^name:]` that `text` starts with.
-fn posix_name(text: &str) -> Option<&str> {
-    let inner = text.strip_prefix("[:")?;
-    let (name, after) = inner.split_at(inner.find(|c: char| !c.is_ascii_alphabetic() && c != '^')?);
-    (!name.is_empty() && after.starts_with(":]")).then_some(name)
+/// Follows inline flags, as in `(?i)` and `(?s-i:...)`, along a pattern.
+#[derive(Default)]
+pub struct Flags {
+    on: String,
+    /// Those that were on before each group that is open.
+    outer: Vec<String>,
+}
+
+impl Flags {
+    /// The letters of those that are on.
+    pub fn on(&self) -> &str {
+        &self.on
+    }
+
+    /// Takes in the piece that `rest` starts with, which is outside any class.
+    pub fn pass(&mut self, rest: &str) {
+        if rest.starts_with(')') {
+            self.on = self.outer.pop().unwrap_or_default();
+        } else if let Some(group) = rest.strip_prefix('(') {
+            let head = group.strip_prefix('?').unwrap_or_default();
+            let (letters, end) = head.split_at(head.find(|c: char| !"imsxuUR-".contains(c)).unwrap_or(0));
+            let before = self.on.clone();
+            if end.starts_with([':', ')']) {
+                let (set, cleared) = letters.split_once('-').unwrap_or((letters, ""));
+                self.on.retain(|flag| !set.contains(flag) && !cleared.contains(flag));
+                self.on += set;
+            }
+            // A group of flags alone sets them for the rest of the group around it.
+            self.outer.push(if end.starts_with(')') { self.on.clone() } else { before });
+        }
+    }
+}
+
+/// The `[:name:]`, word edge `[:<:]`, equivalence class `[=a=]` or collating symbol `[.a.]` that `text` starts with.
+fn posix_form(text: &str) -> Option<&str> {
+    let mark = text.strip_prefix('[')?.chars().next().filter(|mark| ":=.".contains(*mark))?;
+    let (name, after) = text[2..].split_at(text[2..].find(|c: char| !c.is_alphabetic() && !"^<>".contains(c))?);
+    (!name.is_empty() && after.starts_with(mark) && after[1..].starts_with(']')).then(|| &text[..name.len() + 4])
 }
 
 #[cfg(test)]
@@ -60,6 +97,14 @@ mod tests {
         for same in [r"[:alpha:]", r"\[[:a]\\A", r"[\[:alpha:]]"] {
             assert_eq!(in_ecma(same).unwrap(), same);
         }
-        assert_eq!(in_ecma("[[:^alpha:]]"), Err("[:^alpha:]"));
+        for form in ["[:^alpha:]", "[:<:]", "[=a=]", "[.hyphen.]"] {
+            assert_eq!(in_ecma(&format!("[{form}]")), Err(form));
+        }
+    }
+
+    #[test]
+    fn a_dot_is_any_character_as_far_as_its_flag_reaches() {
+        let spelled = in_ecma(r".((?s).[.]\.(?-s:.)(a).).(?is:.).").unwrap();
+        assert_eq!(spelled.replace(r"[\s\S]", "_"), r".((?s)_[.]\.(?-s:.)(a)_).(?is:_).");
     }
 }

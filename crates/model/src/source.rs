@@ -101,7 +101,7 @@ impl Source {
     pub(crate) fn optional(&self, file: &str) -> Result<Option<PathBuf>, ModelError> {
         match self.fetch(file) {
             Ok(path) => Ok(Some(path)),
-            Err(Miss::Absent | Miss::Unreachable(_)) => Ok(None),
+            Err(Miss::Absent { .. } | Miss::Unreachable(_)) => Ok(None),
             // The weights are fetched last.
             Err(_) if self.has_weights() => Ok(None),
             Err(miss) => Err(self.explain(file, miss)),
@@ -114,7 +114,7 @@ impl Source {
 
     fn fetch(&self, file: &str) -> Result<PathBuf, Miss> {
         match &self.place {
-            Place::Folder(_) => self.at_hand(file).ok_or(Miss::Absent),
+            Place::Folder(_) => self.at_hand(file).ok_or(Miss::Absent { is_certain: true }),
             Place::Hub(hub) => hub.fetch(file),
         }
     }
@@ -122,11 +122,11 @@ impl Source {
     fn explain(&self, file: &str, miss: Miss) -> ModelError {
         let (model, file) = (self.name.clone(), file.to_owned());
         match miss {
-            Miss::Absent if file == "config.json" => self.unsupported(format!(
+            Miss::Absent { .. } if file == "config.json" => self.unsupported(format!(
                 "it has no config.json. If it holds GGUF files, name one: {}/FILE.gguf",
                 model.trim_end_matches('/')
             )),
-            Miss::Absent => ModelError::MissingFile { model, file },
+            Miss::Absent { .. } => ModelError::MissingFile { model, file },
             Miss::Unreachable(cause) | Miss::Interrupted(cause) | Miss::Failed(cause) => {
                 ModelError::Hub { model, file, cause }
             }

@@ -2,9 +2,10 @@
 
 use axum::http::StatusCode;
 use serde_json::{Map, Value, json};
-use turnstile::internal::{Job, OptionKind, OptionSpec};
+use turnstile::internal::{Job, OptionSpec};
 use turnstile::{Error, Message, Mode, Options, Request, Sampling, Schema, Tool};
 use turnstile_check::internal::parse_schema;
+use turnstile_input::internal::rounded_decimals;
 
 use crate::failure::{Failure, Result};
 use crate::fields::Fields;
@@ -12,6 +13,20 @@ use crate::schemas::Contexts;
 use crate::served::Served;
 
 const MAX_CHOICES: usize = 16;
+/// Other servers' fields about their own caches, queues and logs.
+const WITHOUT_EFFECT: [&str; 8] = [
+    "guided_decoding_backend",
+    "cache_prompt",
+    "cache_salt",
+    "id_slot",
+    "keep_alive",
+    "priority",
+    "request_id",
+    "timings_per_token",
+];
+/// Other servers' features, which their clients send turned off.
+const UNSUPPORTED: [&str; 7] =
+    ["bad_words", "echo", "ignore_eos", "include_stop_str_in_output", "mirostat", "stop_token_ids", "use_beam_search"];
 
 pub(crate) struct RequestParts<'a> {
     served: &'a Served,
@@ -77,7 +92,6 @@ impl<'a> RequestParts<'a> {
 
     /// Sets an option to what the field `name` stands for.
     fn set(&mut self, option: &'static OptionSpec, value: Value, fields: &Fields, name: &str) -> Result<()> {
-        let value = if option.kind == OptionKind::Texts && value.is_string() { json!([value]) } else { value };
         option.set(&mut self.options, &value).and_then(|()| self.options.validate()).map_err(|error| match error {
             Error::Parameter { expected, value, .. } => {
                 fields.invalid(name, format!("it must be {expected}, but it is {value}"))
@@ -152,6 +166,7 @@ impl<'a> RequestParts<'a> {
                     return Err(Failure::invalid(param, format!("{other} is a schema too; send one")));
                 }
                 (Some(Value::String(text)), _) => {
+                    self.warnings.extend(rounded_decimals(&text));
                     parse_schema(&text).map_err(|error| Failure::invalid(param, error.to_string()))?
                 }
                 (Some(schema), _) => schema,
@@ -159,7 +174,11 @@ impl<'a> RequestParts<'a> {
             self.schema = Some((schema, param.to_owned()));
         }
         outputs.finish()?;
-        self.pass_over(fields, &["guided_decoding_backend", "cache_prompt", "cache_salt", "priority", "request_id"]);
+        self.pass_over(fields, &WITHOUT_EFFECT);
+        fields.off(&UNSUPPORTED)?;
+        fields.only("best_of", 1)?;
+        fields.only("length_penalty", 1)?;
+        fields.only("skip_special_tokens", true)?;
         self.read_as(fields, "repeat_penalty", |value| ("repetition_penalty", value))?;
 
         fields.only(
@@ -249,15 +268,7 @@ impl<'a> RequestParts<'a> {
 
     /// Compiles the request, and encodes its prompt. Each choice has a job, and the next seed.
     pub(crate) fn into_jobs(mut self) -> Result<(Vec<Job>, Warnings)> {
-        let Served { engine, facts, .. } = self.served;
-        if self.messages.len() > facts.context {
-            let message = format!(
-                "{} messages cannot fit in the model's context of {} tokens",
-                self.messages.len(),
-                facts.context
-            );
-            return Err(Failure::new(StatusCode::BAD_REQUEST, "context_length_exceeded", message));
-        }
+        let engine = &self.served.engine;
         let mut request = Request::chat(std::mem::take(&mut self.messages));
         if let Some((schema, param)) = self.schema.take() {
             let Options { show_schema, mode, .. } = self.options;
@@ -266,14 +277,6 @@ impl<'a> RequestParts<'a> {
         let sampling = self.options.sampling;
         let request = request.tools(self.tools).options(self.options);
         let request = request.require_tool_call(self.requires_call).parallel_tool_calls(self.allows_parallel_calls);
-        let bytes = request.prompt_bytes();
-        if bytes > facts.context_bytes {
-            let message = format!(
-                "the messages have {bytes} bytes, which cannot fit in the model's context of {} tokens; shorten them",
-                facts.context
-            );
-            return Err(Failure::new(StatusCode::BAD_REQUEST, "context_length_exceeded", message));
-        }
         let job =
             |choice| Job::new(engine, &request.clone().sampling(sampling.with_later_seed(choice)), self.is_streamed);
         let jobs =

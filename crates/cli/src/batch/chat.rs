@@ -10,7 +10,8 @@ use super::rows::Fields;
 
 const ROUTE: &str = "/v1/chat/completions";
 /// The run's `--model` answers every row, and the rest are about billing and logging.
-const WITHOUT_EFFECT: [&str; 6] = ["model", "metadata", "prompt_cache_key", "service_tier", "store", "user"];
+const WITHOUT_EFFECT: [&str; 7] =
+    ["model", "metadata", "prompt_cache_key", "safety_identifier", "service_tier", "store", "user"];
 
 #[derive(Deserialize)]
 struct Turn {
@@ -51,13 +52,15 @@ pub fn from_openai<'a>(row: &Fields<'a>) -> Result<(Fields<'a>, Fields<'a>)> {
     let body: Fields<'a> = serde_json::from_str(row["body"].get()).ok().context("its \"body\" is not an object")?;
     let (mut fields, mut options) = (Fields::new(), Fields::new());
     for (name, value) in body {
-        let has_schema =
-            || serde_json::from_str::<Value>(value.get()).is_ok_and(|format| format["type"] == "json_schema");
         match (name.as_str(), value.get()) {
             (_, "null") | ("n", "1") | ("stream" | "logprobs", "false") => {}
             (name, _) if WITHOUT_EFFECT.contains(&name) => {}
             ("messages", _) => _ = fields.insert(name, value),
-            ("response_format", _) => fields.extend(has_schema().then(|| ("schema".to_owned(), value))),
+            ("response_format", format) => match serde_json::from_str::<Value>(format)?["type"].as_str() {
+                Some("json_schema" | "json_object") => _ = fields.insert("schema".to_owned(), value),
+                Some("text") => {}
+                _ => bail!("its \"response_format\" is not of the type text, json_object or json_schema"),
+            },
             ("max_completion_tokens", _) => _ = options.insert("max_tokens".to_owned(), value),
             _ if OptionSpec::named(&name).is_some() => _ = options.insert(name, value),
             _ => bail!("its \"body\" has {name:?}, which batch does not take"),

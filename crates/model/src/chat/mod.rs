@@ -46,16 +46,21 @@ impl ChatTemplate {
             (gguf, Some(template)) if gguf.is_some() || source.at_hand(TEMPLATE_FILE).is_none() => {
                 Self::compile(&config, &path, template.to_owned())
             }
-            _ => Self::from_file(
-                source,
-                &source.optional(TEMPLATE_FILE)?.ok_or_else(|| source.unsupported(NO_TEMPLATE))?,
-            ),
+            _ => {
+                let path = source.optional(TEMPLATE_FILE)?.ok_or_else(|| source.unsupported(NO_TEMPLATE))?;
+                Self::compile(&config, &path, read_text(&path)?)
+            }
         }
     }
 
     /// Reads a template for the model from a file of Jinja.
     pub fn from_file(source: &Source, path: &Path) -> Result<Self, ModelError> {
-        Self::compile(&tokenizer_config(source)?.0, path, read_text(path)?)
+        let template = read_text(path)?;
+        // Any text compiles, such as a `tokenizer_config.json` that was named in place of the template inside it.
+        if !template.contains("messages") || serde_json::from_str::<Value>(&template).is_ok() {
+            return Err(ModelError::Template(format!("{} is not Jinja text that uses `messages`", path.display())));
+        }
+        Self::compile(&tokenizer_config(source)?.0, path, template)
     }
 
     /// The hash of its text, in a few digits.

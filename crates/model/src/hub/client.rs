@@ -81,7 +81,7 @@ impl Client {
         match (response.status().as_u16(), header("x-error-code")) {
             (404, Some("RevisionNotFound")) => return Ok(None),
             (401 | 403, _) | (404, Some("RepoNotFound")) => return Err(Miss::Failed(NO_ACCESS.to_owned())),
-            (404, _) => return Err(Miss::Absent),
+            (404, code) => return Err(Miss::Absent { is_certain: code == Some("EntryNotFound") }),
             (400.., _) => return Err(refusal(response.status())),
             _ => {}
         }
@@ -96,7 +96,7 @@ impl Client {
             commit: commit.to_owned(),
             tag: if is_a_name { tag.to_owned() } else { format!("tag-{}", hex::encode(Sha256::digest(tag))) },
             size: size.and_then(|size| size.parse().ok()),
-            url: url(revision),
+            url: url(commit),
         }))
     }
 

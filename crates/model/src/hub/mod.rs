@@ -33,8 +33,10 @@ pub type DownloadObserver = Arc<dyn Fn(Download<'_>) + Send + Sync>;
 
 /// Why a file did not arrive.
 pub(crate) enum Miss {
-    /// The model has no such file.
-    Absent,
+    /// The model has no such file. A proxy that is down says so too, so only the hub's own word for it is certain.
+    Absent {
+        is_certain: bool,
+    },
     /// It is not cached and the hub is out of reach, so whether it exists is unknown.
     Unreachable(String),
     /// Another try may go better.
@@ -83,7 +85,7 @@ impl Hub {
             cache::remove(&path)?;
         }
         if self.commit.get().is_some_and(|commit| self.cache.lacks(commit, file)) {
-            return Err(Miss::Absent);
+            return Err(Miss::Absent { is_certain: true });
         }
         let entry = self.look_up(file)?;
         let report = |received, finished| {
@@ -103,10 +105,10 @@ impl Hub {
                 self.cache.remember(&self.revision, &entry.commit)?;
                 Ok(entry)
             }
-            (Err(Miss::Absent), Some(commit)) => {
+            (Err(miss @ Miss::Absent { is_certain: true }), Some(commit)) => {
                 // A cache that cannot be written to is only asked again.
                 _ = self.cache.remember_lack(commit, file);
-                Err(Miss::Absent)
+                Err(miss)
             }
             (Err(miss), _) => Err(miss),
             (Ok(_), Some(commit)) if *commit != self.revision => Err(Miss::Unreachable(format!(

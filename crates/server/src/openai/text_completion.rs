@@ -40,7 +40,7 @@ impl Dialect for TextCompletion {
             return Err(fields.unsupported("best_of", "it cannot be more than n"));
         }
         fields.ignore(&WITHOUT_EFFECT);
-        fields.off(&["echo", "suffix"])?;
+        fields.off(&["suffix"])?;
         read_format(&mut fields, "response_format", &mut parts)?;
         parts.read_extensions(&mut fields)?;
         parts.read_stop(&mut fields)?;

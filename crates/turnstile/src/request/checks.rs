@@ -49,11 +49,12 @@ impl Request {
         }
     }
 
-    /// The length of its messages. It is not part of the stable interface.
-    #[doc(hidden)]
-    pub fn prompt_bytes(&self) -> usize {
+    /// The length of what the prompt is sure to show. A template may leave out reasoning.
+    pub(crate) fn prompt_bytes(&self) -> usize {
+        let calls =
+            self.messages.iter().flat_map(|message| message.calls()).map(|call| call.arguments.to_string().len());
         let texts = self.messages.iter().map(|message| message.text()).chain(self.options.system.as_deref());
-        texts.map(str::len).sum()
+        texts.chain(self.tools.iter().map(|tool| &*tool.description)).map(str::len).chain(calls).sum()
     }
 
     /// Whether masks hold the answer to JSON.

@@ -137,10 +137,14 @@ impl OptionSpec {
         json!(options)[&self.name].take()
     }
 
-    /// Gives it `value`, or its default for null. It checks the value's type; [`Options::validate`] checks its range.
+    /// Gives it `value`, or its default for null. A lone string is a list of one. It checks the value's type; [`Options::validate`] checks its range.
     pub fn set(&'static self, options: &mut Options, value: &Value) -> Result<(), Error> {
         let mut fields = json!(options);
-        fields[&self.name] = if value.is_null() { self.default.clone() } else { value.clone() };
+        fields[&self.name] = match value {
+            Value::Null => self.default.clone(),
+            Value::String(_) if self.kind == OptionKind::Texts => json!([value]),
+            _ => value.clone(),
+        };
         let overflows = self.kind == OptionKind::Number && value.as_f64().is_some_and(|n| (n as f32).is_infinite());
         match Options::deserialize(fields) {
             Ok(changed) if !overflows => *options = changed,
