@@ -5,14 +5,14 @@ use std::time::{Duration, Instant};
 
 use turnstile_mask::TokenId;
 
-use crate::cases::Case;
+use crate::cases::{Case, Source};
 
 pub trait Engine {
     type Grammar;
     type Matcher<'g>;
 
-    /// `None` if the engine refuses the schema.
-    fn compile(&self, schema: &str) -> Option<Self::Grammar>;
+    /// `None` if the engine refuses it.
+    fn compile(&self, source: &Source) -> Option<Self::Grammar>;
 
     fn start<'g>(&self, grammar: &'g Self::Grammar) -> Self::Matcher<'g>;
 
@@ -60,7 +60,7 @@ impl Contestant {
 fn time<E: Engine>(engine: &mut E, case: &Case) -> Option<Run> {
     let mut steps = Vec::with_capacity(case.documents.iter().map(|(tokens, _)| tokens.len()).sum());
     let start = Instant::now();
-    let grammar = engine.compile(case.schema.get())?;
+    let grammar = engine.compile(&case.source)?;
     let mut first = engine.start(&grammar);
     engine.mask_allows(&mut first, 0);
     let first_mask = start.elapsed();

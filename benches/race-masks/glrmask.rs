@@ -11,6 +11,7 @@ use libloading::Library;
 use turnstile_benches::O200k;
 use turnstile_mask::TokenId;
 
+use crate::cases::Source;
 use crate::engine::{Engine, has_bit};
 
 type Raw = *mut c_void;
@@ -30,7 +31,7 @@ pub struct Glrmask {
     vocab: Raw,
     end: TokenId,
     mask: Vec<u32>,
-    compile: unsafe extern "C" fn(Raw, *const u8, usize) -> Raw,
+    compile: unsafe extern "C" fn(Raw, *const u8, usize, bool) -> Raw,
     start: unsafe extern "C" fn(Raw) -> Raw,
     fill: unsafe extern "C" fn(Raw, *mut u32, usize),
     advance: unsafe extern "C" fn(Raw, u32) -> bool,
@@ -61,7 +62,7 @@ impl Glrmask {
             }
         };
         // It builds its tables for the vocabulary during the first compile, and that is set-up.
-        ensure!(Engine::compile(&engine, "{}").is_some(), "glrmask cannot compile the empty schema");
+        ensure!(Engine::compile(&engine, &Source::Schema(serde_json::from_str("{}")?)).is_some(), "glrmask cannot compile the empty schema");
         Ok(engine)
     }
 }
@@ -70,9 +71,11 @@ impl Engine for Glrmask {
     type Grammar = Handle<'static>;
     type Matcher<'g> = Handle<'g>;
 
-    fn compile(&self, schema: &str) -> Option<Handle<'static>> {
+    fn compile(&self, source: &Source) -> Option<Handle<'static>> {
+        let lark = source.as_lark();
+        let text = if let Source::Schema(schema) = source { schema.get() } else { lark.as_deref()? };
         // SAFETY: the vocabulary is never freed, and the length is the text's.
-        let raw = unsafe { (self.compile)(self.vocab, schema.as_ptr(), schema.len()) };
+        let raw = unsafe { (self.compile)(self.vocab, text.as_ptr(), text.len(), lark.is_some()) };
         (!raw.is_null()).then(|| Handle(raw, self.free_constraint, PhantomData))
     }
 

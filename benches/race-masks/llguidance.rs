@@ -7,8 +7,9 @@ use llguidance::api::TopLevelGrammar;
 use llguidance::toktrie::{TokEnv, TokRxInfo, TokTrie, TokenizerEnv};
 use llguidance::{Matcher, ParserFactory};
 use turnstile_benches::O200k;
-use turnstile_mask::TokenId;
+use turnstile_mask::{Notation, TokenId};
 
+use crate::cases::Source;
 use crate::engine::{Engine, has_bit};
 
 struct Tokens(TokTrie);
@@ -46,8 +47,12 @@ impl Engine for Llguidance {
     type Grammar = Matcher;
     type Matcher<'g> = Matcher;
 
-    fn compile(&self, schema: &str) -> Option<Matcher> {
-        let parser = self.0.create_parser(TopLevelGrammar::from_json_schema(serde_json::from_str(schema).ok()?));
+    fn compile(&self, source: &Source) -> Option<Matcher> {
+        let parser = self.0.create_parser(match source {
+            Source::Schema(schema) => TopLevelGrammar::from_json_schema(serde_json::from_str(schema.get()).ok()?),
+            Source::Notation(Notation::Regex(source)) => TopLevelGrammar::from_regex(source),
+            other => TopLevelGrammar::from_lark(other.as_lark()?),
+        });
         Some(Matcher::new(parser)).filter(|matcher| !matcher.is_error())
     }
 

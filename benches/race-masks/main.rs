@@ -82,6 +82,7 @@ fn main() -> Result<()> {
     if let Some(path) = &arguments.plot {
         std::fs::write(path, report::plot(&contestants, &common))?;
     }
+    contestants.iter().for_each(|contestant| report::growth(contestant, &cases, &common));
     report::print(&contestants, &common);
     Ok(())
 }

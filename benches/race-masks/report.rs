@@ -79,6 +79,18 @@ pub fn print(contestants: &[Contestant], common: &[usize]) {
     println!("{line}");
 }
 
+/// For each long document, the mean of its first steps and of its last.
+pub fn growth(contestant: &Contestant, cases: &[Case], common: &[usize]) {
+    const STEPS: usize = 2000;
+    for (case, run) in runs(contestant, common) {
+        for steps in run.steps.chunk_by(|a, b| a.place.0 == b.place.0).filter(|steps| steps.len() >= 5 * STEPS) {
+            let [first, last] = [&steps[..STEPS], &steps[steps.len() - STEPS..]].map(|steps| Times::new(steps.iter().map(|step| step.time)).spread().mean);
+            let (name, engine, count) = (&cases[case].name, contestant.name, steps.len());
+            println!("{name}, {engine}: a step takes {first:.2} µs in the first {STEPS} of {count}, and {last:.2} µs in the last");
+        }
+    }
+}
+
 pub fn slowest(contestant: &Contestant, cases: &[Case], common: &[usize], o200k: &O200k, count: usize) {
     let mut steps: Vec<_> = runs(contestant, common)
         .flat_map(|(case, run)| run.steps.iter().map(move |step| (&cases[case], step)))

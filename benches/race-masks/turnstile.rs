@@ -2,8 +2,9 @@
 
 use anyhow::Result;
 use turnstile_benches::O200k;
-use turnstile_mask::{Grammar, Matcher, Schema, Style, TokenId, Vocab};
+use turnstile_mask::{Grammar, Matcher, Schema, Style, Syntax, TokenId, Vocab};
 
+use crate::cases::Source;
 use crate::engine::{Engine, has_bit};
 
 pub struct Turnstile {
@@ -23,8 +24,11 @@ impl Engine for Turnstile {
     type Grammar = Grammar;
     type Matcher<'g> = Matcher;
 
-    fn compile(&self, schema: &str) -> Option<Grammar> {
-        Grammar::new(&Schema::parse(schema).ok()?, &self.vocab, self.style).ok()
+    fn compile(&self, source: &Source) -> Option<Grammar> {
+        match source {
+            Source::Schema(schema) => Grammar::new(&Schema::parse(schema.get()).ok()?, &self.vocab, self.style).ok(),
+            Source::Notation(notation) => Grammar::of_syntax(&Syntax::new(notation).ok()?, &self.vocab, self.style).ok(),
+        }
     }
 
     fn start(&self, grammar: &Grammar) -> Matcher {

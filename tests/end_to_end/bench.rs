@@ -30,6 +30,6 @@ fn with_a_model_it_times_each_size_of_batch_on_the_host_and_on_the_device() {
         }
     }
     assert!(run(&["--schema", r#"{"const": "all forced"}"#]).exits(0).stdout.contains("constrained tok/s"));
-    run(&["--schema", REORDER_BOUNDED, "--cache-memory", "1K"]).cannot_run("memory for caches");
+    assert!(run(&["--schema", REORDER_BOUNDED, "--cache-memory", "1K"]).exits(2).stderr.contains("memory for caches"));
     run(&["--schema", "true", "--mode", "door"]).cannot_run("--mode");
 }

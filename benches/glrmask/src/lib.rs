@@ -21,16 +21,16 @@ pub unsafe extern "C" fn race_vocab(bytes: *const u8, lengths: *const usize, cou
     Box::new(Vocab::new((0..).zip(lengths.iter().map(|&length| bytes.by_ref().take(length).collect())).collect()))
 }
 
-/// A compiled schema, or null if glrmask refuses it or panics.
+/// A compiled schema or Lark grammar, or null if glrmask refuses it or panics.
 ///
 /// # Safety
 ///
-/// `schema` has `length` bytes.
+/// `text` has `length` bytes.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn race_compile(vocab: &Vocab, schema: *const u8, length: usize) -> Option<Box<Constraint>> {
+pub unsafe extern "C" fn race_compile(vocab: &Vocab, text: *const u8, length: usize, is_lark: bool) -> Option<Box<Constraint>> {
     // SAFETY: as the caller promises.
-    let schema = str::from_utf8(unsafe { slice::from_raw_parts(schema, length) }).ok()?;
-    let compile = || Grammar::from_json_schema(schema)?.compile(vocab);
+    let text = str::from_utf8(unsafe { slice::from_raw_parts(text, length) }).ok()?;
+    let compile = || if is_lark { Grammar::from_lark(text) } else { Grammar::from_json_schema(text) }?.compile(vocab);
     catch_unwind(AssertUnwindSafe(compile)).ok()?.ok().map(Box::new)
 }
 

@@ -9,9 +9,11 @@ use jsonschema::{ReferencingError, ValidationError, Validator};
 use serde_json::Value;
 use turnstile_input::Context;
 use turnstile_input::internal::{SchemaTextFault, read_schema, unwrapped};
+use turnstile_notation::Notation;
 
 use crate::dialect::{self, LegacyId};
 use crate::error::{SchemaError, Violation};
+use crate::grammar::GrammarCheck;
 use crate::grounded::Grounds;
 use crate::wording::shown;
 use crate::{depth, document, effort, explain, extract, formats, look_around};
@@ -24,8 +26,17 @@ use crate::{depth, document, effort, explain, extract, formats, look_around};
 ///
 /// A schema that is still wrapped as a `response_format` or a tool definition is unwrapped first.
 #[derive(Clone, Debug)]
-pub struct DoorCheck {
-    validator: Arc<Validator>,
+pub struct DoorCheck(Arc<Judge>);
+
+#[derive(Debug)]
+enum Judge {
+    Json(JsonCheck),
+    Grammar(GrammarCheck),
+}
+
+#[derive(Debug)]
+struct JsonCheck {
+    validator: Validator,
     steps_in_place: usize,
 }
 
@@ -55,18 +66,30 @@ impl DoorCheck {
         let grounds = Grounds::of(schema, context)?;
         let validator = depth::with_room(depth::BUILD_STEPS, || build(schema, &grounds))
             .map_err(|error| whole(format!("there is no room to read the schema: {error}")))??;
-        Ok(Self { validator: Arc::new(validator), steps_in_place: depth::steps_in_place(schema) })
+        Ok(Self(Arc::new(Judge::Json(JsonCheck { validator, steps_in_place: depth::steps_in_place(schema) }))))
     }
 
-    /// The value of `text` if it is exactly one JSON document that fits the schema, or else every violation.
+    /// Prepares to check texts against a regular expression, a choice or a grammar. `context` is for any JSON Schemas in it.
+    ///
+    /// ```
+    /// use turnstile_check::{Context, DoorCheck, Notation};
+    ///
+    /// let door = DoorCheck::of_notation(&Notation::Regex("[0-9]{5}".into()), &Context::new())?;
+    /// let message = &door.check("750x1").unwrap_err()[0].message;
+    /// assert_eq!(message, r#"At line 1, column 4 the text has "x1", where one of [0-9] is expected."#);
+    /// # Ok::<(), turnstile_check::SchemaError>(())
+    /// ```
+    pub fn of_notation(notation: &Notation, context: &Context) -> Result<Self, SchemaError> {
+        Ok(Self(Arc::new(Judge::Grammar(GrammarCheck::new(notation, context)?))))
+    }
+
+    /// The value of `text` if it is exactly one JSON document that fits the schema, or else every violation. Under a notation
+    /// the value is the text itself, as a string.
     pub fn check(&self, text: &str) -> Result<Value, Vec<Violation>> {
-        let value = document::parse(text).map_err(|violation| vec![violation])?;
-        let steps = self.steps_in_place.saturating_mul(depth::nesting(&value) + 1);
-        let violations = depth::with_room(steps, || self.violations(&value, text.len())).unwrap_or_else(|error| {
-            let message = format!("The document nests too deeply to be checked against this schema: {error}.");
-            vec![Violation::unreadable("", message)]
-        });
-        if violations.is_empty() { Ok(value) } else { Err(violations) }
+        match &*self.0 {
+            Judge::Json(json) => json.check(text),
+            Judge::Grammar(grammar) => grammar.check(text),
+        }
     }
 
     /// Like [`check`](Self::check), and also finds the document inside prose or a Markdown fence. It comes as the range
@@ -83,7 +106,22 @@ impl DoorCheck {
     /// # Ok::<(), turnstile_check::SchemaError>(())
     /// ```
     pub fn extract(&self, text: &str) -> (Option<Range<usize>>, Result<Value, Vec<Violation>>) {
-        extract::best(text, |document| self.check(document))
+        match &*self.0 {
+            Judge::Json(json) => extract::best(text, |document| json.check(document)),
+            Judge::Grammar(grammar) => grammar.extract(text),
+        }
+    }
+}
+
+impl JsonCheck {
+    fn check(&self, text: &str) -> Result<Value, Vec<Violation>> {
+        let value = document::parse(text).map_err(|violation| vec![violation])?;
+        let steps = self.steps_in_place.saturating_mul(depth::nesting(&value) + 1);
+        let violations = depth::with_room(steps, || self.violations(&value, text.len())).unwrap_or_else(|error| {
+            let message = format!("The document nests too deeply to be checked against this schema: {error}.");
+            vec![Violation::unreadable("", message)]
+        });
+        if violations.is_empty() { Ok(value) } else { Err(violations) }
     }
 
     fn violations(&self, value: &Value, bytes: usize) -> Vec<Violation> {

@@ -12,8 +12,8 @@ use serde::Serialize;
 pub struct Violation {
     /// The JSON pointer of the field, which for a missing or extra key ends with that key. Empty for the whole document.
     pub path: String,
-    /// The schema keyword that is broken, or `json` when the text cannot be read as one JSON document. A
-    /// business rule has `rule`, a Rust type `rust`, and the traceability check `sources`.
+    /// The schema keyword that is broken, or `json` when the text cannot be read as one JSON document. A text has
+    /// `regex`, `choice` or `grammar`, a business rule has `rule`, a Rust type `rust`, and the traceability check `sources`.
     pub keyword: String,
     /// A sentence that says what is wrong and what is wanted.
     pub message: String,

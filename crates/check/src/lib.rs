@@ -26,6 +26,7 @@ mod error;
 mod explain;
 mod extract;
 mod formats;
+mod grammar;
 mod grounded;
 mod look_around;
 mod patterns;
@@ -36,6 +37,7 @@ pub use door::DoorCheck;
 pub use error::{SchemaError, Violation};
 pub use traceability::Traceability;
 pub use turnstile_input::Context;
+pub use turnstile_notation::Notation;
 
 /// For Turnstile's other crates, which are released in step. It is not part of the stable interface.
 #[doc(hidden)]

@@ -27,7 +27,7 @@ pub(crate) struct Pattern {
     automaton: Automaton,
 }
 
-struct Automaton {
+pub(crate) struct Automaton {
     /// For each state, what leads on from it and to where. The edges of a look-ahead point backwards.
     edges: Vec<Vec<(Step, usize)>>,
     sources: Vec<usize>,
@@ -51,7 +51,7 @@ impl Pattern {
         let respelled = respell(written);
         let count = OPENINGS.iter().map(|opening| respelled.matches(opening).count()).sum::<usize>();
         let automaton = (!written.contains(GROUP) && (1..=MOST_LOOK_AROUNDS).contains(&count))
-            .then(|| Automaton::new(&respelled, false))??;
+            .then(|| Automaton::new(&respelled, false, |ecma| Some(jsonschema_regex::to_rust_regex(ecma).ok()?.into_owned())))??;
         Some(Self { written: written.to_owned(), automaton })
     }
 }
@@ -71,7 +71,8 @@ impl<'i> Keyword<'i> for Pattern {
 }
 
 impl Automaton {
-    fn new(pattern: &str, is_backwards: bool) -> Option<Self> {
+    /// `translate` gives a pattern without look-arounds in the syntax of the `regex` crate.
+    pub(crate) fn new(pattern: &str, is_backwards: bool, translate: fn(&str) -> Option<String>) -> Option<Self> {
         let (mut plain, mut look_arounds) = (String::new(), Vec::new());
         let (mut pieces, mut flags) = (pieces(pattern), Flags::default());
         while let Some((at, piece, in_class)) = pieces.next() {
@@ -88,10 +89,10 @@ impl Automaton {
             })?;
             plain += &format!("(?<{GROUP}{}>)", look_arounds.len());
             let inner = format!("(?{}:{})", flags.on(), &pattern[at + opening.len()..end]);
-            look_arounds.push((Self::new(&inner, !opening.contains('<'))?, opening.ends_with('=')));
+            look_arounds.push((Self::new(&inner, !opening.contains('<'), translate)?, opening.ends_with('=')));
         }
         let config = thompson::Config::new().nfa_size_limit(Some(MOST_BYTES));
-        let nfa = NFA::compiler().configure(config).build(&jsonschema_regex::to_rust_regex(&plain).ok()?).ok()?;
+        let nfa = NFA::compiler().configure(config).build(&translate(&plain)?).ok()?;
 
         let (mut edges, mut matches) = (vec![Vec::new(); nfa.states().len()], Vec::new());
         for (from, state) in nfa.states().iter().enumerate() {
@@ -107,7 +108,7 @@ impl Automaton {
     }
 
     /// For each place in `text`, whether a match ends there, or for a look-ahead starts there.
-    fn sweep(&self, text: &str) -> Vec<bool> {
+    pub(crate) fn sweep(&self, text: &str) -> Vec<bool> {
         let found = Vec::from_iter(self.look_arounds.iter().map(|(inner, _)| inner.sweep(text)));
         let (bytes, anchors) = (text.as_bytes(), LookMatcher::new());
         let (mut reached, mut visited_at) = (vec![false; bytes.len() + 1], vec![usize::MAX; self.edges.len()]);

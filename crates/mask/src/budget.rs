@@ -5,9 +5,12 @@
 
 use rustc_hash::FxHashSet;
 use turnstile_schema::{Refusal, RefusalKind};
-use turnstile_vocab::TokenId;
+use turnstile_vocab::internal::Trie;
+use turnstile_vocab::{TokenId, Vocab};
 
+use crate::json_matcher::JsonMatcher;
 use crate::machine::{Kind, Phase};
+use crate::matcher::{Follower, either};
 use crate::{Grammar, Matcher};
 
 /// The longest ending that is searched for, in bytes.
@@ -16,6 +19,10 @@ const MAX_ENDING: usize = 1 << 20;
 /// The deepest nesting that a closed document has. Common JSON parsers, and the door check, read no deeper.
 pub(crate) const MAX_NESTING: u16 = 127;
 
+fn longest_token(vocab: &Vocab) -> usize {
+    vocab.trie().height(Trie::ROOT).max(1) as usize
+}
+
 impl Grammar {
     /// Checks that some document fits in `max_tokens` tokens, not counting the end id.
     ///
@@ -23,7 +30,13 @@ impl Grammar {
     ///
     /// A refusal of kind [`RefusalKind::Budget`] that says how many tokens are needed.
     pub fn check_budget(&self, max_tokens: usize) -> Result<(), Refusal> {
-        let message = match self.matcher().completion(usize::MAX).map(|tokens| tokens.len()) {
+        self.matcher().check_budget(max_tokens)
+    }
+}
+
+impl Matcher {
+    fn check_budget(&mut self, max_tokens: usize) -> Result<(), Refusal> {
+        let message = match self.completion(usize::MAX).map(|tokens| tokens.len()) {
             Some(needed) if needed <= max_tokens => return Ok(()),
             Some(needed) => format!(
                 "the shortest valid document that was found needs {needed} tokens, but the limit is {max_tokens}"
@@ -31,18 +44,16 @@ impl Grammar {
             None => format!(
                 "the shortest valid document needs over {} tokens ({MAX_ENDING} bytes) or over {MAX_NESTING} levels of \
                  nesting, which is more than can be planned for",
-                MAX_ENDING / self.0.tables.longest_token
+                MAX_ENDING / longest_token(self.vocab())
             ),
         };
         Err(Refusal::whole(RefusalKind::Budget, message))
     }
-}
 
-impl Matcher {
     /// Whether the document has nested more than 127 levels deep, which common JSON parsers do not read. The masks allow
     /// it, but such a document has no [`completion`](Self::completion), and closing it takes back the part that is too deep.
     pub fn is_too_deep(&self) -> bool {
-        self.cursor.deepest > MAX_NESTING
+        either!(&self.0, matcher => matcher.is_too_deep())
     }
 
     /// A short run of tokens that completes the document, if one of at most `max_tokens` is found.
@@ -52,21 +63,15 @@ impl Matcher {
         if self.is_too_deep() {
             return None;
         }
-        let (grammar, cursor) = (self.grammar.clone(), self.cursor);
-        let max_bytes = max_tokens.saturating_mul(grammar.0.tables.longest_token).min(MAX_ENDING);
-        let text = self.machine().completion(cursor, max_bytes)?;
-        // Where not every byte has a token, a token that splits a character may not be one that the mask allows.
-        let together =
-            |a: &u8, b: &u8| !grammar.0.tables.has_gaps || (a.is_ascii() && b.is_ascii()) || (0x80..0xC0).contains(b);
-        let pieces: Vec<_> =
-            text.chunk_by(together).map(|piece| grammar.0.vocab.spell(piece)).collect::<Option<_>>()?;
-        Some(pieces.concat()).filter(|tokens| tokens.len() <= max_tokens)
+        let max_bytes = max_tokens.saturating_mul(longest_token(self.vocab())).min(MAX_ENDING);
+        either!(&mut self.0, matcher => matcher.completion(max_bytes)).filter(|tokens| tokens.len() <= max_tokens)
     }
 
     /// Makes the document complete with at most `max_tokens` tokens in all, keeping as many of those taken as it can.
     ///
     /// Returns the JSON pointers of the values that were cut short or filled in. They are well-formed, but the model did
-    /// not choose them, so whoever reads the document has to be told.
+    /// not choose them, so whoever reads the document has to be told. Under a syntax that is the one empty pointer, unless
+    /// the text could not have gone on.
     ///
     /// # Errors
     ///
@@ -78,10 +83,13 @@ impl Matcher {
             if let Some(ending) = max_tokens.checked_sub(taken).and_then(|left| closed.completion(left)) {
                 break (ending, taken < self.token_count());
             } else if closed.rollback(1).is_err() {
-                return self.grammar.check_budget(max_tokens).map(|()| Vec::new());
+                return closed.check_budget(max_tokens).map(|()| Vec::new());
             }
         };
-        let mut steered = closed.steered_by(&self.grammar.0.vocab.joined(&ending));
+        let mut steered = match &mut closed.0 {
+            Follower::Json(matcher) => matcher.steered_by(&self.vocab().joined(&ending)),
+            Follower::Text(matcher) => Vec::from_iter(matcher.can_go_on().then(String::new)),
+        };
         if cut && steered.is_empty() {
             steered.push(closed.pointer());
         }
@@ -94,7 +102,9 @@ impl Matcher {
         *self = closed;
         Ok(steered)
     }
+}
 
+impl JsonMatcher {
     /// The values that `ending` begins, or ends where something else could have come.
     fn steered_by(&mut self, ending: &[u8]) -> Vec<String> {
         let mut cursor = self.cursor;

@@ -55,6 +55,12 @@ impl Partial {
         }
     }
 
+    /// The same for plain UTF-8, which has no escapes and no closing quote.
+    #[inline]
+    pub(crate) fn feed_text(self, byte: u8) -> Option<Decoded> {
+        if self == Self::None && byte.is_ascii() { Some(Decoded::Character(byte.into())) } else { self.feed_rest(byte) }
+    }
+
     fn feed_rest(self, byte: u8) -> Option<Decoded> {
         let character = |code| char::from_u32(code).map(Decoded::Character);
         let digit = || char::from(byte).to_digit(16).map(|digit| digit as u16);

@@ -36,4 +36,10 @@ pub enum MatchError {
         /// That size.
         limit: usize,
     },
+    /// The grammar can read the text in so many ways that following them all takes too much memory.
+    #[error("following every way to read the text takes more than {limit} bytes; make the grammar less ambiguous")]
+    TooAmbiguous {
+        /// That memory.
+        limit: usize,
+    },
 }

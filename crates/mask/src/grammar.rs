@@ -1,86 +1,32 @@
-//! The grammar: a schema, a vocabulary and a style, ready to make matchers.
+//! The grammar: a schema or a syntax, with a vocabulary and a style, ready to make matchers.
 
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
-use turnstile_schema::rules::{Language, ObjectRule, Passages, RuleId, StringRule, StringSet};
-use turnstile_schema::{Refusal, RefusalKind, Schema};
+use turnstile_schema::{Refusal, Schema};
+use turnstile_syntax::Syntax;
 use turnstile_vocab::Vocab;
-use turnstile_vocab::internal::ByteSet;
 
-use crate::fill::Memo;
-use crate::machine::is_roomy;
-use crate::spellings::Spellings;
+use crate::json_matcher::JsonMatcher;
+use crate::matcher::Follower;
+use crate::prepared::Prepared;
 use crate::tables::Tables;
+use crate::text::{TextGrammar, TextMatcher};
 use crate::{Matcher, Style};
 
-/// Builds the tables that all grammars of a vocabulary share. The first [`Grammar::new`] does this otherwise.
+/// Builds the tables that all grammars of a vocabulary share. The first [`Grammar`] that needs them does this otherwise.
 pub fn prepare(vocab: &Vocab) {
-    Tables::of(vocab);
+    Tables::of(vocab).columns(vocab);
 }
 
-/// A schema prepared for one vocabulary and style. Clones share their storage, also between threads.
+/// A schema or a syntax, prepared for one vocabulary and style. Clones share their storage, also between threads.
 #[derive(Clone)]
-pub struct Grammar(pub(crate) Arc<Prepared>);
+pub struct Grammar(pub(crate) Engine);
 
-pub(crate) struct Prepared {
-    pub schema: Schema,
-    pub vocab: Vocab,
-    pub style: Style,
-    pub tables: Arc<Tables>,
-    pub memo: Memo,
-    /// Whether some unique array asks different things of different items.
-    pub has_uneven_sets: bool,
-    /// By string rule and by object rule. A document reaches few of a large schema's rules, so each is sorted on first use.
-    listed: Vec<OnceLock<Arc<Spellings>>>,
-    names: Vec<OnceLock<Box<Names>>>,
-}
-
-/// The named keys of an object rule.
-pub(crate) struct Names {
-    pub spellings: Spellings,
-    /// The position in `spellings` of each property.
-    pub positions: Vec<u32>,
-    /// The properties in the order of their names. It is only needed, and filled, beside other keys.
-    by_name: Vec<u32>,
-    /// The last byte of each name.
-    pub last_bytes: ByteSet,
-    /// Whether one of the names would be a key of some class that few other keys extend.
-    pub tight: bool,
-}
-
-impl Names {
-    fn new(rule: &ObjectRule, grammar: &Prepared) -> Self {
-        let names = || rule.properties.iter().map(|property| &*property.name);
-        let spellings = Spellings::new(names(), &grammar.tables);
-        let mut positions = vec![0; rule.properties.len()];
-        for position in spellings.all() {
-            positions[spellings.index(position) as usize] = position;
-        }
-        let mut by_name: Vec<u32> =
-            spellings.all().filter(|_| !rule.classes.is_empty()).map(|position| spellings.index(position)).collect();
-        by_name.sort_by_key(|&index| &rule.properties[index as usize].name);
-        let tight = rule.classes.iter().filter_map(|class| grammar.language(class.keys)).any(|keys| {
-            let ends = names().map(|name| (keys.dfa.run(keys.dfa.start(), name), name.chars().count() as u64));
-            !keys.is_free()
-                && ends
-                    .into_iter()
-                    .any(|(state, length)| keys.is_match(state, length) && !is_roomy(keys, state, length))
-        });
-        Self {
-            spellings,
-            positions,
-            by_name,
-            last_bytes: names().filter_map(|name| name.bytes().last()).collect(),
-            tight,
-        }
-    }
-
-    /// Whether a key that the rule has classes for is one of its named keys instead.
-    pub(crate) fn contains(&self, rule: &ObjectRule, key: &[u8]) -> bool {
-        key.last().is_none_or(|&last| self.last_bytes.contains(last))
-            && self.by_name.binary_search_by_key(&key, |&index| rule.properties[index as usize].name.as_bytes()).is_ok()
-    }
+#[derive(Clone)]
+pub(crate) enum Engine {
+    Json(Arc<Prepared>),
+    Text(Arc<TextGrammar>),
 }
 
 impl Grammar {
@@ -90,70 +36,55 @@ impl Grammar {
     ///
     /// If the vocabulary has no token of its own for one of the bytes that JSON is made of.
     pub fn new(schema: &Schema, vocab: &Vocab, style: Style) -> Result<Self, Refusal> {
-        let tables = Tables::of(vocab);
-        if let Some(byte) = tables.missing_json_byte() {
-            let message =
-                format!("the vocabulary has no token for {:?} alone, so it cannot write JSON", char::from(byte));
-            return Err(Refusal::whole(RefusalKind::Unsupported, message));
-        }
-        let rules = schema.rules();
-        let has_uneven_sets =
-            rules.arrays.iter().any(|rule| rule.unique && (rule.slots.len() > 1 || !rule.counters.is_empty()));
-        let listed = rules.strings.iter().map(|_| OnceLock::new()).collect();
-        let names = rules.objects.iter().map(|_| OnceLock::new()).collect();
-        Ok(Self(Arc::new(Prepared {
-            schema: schema.clone(),
-            vocab: vocab.clone(),
-            style,
-            tables,
-            memo: Memo::new(rules),
-            has_uneven_sets,
-            listed,
-            names,
-        })))
+        Ok(Self(Engine::Json(Arc::new(Prepared::new(schema, vocab, style)?))))
+    }
+
+    /// Prepares a regular expression, a choice or a grammar for a vocabulary. `style` is that of any JSON in it.
+    ///
+    /// ```
+    /// # use turnstile_mask::{Grammar, LeadingSpace, Notation, Style, Syntax, Vocab};
+    /// # let vocab = Vocab::new((0..=255).map(|byte| vec![byte]).chain([vec![]]).collect(), &[256], LeadingSpace::Kept)?;
+    /// let syntax = Syntax::new(&Notation::Gbnf(r#"root ::= "(" root ")" | "core""#.into()))?;
+    /// let mut matcher = Grammar::of_syntax(&syntax, &vocab, Style::default())?.matcher();
+    /// b"((c".iter().try_for_each(|&byte| matcher.advance(byte.into()))?;
+    /// assert_eq!(matcher.forced_bytes(), b"ore))");
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If it names a control token that the vocabulary [does not have](Vocab::with_controls), or the vocabulary can spell none
+    /// of its texts.
+    pub fn of_syntax(syntax: &Syntax, vocab: &Vocab, style: Style) -> Result<Self, Refusal> {
+        Ok(Self(Engine::Text(Arc::new(TextGrammar::new(syntax, vocab, style)?))))
     }
 
     /// A matcher at the start of a document.
     pub fn matcher(&self) -> Matcher {
-        Matcher::new(self.clone())
-    }
-}
-
-impl Prepared {
-    #[inline]
-    pub(crate) fn language(&self, rule: RuleId) -> Option<&Language> {
-        match &self.schema.rules().strings[rule as usize] {
-            StringRule::Open(language) => Some(language),
-            _ => None,
-        }
-    }
-
-    #[inline]
-    pub(crate) fn passages(&self, rule: RuleId) -> Option<&Passages> {
-        match &self.schema.rules().strings[rule as usize] {
-            StringRule::Quoted(passages) => Some(passages),
-            _ => None,
-        }
-    }
-
-    /// The listed strings of a string rule.
-    #[inline]
-    pub(crate) fn listed(&self, rule: RuleId) -> &Spellings {
-        self.listed[rule as usize].get_or_init(|| match &self.schema.rules().strings[rule as usize] {
-            StringRule::Listed(values) => Spellings::of_set(values, &self.tables),
-            _ => Spellings::of_set(&StringSet::default(), &self.tables),
+        Matcher(match &self.0 {
+            Engine::Json(grammar) => Follower::Json(JsonMatcher::new(Arc::clone(grammar))),
+            Engine::Text(grammar) => Follower::Text(TextMatcher::new(Arc::clone(grammar))),
         })
     }
 
-    #[inline]
-    pub(crate) fn names(&self, rule: RuleId) -> &Names {
-        self.names[rule as usize]
-            .get_or_init(|| Box::new(Names::new(&self.schema.rules().objects[rule as usize], self)))
+    pub(crate) fn vocab(&self) -> &Vocab {
+        match &self.0 {
+            Engine::Json(grammar) => &grammar.vocab,
+            Engine::Text(grammar) => &grammar.vocab,
+        }
+    }
+
+    /// An estimate of the memory that it holds or may soon grow to.
+    pub(crate) fn heap_size(&self) -> usize {
+        match &self.0 {
+            Engine::Json(grammar) => grammar.schema.heap_size() + grammar.memo.max_bytes,
+            Engine::Text(grammar) => grammar.heap_size(),
+        }
     }
 }
 
 impl fmt::Debug for Grammar {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Grammar").field("vocab", &self.0.vocab).field("style", &self.0.style).finish_non_exhaustive()
+        f.debug_struct("Grammar").field("vocab", self.vocab()).finish_non_exhaustive()
     }
 }

@@ -4,13 +4,20 @@ use std::fmt;
 
 use quick_cache::sync::{Cache, DefaultLifecycle};
 use quick_cache::{DefaultHashBuilder, OptionsBuilder, Weighter};
-use turnstile_schema::{Limits, Refusal, Schema};
+use turnstile_schema::{Context, Limits, Refusal, Schema};
+use turnstile_syntax::{Notation, Syntax};
 use turnstile_vocab::Vocab;
 
 use crate::{Grammar, Style};
 
 /// A cached grammar holds its vocabulary, so no other can come to have the same identity.
-type Key = (Box<str>, Style, usize);
+type Key = (Source, Style, usize);
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Source {
+    Schema(Box<str>),
+    Notation(Notation),
+}
 
 /// Grammars by schema text, style and vocabulary, within a number of bytes. Threads can share it.
 ///
@@ -37,7 +44,11 @@ struct BySize;
 impl Weighter<Key, Grammar> for BySize {
     /// The text stands once more for the sorted spellings, which a grammar adds as documents reach them.
     fn weight(&self, key: &Key, grammar: &Grammar) -> u64 {
-        (2 * key.0.len() + grammar.0.schema.heap_size() + grammar.0.memo.max_bytes) as u64
+        let size = match &key.0 {
+            Source::Schema(text) => text.len(),
+            Source::Notation(notation) => notation.size(),
+        };
+        (2 * size + grammar.heap_size()) as u64
     }
 }
 
@@ -66,7 +77,13 @@ impl GrammarCache {
     /// The grammar of the schema in `text`.
     pub fn get(&self, text: &str, vocab: &Vocab, style: Style) -> Result<Grammar, Refusal> {
         let compile = || Grammar::new(&Schema::parse_within(text, &self.limits)?, vocab, style);
-        self.grammars.get_or_insert_with(&(text.into(), style, vocab.identity()), compile)
+        self.grammars.get_or_insert_with(&(Source::Schema(text.into()), style, vocab.identity()), compile)
+    }
+
+    /// The grammar of a regular expression, a choice or a grammar's text.
+    pub fn get_notation(&self, notation: &Notation, vocab: &Vocab, style: Style) -> Result<Grammar, Refusal> {
+        let compile = || Grammar::of_syntax(&Syntax::grounded(notation, &Context::new(), &self.limits)?, vocab, style);
+        self.grammars.get_or_insert_with(&(Source::Notation(notation.clone()), style, vocab.identity()), compile)
     }
 
     /// The number of grammars held.

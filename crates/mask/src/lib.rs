@@ -1,4 +1,4 @@
-//! Token masks that hold any inference engine to a JSON Schema. This crate knows nothing of tensors.
+//! Token masks that hold any inference engine to a JSON Schema, a regular expression or a grammar. This crate knows nothing of tensors.
 //!
 //! A [`Grammar`] is a [`Schema`] prepared for one [`Vocab`] and [`Style`]; it is immutable and shared. A [`Matcher`]
 //! follows one sequence. Before each token it fills a mask: `u32` words in which bit `i % 32` of word `i / 32` is set
@@ -29,6 +29,8 @@
 //! assert_eq!(matcher.text(), br#""yes""#);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+//!
+//! [`Grammar::of_syntax`] does the same for a [`Syntax`], whose document is the text itself.
 
 mod apply;
 mod budget;
@@ -37,13 +39,16 @@ mod error;
 mod fill;
 mod grammar;
 mod grammar_cache;
+mod json_matcher;
 mod machine;
 mod matcher;
+mod prepared;
 mod sample;
 mod search;
 mod spellings;
 mod style;
 mod tables;
+mod text;
 
 pub use apply::apply_mask;
 pub use error::MatchError;
@@ -52,4 +57,5 @@ pub use grammar_cache::GrammarCache;
 pub use matcher::{Matcher, fill_masks};
 pub use style::{KeyOrder, Style, UndeclaredKeys, Whitespace};
 pub use turnstile_schema::{Context, Limits, Refusal, RefusalKind, Schema};
+pub use turnstile_syntax::{Notation, Syntax};
 pub use turnstile_vocab::{LeadingSpace, TokenId, Vocab, VocabError};

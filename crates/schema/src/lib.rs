@@ -37,6 +37,7 @@ pub use turnstile_input::Context;
 #[doc(hidden)]
 pub mod internal {
     pub use crate::compare::{Difference, Verdict, compare};
+    pub use crate::pattern::whole_match;
     pub use crate::schema::{admit, parse, parse_or};
     pub use crate::survey::{Report, survey};
 }

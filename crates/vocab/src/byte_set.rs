@@ -11,6 +11,8 @@ impl ByteSet {
     pub const EMPTY: Self = Self([0; 4]);
     /// Every byte.
     pub const ALL: Self = Self([u64::MAX; 4]);
+    /// The bytes below 128.
+    pub const ASCII: Self = Self([u64::MAX, u64::MAX, 0, 0]);
 
     /// The set of the given bytes.
     pub const fn of(bytes: &[u8]) -> Self {

@@ -67,6 +67,26 @@ impl TokenSet {
         Self::Bits(mask.into())
     }
 
+    /// The set of the tokens that a mask allows.
+    pub fn from_mask(mask: Vec<u32>) -> Self {
+        let is_dense = tokens_in(&mask).nth(mask.len() / Self::WORDS_PER_TOKEN).is_some();
+        if is_dense { Self::Bits(mask.into()) } else { Self::List(tokens_in(&mask).collect()) }
+    }
+
+    /// The time that merging it takes, in that of a word.
+    pub fn cost(&self) -> usize {
+        match self {
+            Self::List(tokens) => tokens.len() * Self::WORDS_PER_TOKEN,
+            Self::Bits(bits) => bits.len(),
+        }
+    }
+
+    /// The memory that it holds, in bytes.
+    pub fn heap_size(&self) -> usize {
+        let (Self::List(words) | Self::Bits(words)) = self;
+        size_of::<Self>() + size_of_val(&**words)
+    }
+
     /// Sets the bits of these tokens.
     #[inline]
     pub fn add_to(&self, mask: &mut [u32]) {

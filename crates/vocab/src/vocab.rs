@@ -67,6 +67,7 @@ struct Inner {
     end_ids: Vec<TokenId>,
     leading_space: LeadingSpace,
     trie: Trie,
+    controls: Vec<(String, TokenId)>,
     derived: OnceLock<Arc<dyn Any + Send + Sync>>,
 }
 
@@ -77,7 +78,23 @@ impl Vocab {
     /// # Errors
     ///
     /// If there is no end id, one is out of range, or a token is longer than 2,048 bytes.
-    pub fn new(mut tokens: Vec<Vec<u8>>, end_ids: &[TokenId], leading_space: LeadingSpace) -> Result<Self, VocabError> {
+    pub fn new(tokens: Vec<Vec<u8>>, end_ids: &[TokenId], leading_space: LeadingSpace) -> Result<Self, VocabError> {
+        Self::with_controls(tokens, end_ids, leading_space, Vec::new())
+    }
+
+    /// Like [`new`](Self::new), with control tokens that a grammar can name, each as its text and its id. The bytes given for
+    /// those are not used, and one beyond the last token is left out.
+    ///
+    /// # Errors
+    ///
+    /// As [`new`](Self::new).
+    pub fn with_controls(
+        mut tokens: Vec<Vec<u8>>,
+        end_ids: &[TokenId],
+        leading_space: LeadingSpace,
+        mut controls: Vec<(String, TokenId)>,
+    ) -> Result<Self, VocabError> {
+        controls.retain(|(text, id)| tokens.get_mut(*id as usize).map(Vec::clear).is_some() && !text.is_empty());
         let width = tokens.len();
         let mut distinct_ends = Vec::new();
         for &id in end_ids {
@@ -100,7 +117,7 @@ impl Vocab {
         let spelled = offsets.windows(2).map(|ends| &bytes[ends[0]..ends[1]]).zip(0..);
         let trie = Trie::new(spelled.filter(|(token, _)| !token.is_empty()).collect());
         let derived = OnceLock::new();
-        Ok(Self(Arc::new(Inner { bytes, offsets, end_ids: distinct_ends, leading_space, trie, derived })))
+        Ok(Self(Arc::new(Inner { bytes, offsets, end_ids: distinct_ends, leading_space, trie, controls, derived })))
     }
 
     /// The number of ids, which is the number of logits.
@@ -131,6 +148,12 @@ impl Vocab {
             Some(&[start, end, ..]) => &self.0.bytes[start..end],
             _ => &[],
         }
+    }
+
+    /// The control tokens that have a text.
+    #[doc(hidden)]
+    pub fn controls(&self) -> &[(String, TokenId)] {
+        &self.0.controls
     }
 
     /// The bytes of `tokens`, one after another.

@@ -20,7 +20,7 @@ pub(crate) use self::strings::is_roomy;
 pub(crate) use self::values::WORDS;
 use crate::Whitespace;
 use crate::character::Partial;
-use crate::grammar::Prepared;
+use crate::prepared::Prepared;
 use crate::style::MAX_WHITESPACE;
 
 pub(crate) const WHITESPACE: ByteSet = ByteSet::of(b" \n\t\r");

@@ -10,7 +10,7 @@ use turnstile_schema::rules::{self, NodeId, NumberText, Progress, RuleId, Rules,
 use super::history::History;
 use crate::Whitespace;
 use crate::character::{Partial, unescaped};
-use crate::grammar::Prepared;
+use crate::prepared::Prepared;
 
 /// A range of positions in one of the store's lists.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -5,9 +5,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use rustc_hash::FxHashMap;
 use turnstile_schema::rules::State;
-use turnstile_vocab::internal::ByteSet;
+use turnstile_vocab::internal::{ByteSet, TokenSet};
 
-use super::Inner;
+use super::{Inner, Tails};
 use super::first_bytes::Exceptions;
 use super::string_sets::Bits;
 use crate::character::Partial;
@@ -20,6 +20,9 @@ pub(super) struct Entries {
     pub inner: FxHashMap<InnerKey, Arc<Inner>>,
     /// By the arguments of `StringSets::made_of`.
     pub made_of: FxHashMap<(ByteSet, ByteSet, Exceptions), Bits>,
+    /// By the arguments of `Columns::tails` and of `Columns::tokens`.
+    pub tails: FxHashMap<Vec<(u32, u32)>, Arc<Tails>>,
+    pub headed: FxHashMap<(u64, ByteSet, u32), Arc<TokenSet>>,
     bytes: usize,
 }
 

@@ -39,7 +39,7 @@ use super::stretch::Stretch;
 use super::string_sets::Bits;
 use super::{Spot, Tables};
 use crate::character::Partial;
-use crate::grammar::Prepared;
+use crate::prepared::Prepared;
 
 /// Fewer tokens than this are quicker to walk than to handle as a set.
 const FEW_TOKENS: usize = 400;
@@ -230,14 +230,14 @@ mod tests {
     #[test]
     fn the_tokens_of_the_example_are_decided_as_described() {
         let grammar = grammar("^[a-z]{3}-[0-9]$");
-        let (inner, vocab) = (grammar.0.inner(start(&grammar)), &grammar.0.vocab);
+        let (inner, vocab) = (grammar.inner(start(&grammar)), &grammar.vocab);
         let [(letters, 3)] = &inner.sets[..] else { panic!("there is not one set, of at most 3 characters") };
         for (text, is_in_set) in [("ab", true), ("abc", true), ("abcd", true), ("ab-", false), ("7", false)] {
             assert_eq!(is_allowed(letters, vocab.spell(text.as_bytes()).unwrap()[0]), is_in_set, "{text}");
         }
         let listed = Vec::from_iter(inner.listed.iter().map(|&token| str::from_utf8(vocab.bytes(token)).unwrap()));
         assert_eq!(listed, ["abc-", "abc-7", "\\"]);
-        let matching = grammar.0.tables.closers.endings.iter().zip(&inner.endings).filter(|(_, matches)| **matches);
+        let matching = grammar.tables.closers.endings.iter().zip(&inner.endings).filter(|(_, matches)| **matches);
         assert_eq!(Vec::from_iter(matching.map(|(ending, _)| &ending.text)), ["abc-7"]);
     }
 }

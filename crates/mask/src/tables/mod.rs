@@ -2,6 +2,7 @@
 
 mod cache;
 mod closers;
+mod columns;
 #[cfg(test)]
 mod example;
 mod first_bytes;
@@ -11,7 +12,7 @@ mod spot;
 mod stretch;
 mod string_sets;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use rustc_hash::FxHashSet;
 use turnstile_vocab::internal::{ByteSet, Trie};
@@ -19,6 +20,7 @@ use turnstile_vocab::{TokenId, Vocab};
 
 use self::cache::Cache;
 use self::closers::Closers;
+pub(crate) use self::columns::{Columns, FOREIGN_HEAD, Summary, Tails};
 pub(crate) use self::inner::Inner;
 use self::outline::Inside;
 pub(crate) use self::outline::{
@@ -40,6 +42,7 @@ pub(crate) struct Tables {
     pub closers: Closers,
     pub strings: StringSets,
     cache: Cache,
+    columns: OnceLock<Arc<Columns>>,
     /// The bytes that are a token on their own.
     pub single_bytes: ByteSet,
     /// The characters that are a token on their own although one of their bytes is not.
@@ -91,6 +94,7 @@ impl Tables {
             closers: Closers::new(vocab),
             strings: StringSets::new(vocab),
             cache: Cache::default(),
+            columns: OnceLock::new(),
             single_bytes,
             whole_characters: with_gap.filter_map(|(_, bytes)| str::from_utf8(bytes).ok()?.parse().ok()).collect(),
             has_gaps,
@@ -101,6 +105,22 @@ impl Tables {
             enclosed: tokens(vocab).flat_map(|(_, bytes)| enclosed_strings(bytes)).collect(),
             longest_token: vocab.trie().height(Trie::ROOT).max(1) as usize,
         }
+    }
+
+    /// The tables that only a syntax needs.
+    pub(crate) fn columns(&self, vocab: &Vocab) -> &Arc<Columns> {
+        self.columns.get_or_init(|| Arc::new(Columns::new(vocab)))
+    }
+
+    /// Whether tokens can spell it.
+    pub(crate) fn can_spell(&self, character: char) -> bool {
+        character::raw(character).iter().all(|&byte| self.single_bytes.contains(byte)) || self.whole_characters.contains(&character)
+    }
+
+    /// Where not every byte has a token, a token that splits a character may not be one that the mask allows.
+    pub(crate) fn spell_ending(&self, vocab: &Vocab, text: &[u8]) -> Option<Vec<TokenId>> {
+        let together = |a: &u8, b: &u8| !self.has_gaps || (a.is_ascii() && b.is_ascii()) || (0x80..0xC0).contains(b);
+        Some(text.chunk_by(together).map(|piece| vocab.spell(piece)).collect::<Option<Vec<_>>>()?.concat())
     }
 
     /// Whether some token holds this string with both its quotes.

@@ -148,7 +148,7 @@ mod tests {
             let grammar = grammar(pattern);
             let spot = start(&grammar);
             let (after_letter, (classes, _)) = (spot.dfa().step(spot.state, 'a'), first_bytes(spot.dfa()));
-            let stretch = Stretch::new(&spot, after_letter, &classes, &grammar.0.tables.strings);
+            let stretch = Stretch::new(&spot, after_letter, &classes, &grammar.tables.strings);
             assert_eq!(Vec::from_iter(stretch.bytes.iter()), Vec::from_iter(b'a'..=b'z'), "{pattern}");
             assert_eq!((stretch.length, stretch.exact), (length, exact), "{pattern}");
             assert_eq!(Vec::from_iter(stretch.exits.iter()), exits, "{pattern}");

@@ -9,3 +9,5 @@ mod limits;
 mod matcher;
 mod reference;
 mod support;
+mod syntax;
+mod syntax_reference;

@@ -16,10 +16,12 @@ mod syntax;
 
 use std::sync::Arc;
 
+use serde_json::Value;
+
 use self::cache::Key;
 pub use self::dfa::{Dfa, State};
 pub(crate) use self::quote::{Quote, Source, Window};
-use crate::Limits;
+use crate::{Limits, Refusal};
 use crate::refusal::{Fault, Result};
 use crate::term::UNBOUNDED;
 
@@ -84,6 +86,12 @@ impl Pattern {
 
 fn compile(source: &str, limits: &Limits) -> Result<Dfa> {
     determinize::search(&syntax::parse(source)?, limits.automaton_states)
+}
+
+/// The strings that a pattern in the syntax of the `regex` crate matches whole. It may have look-aheads.
+pub fn whole_match(source: &str, limits: &Limits) -> std::result::Result<Dfa, Refusal> {
+    let parsed = syntax::parse_translated(format!(r"\A(?:{source})\z"));
+    parsed.and_then(|hir| determinize::search(&hir, limits.automaton_states)).map_err(|fault| fault.into_refusal(&Value::Null))
 }
 
 /// The strings that every automaton marked `true` accepts, and none marked `false`.

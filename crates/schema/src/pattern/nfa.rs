@@ -122,10 +122,10 @@ impl Nfa {
         let assertion = match look {
             Look::Start => Assertion::Start,
             Look::End => Assertion::End,
-            Look::WordUnicode | Look::WordUnicodeNegate => {
+            Look::WordUnicode | Look::WordUnicodeNegate | Look::WordAscii | Look::WordAsciiNegate => {
                 let word = [('0', '9'), ('A', 'Z'), ('_', '_'), ('a', 'z')].map(|(a, b)| (a.into(), b.into()));
                 self.word_set = Some(self.sets.insert_full(word.into()).0);
-                Assertion::Boundary(look == Look::WordUnicode)
+                Assertion::Boundary(matches!(look, Look::WordUnicode | Look::WordAscii))
             }
             // The parser takes `\<` and `\>` for word edges. In ECMA-262 they are the characters themselves.
             Look::WordStartUnicode => return self.character('<', next),

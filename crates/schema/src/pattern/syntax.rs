@@ -14,23 +14,29 @@ const NOT_AHEAD: &str = "turnstile_not_ahead_";
 /// Each look-ahead costs one more parse.
 const MAX_LOOK_AHEADS: usize = 64;
 
+fn invalid(cause: &str) -> Fault {
+    Fault::invalid(format!("this is not an ECMA-262 regular expression{cause}"))
+}
+
+fn cannot(what: &str) -> Fault {
+    Fault::unsupported(format!("{what} cannot be enforced while decoding; rewrite the pattern, or check it afterwards"))
+}
+
 pub(super) fn parse(source: &str) -> Result<Hir> {
-    let invalid = |cause: &str| Fault::invalid(format!("this is not an ECMA-262 regular expression{cause}"));
-    let cannot = |what: &str| {
-        Fault::unsupported(format!(
-            "{what} cannot be enforced while decoding; rewrite the pattern, or check it afterwards"
-        ))
-    };
     let source = in_ecma(source).map_err(|form| invalid(&format!(": the POSIX class {form} is not supported")))?;
     let source = strict(&source);
     let source = without_last_look_behind(&source).unwrap_or(source);
-    let mut text = match jsonschema_regex::to_rust_regex(&source) {
-        Ok(text) => text.into_owned(),
+    match jsonschema_regex::to_rust_regex(&source) {
+        Ok(text) => parse_translated(text.into_owned()),
         Err(()) if jsonschema_regex::is_valid_ecma_regex(&source) => {
-            return Err(cannot("an escaped surrogate, or a group more than 250 deep,"));
+            Err(cannot("an escaped surrogate, or a group more than 250 deep,"))
         }
-        Err(()) => return Err(invalid("")),
-    };
+        Err(()) => Err(invalid("")),
+    }
+}
+
+/// `text` is in the syntax of the `regex` crate, but for its look-arounds.
+pub(super) fn parse_translated(mut text: String) -> Result<Hir> {
     for number in 0..=MAX_LOOK_AHEADS {
         let error = match ast::parse::Parser::new().parse(&text) {
             Ok(ast) => {
@@ -44,7 +50,7 @@ pub(super) fn parse(source: &str) -> Result<Hir> {
             (ErrorKind::UnsupportedLookAround, "(?=") => AHEAD,
             (ErrorKind::UnsupportedLookAround, "(?!") => NOT_AHEAD,
             (ErrorKind::UnsupportedLookAround, _) => {
-                return Err(cannot("a look-behind, other than one just before the last $,"));
+                return Err(cannot("a look-behind, other than one just before the last $ of a JSON Schema's pattern,"));
             }
             // The translation writes a back-reference as a conditional group, which reads as an unknown flag.
             (ErrorKind::UnsupportedBackreference, _) | (ErrorKind::FlagUnrecognized, "(") => {

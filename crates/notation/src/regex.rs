@@ -1,0 +1,256 @@
+//! Reads regular expressions in Python's syntax, by respelling them for `regex-syntax`.
+//!
+//! `\w` and `\s` are Python's, as of its Unicode 14. A digit of another script matches neither `\d` nor `\D`, so that a text
+//! that matches here also does where those are read as ASCII.
+
+use regex_syntax::ParserBuilder;
+use regex_syntax::hir::{Hir, HirKind, Look};
+
+use crate::rules::{Ending, Fault, Result, TerminalKind};
+use crate::scanner::Scanner;
+
+/// How Lark's own grammars write the inside of a string, and the same with no look-behind.
+const STRING_INSIDE: (&str, &str) = (r".*?(?<!\\)(\\\\)*?", r"(?:[^\\\n]|\\.)*?");
+const LOOK_AROUNDS: [&str; 4] = ["?=", "?!", "?<=", "?<!"];
+
+/// A pattern that a whole text has to match.
+pub(crate) fn whole(source: &str) -> Result<TerminalKind> {
+    let Respeller { out, looks_around, .. } = Respeller::run(source, "")?;
+    let hir = parse(&without_look_arounds(&out))?;
+    let hir = without_anchor(&without_anchor(&hir, false), true);
+    let has_assertions = looks_around || !hir.properties().look_set().is_empty();
+    Ok(if has_assertions { TerminalKind::Asserting(out) } else { TerminalKind::Pattern(hir, Ending::Anywhere) })
+}
+
+/// A part of a terminal.
+pub(crate) fn piece(source: &str, flags: &str) -> Result<Hir> {
+    let Respeller { out, looks_around, .. } = Respeller::run(&source.replace(STRING_INSIDE.0, STRING_INSIDE.1), flags)?;
+    let hir = parse(&without_look_arounds(&out))?;
+    if looks_around || !hir.properties().look_set().is_empty() {
+        let what = if looks_around { "a look-around" } else { r"an anchor such as ^, $ or \b" };
+        return Err(Fault::unsupported(format!("{what} in a terminal cannot be enforced, since it looks at the text around it")));
+    }
+    Ok(hir)
+}
+
+pub(crate) fn is_lazy(hir: &Hir) -> bool {
+    matches!(hir.kind(), HirKind::Repetition(repetition) if !repetition.greedy) || hir.kind().subs().iter().any(is_lazy)
+}
+
+fn parse(respelled: &str) -> Result<Hir> {
+    ParserBuilder::new().build().parse(respelled).map_err(|error| {
+        let cause = match error {
+            regex_syntax::Error::Parse(error) => error.kind().to_string(),
+            regex_syntax::Error::Translate(error) => error.kind().to_string(),
+            other => other.to_string(),
+        };
+        invalid(&cause)
+    })
+}
+
+fn invalid(cause: &str) -> Fault {
+    Fault::invalid(format!("this is not a regular expression: {cause}"))
+}
+
+/// For finding faults. In respelled text a parenthesis always opens a group.
+fn without_look_arounds(respelled: &str) -> String {
+    LOOK_AROUNDS.iter().fold(respelled.to_owned(), |text, opening| text.replace(&format!("({opening}"), "(?:"))
+}
+
+/// Leaves out a `^` that nothing can come before, or a `$` that nothing can come after.
+fn without_anchor(hir: &Hir, at_end: bool) -> Hir {
+    match hir.kind() {
+        HirKind::Look(Look::Start | Look::StartLF) if !at_end => Hir::empty(),
+        HirKind::Look(Look::End | Look::EndLF) if at_end => Hir::empty(),
+        HirKind::Alternation(choices) => Hir::alternation(choices.iter().map(|choice| without_anchor(choice, at_end)).collect()),
+        HirKind::Concat(parts) => {
+            let (mut parts, edge) = (parts.clone(), if at_end { parts.len() - 1 } else { 0 });
+            parts[edge] = without_anchor(&parts[edge], at_end);
+            Hir::concat(parts)
+        }
+        _ => hir.clone(),
+    }
+}
+
+struct Respeller<'a> {
+    scanner: Scanner<'a>,
+    out: String,
+    is_ascii: bool,
+    is_verbose: bool,
+    looks_around: bool,
+}
+
+/// What an escape, or a member of a class, stands for.
+enum Atom {
+    Character(u32),
+    Class(String),
+}
+
+impl<'a> Respeller<'a> {
+    fn run(source: &'a str, flags: &str) -> Result<Respeller<'static>> {
+        let (mut scanner, mut flags) = (Scanner::new(source), flags.to_owned());
+        while let Some((letters, _)) = scanner.rest.strip_prefix("(?").and_then(|rest| rest.split_once(')'))
+            && !letters.is_empty()
+            && letters.chars().all(|letter| "aiLmsux".contains(letter))
+        {
+            flags += letters;
+            scanner.take(letters.len() + 3);
+        }
+        let out = String::from_iter("ims".chars().filter(|&flag| flags.contains(flag)).map(|flag| format!("(?{flag})")));
+        let mut this = Self { scanner, out, is_ascii: flags.contains('a'), is_verbose: flags.contains('x'), looks_around: false };
+        while !this.scanner.rest.is_empty() {
+            // The lines of a pattern are not those of its grammar.
+            this.piece().map_err(|fault| Fault { line: 0, ..fault })?;
+        }
+        Ok(Respeller { scanner: Scanner::new(""), out: this.out, is_ascii: false, is_verbose: false, looks_around: this.looks_around })
+    }
+
+    fn piece(&mut self) -> Result<()> {
+        if self.is_verbose {
+            self.scanner.skip(&["#"], true);
+        }
+        if self.starts_a_quantifier() {
+            let (least, most) = self.scanner.quantifier()?.unwrap_or_default();
+            self.out += &format!("{{{least},{}}}", most.map_or(String::new(), |most| most.to_string()));
+            self.out += if self.scanner.eat("?") { "?" } else { "" };
+            return match self.scanner.peek() {
+                Some('+') => Err(cannot("a possessive quantifier")),
+                _ if self.starts_a_quantifier() => Err(invalid("a quantifier follows another")),
+                _ => Ok(()),
+            };
+        }
+        for (written, spelled) in [(r"\A", r"\A"), (r"\Z", r"\z"), (r"\z", r"\z"), (r"\b", r"(?-u:\b)"), (r"\B", r"(?-u:\B)")] {
+            if self.scanner.eat(written) {
+                self.out += spelled;
+                return Ok(());
+            }
+        }
+        match self.scanner.next() {
+            Some('(') => self.group()?,
+            Some('[') => self.class()?,
+            Some('\\') => {
+                let atom = self.escape(false)?;
+                self.push(&atom);
+            }
+            Some(plain) if plain.is_alphanumeric() || ").|^$".contains(plain) => self.out.push(plain),
+            Some(other) => self.push(&Atom::Character(other.into())),
+            None => {}
+        }
+        Ok(())
+    }
+
+    /// A `{` that starts no count stands for itself.
+    fn starts_a_quantifier(&self) -> bool {
+        let digits = |text: &'a str| text.trim_start_matches(|digit: char| digit.is_ascii_digit());
+        let is_count = |inside: &'a str| {
+            let after = digits(inside);
+            !inside.starts_with('}') && after.strip_prefix(',').map_or(after, digits).starts_with('}')
+        };
+        self.scanner.rest.starts_with(['*', '+', '?']) || self.scanner.rest.strip_prefix('{').is_some_and(is_count)
+    }
+
+    fn group(&mut self) -> Result<()> {
+        for (opening, what) in [("?P=", "a back-reference"), ("?(", "a conditional group"), ("?>", "an atomic group")] {
+            if self.scanner.eat(opening) {
+                return Err(cannot(what));
+            }
+        }
+        if let Some(opening) = LOOK_AROUNDS.iter().find(|opening| self.scanner.eat(opening)) {
+            self.out += &format!("({opening}");
+            self.looks_around = true;
+        } else if self.scanner.eat("?#") {
+            self.scanner.take_while(|character| character != ')');
+            self.scanner.expect(")")?;
+        } else if self.scanner.eat("?P<") || self.scanner.eat("?<") {
+            self.scanner.take_while(|character| character.is_alphanumeric() || character == '_');
+            self.scanner.expect(">")?;
+            self.out += "(?:";
+        } else if self.scanner.eat("?") {
+            let flags = self.scanner.take_while(|letter| letter.is_ascii_alphabetic() || letter == '-');
+            if let Some(flag) = flags.chars().find(|&flag| !"ims-".contains(flag)) {
+                return Err(Fault::unsupported(format!("the flag {flag} is not supported here; a and x have to come first in a pattern")));
+            }
+            let end = if self.scanner.eat(")") { ")" } else { self.scanner.expect(":").map(|()| ":")? };
+            self.out += &format!("(?{flags}{end}");
+        } else {
+            self.out += "(?:";
+        }
+        Ok(())
+    }
+
+    fn class(&mut self) -> Result<()> {
+        let is_negated = self.scanner.eat("^");
+        self.out += if is_negated { "[^" } else { "[" };
+        loop {
+            let first = self.member(is_negated)?;
+            self.push(&first);
+            if matches!(first, Atom::Character(_)) && !self.scanner.rest.starts_with("-]") && self.scanner.eat("-") {
+                let last = self.member(is_negated)?;
+                self.out += if matches!(last, Atom::Character(_)) { "-" } else { r"\-" };
+                self.push(&last);
+            }
+            if self.scanner.eat("]") {
+                self.out.push(']');
+                return Ok(());
+            }
+        }
+    }
+
+    fn member(&mut self, is_negated: bool) -> Result<Atom> {
+        let posix = self.scanner.rest.strip_prefix("[:").and_then(|rest| rest.split_once(":]"));
+        if let Some((name, _)) = posix.filter(|(name, _)| regex_syntax::ast::ClassAsciiKind::from_name(name).is_some()) {
+            return Ok(Atom::Class(self.scanner.take(name.len() + 4).to_owned()));
+        }
+        match self.scanner.next().ok_or_else(|| invalid("a class is not closed"))? {
+            '\\' => self.escape(is_negated),
+            character => Ok(Atom::Character(character.into())),
+        }
+    }
+
+    /// Its backslash has been taken.
+    fn escape(&mut self, is_negated: bool) -> Result<Atom> {
+        if ["p{", "P{", "x{", "u{"].iter().any(|opening| self.scanner.rest.starts_with(opening)) {
+            let written = self.scanner.take_while(|character| character != '}');
+            self.scanner.expect("}")?;
+            let code = u32::from_str_radix(&written[2..], 16).ok().filter(|_| written.starts_with(['x', 'u']));
+            return Ok(code.map_or_else(|| Atom::Class(format!("\\{written}}}")), Atom::Character));
+        } else if let Some(code) = self.scanner.escape()? {
+            return Ok(Atom::Character(code));
+        }
+        let octal = self.scanner.rest.bytes().take(3).take_while(|digit| (b'0'..=b'7').contains(digit)).count();
+        if octal == 3 || self.scanner.rest.starts_with('0') {
+            return Ok(Atom::Character(u32::from_str_radix(self.scanner.take(octal), 8).unwrap_or_default()));
+        }
+        let letter = self.scanner.next().ok_or_else(|| invalid("it ends in a backslash"))?;
+        let members = match letter.to_ascii_lowercase() {
+            'd' if self.is_ascii || letter.is_lowercase() != is_negated => "0-9",
+            'd' => r"\p{Nd}",
+            'w' if self.is_ascii => "0-9A-Za-z_",
+            'w' => r"[\p{L}\p{N}_]&&\p{Age=14.0}",
+            's' if self.is_ascii => r"\t-\r\x20",
+            's' => r"\s\x1C-\x1F",
+            _ => {
+                return match letter {
+                    'a' => Ok(Atom::Character(0x07)),
+                    'b' => Ok(Atom::Character(0x08)),
+                    'v' => Ok(Atom::Character(0x0B)),
+                    '1'..='9' | 'k' => Err(cannot("a back-reference")),
+                    _ if letter.is_ascii_alphabetic() => Err(invalid(&format!("\\{letter} is not an escape"))),
+                    _ => Ok(Atom::Character(letter.into())),
+                };
+            }
+        };
+        Ok(Atom::Class(format!("[{}{members}]", if letter.is_uppercase() { "^" } else { "" })))
+    }
+
+    fn push(&mut self, atom: &Atom) {
+        match atom {
+            Atom::Character(code) => self.out += &format!("\\x{{{code:X}}}"),
+            Atom::Class(class) => self.out += class,
+        }
+    }
+}
+
+fn cannot(what: &str) -> Fault {
+    Fault::unsupported(format!("{what} cannot be enforced while decoding; rewrite the pattern"))
+}
