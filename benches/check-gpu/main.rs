@@ -8,11 +8,11 @@ mod timing;
 use std::path::Path;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::{Parser, ValueEnum};
 use serde_json::json;
 use turnstile::{Engine, LoadOptions};
-use turnstile_model::{Device, Dtype, Placement};
+use turnstile_model::{Device, Dtype, Placement, wants_cuda_kernels};
 
 use models::Size;
 
@@ -54,6 +54,10 @@ fn main() -> Result<ExitCode> {
         DeviceArg::Metal => (Device::Metal, &[Size::One, Size::Eight][..]),
         DeviceArg::Cpu => (Device::Cpu, &[Size::Tiny][..]),
     };
+    ensure!(
+        device != Device::Cuda || wants_cuda_kernels(),
+        "set TURNSTILE_CUDA_KERNELS=1, or our kernels go unchecked"
+    );
     Placement::new(device, Dtype::Auto, true)?;
     let mut record = json!({"device": device.to_string()});
     let mut failures = 0;

@@ -7,7 +7,7 @@ use std::time::Instant;
 use anyhow::{Context as _, Result};
 use candle_core::Tensor;
 use serde_json::{Value, json};
-use turnstile::internal::{DecodeBench, DecodeTimes, MaskBench, Tokenizer};
+use turnstile::internal::{DecodeBench, DecodeTimes, MaskBench, Source, Tokenizer};
 use turnstile::{Context, Options, Request, Schema, Style};
 use turnstile_model::{Device, Dtype};
 
@@ -43,8 +43,13 @@ pub fn time(device: Device, sizes: &[Size], layers: Option<usize>) -> Result<Val
 
 /// `bound` is the steps a second in which the memory can deliver the weights.
 fn time_model(folder: &Path, device: Device, size: Size, bound: f64) -> Result<Value> {
-    let masks =
-        MaskBench::run(SCHEMA, &Context::new(), &Tokenizer::load(name(folder)?)?, Style::default(), MAX_TOKENS)?;
+    let masks = MaskBench::run(
+        &Source::Schema(SCHEMA.to_owned()),
+        &Context::new(),
+        &Tokenizer::load(name(folder)?)?,
+        Style::default(),
+        MAX_TOKENS,
+    )?;
     let (start, is_cpu) = (Instant::now(), device == Device::Cpu);
     let engine = engine(folder, device, Dtype::Auto, is_cpu)?;
     println!("\nSize {size:?}: {}, loaded in {:.1?}. {:.1?}", engine.describe()?, start.elapsed(), masks.times);

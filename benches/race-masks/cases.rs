@@ -35,10 +35,13 @@ impl Source {
     pub fn as_lark(&self) -> Option<String> {
         match self {
             Self::Notation(Notation::Lark(text)) => Some(text.clone()),
-            Self::Notation(Notation::Regex(source)) => Some(format!("start: /{}/", source.replace(r"\/", "/").replace('/', r"\/"))),
-            Self::Notation(Notation::Choice(texts)) => {
-                Some(format!("start: {}", Vec::from_iter(texts.iter().map(|text| Value::from(&**text).to_string())).join(" | ")))
+            Self::Notation(Notation::Regex(source)) => {
+                Some(format!("start: /{}/", source.replace(r"\/", "/").replace('/', r"\/")))
             }
+            Self::Notation(Notation::Choice(texts)) => Some(format!(
+                "start: {}",
+                Vec::from_iter(texts.iter().map(|text| Value::from(&**text).to_string())).join(" | ")
+            )),
             _ => None,
         }
     }
@@ -68,7 +71,8 @@ pub fn read(path: &Path, sample: Option<usize>, seed: u64, o200k: &O200k) -> Res
         let source = match line.schema {
             Some(schema) => Source::Schema(schema),
             None => {
-                let notation = Notation::among(&serde_json::from_str(text)?).map_err(anyhow::Error::msg).with_context(place)?;
+                let notation =
+                    Notation::among(&serde_json::from_str(text)?).map_err(anyhow::Error::msg).with_context(place)?;
                 Source::Notation(notation.with_context(|| format!("{}: it has no schema", place()))?)
             }
         };

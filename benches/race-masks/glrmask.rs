@@ -62,7 +62,10 @@ impl Glrmask {
             }
         };
         // It builds its tables for the vocabulary during the first compile, and that is set-up.
-        ensure!(Engine::compile(&engine, &Source::Schema(serde_json::from_str("{}")?)).is_some(), "glrmask cannot compile the empty schema");
+        ensure!(
+            Engine::compile(&engine, &Source::Schema(serde_json::from_str("{}")?)).is_some(),
+            "glrmask cannot compile the empty schema"
+        );
         Ok(engine)
     }
 }

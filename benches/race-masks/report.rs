@@ -84,9 +84,12 @@ pub fn growth(contestant: &Contestant, cases: &[Case], common: &[usize]) {
     const STEPS: usize = 2000;
     for (case, run) in runs(contestant, common) {
         for steps in run.steps.chunk_by(|a, b| a.place.0 == b.place.0).filter(|steps| steps.len() >= 5 * STEPS) {
-            let [first, last] = [&steps[..STEPS], &steps[steps.len() - STEPS..]].map(|steps| Times::new(steps.iter().map(|step| step.time)).spread().mean);
+            let [first, last] = [&steps[..STEPS], &steps[steps.len() - STEPS..]]
+                .map(|steps| Times::new(steps.iter().map(|step| step.time)).spread().mean);
             let (name, engine, count) = (&cases[case].name, contestant.name, steps.len());
-            println!("{name}, {engine}: a step takes {first:.2} µs in the first {STEPS} of {count}, and {last:.2} µs in the last");
+            println!(
+                "{name}, {engine}: a step takes {first:.2} µs in the first {STEPS} of {count}, and {last:.2} µs in the last"
+            );
         }
     }
 }

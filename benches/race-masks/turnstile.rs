@@ -27,7 +27,9 @@ impl Engine for Turnstile {
     fn compile(&self, source: &Source) -> Option<Grammar> {
         match source {
             Source::Schema(schema) => Grammar::new(&Schema::parse(schema.get()).ok()?, &self.vocab, self.style).ok(),
-            Source::Notation(notation) => Grammar::of_syntax(&Syntax::new(notation).ok()?, &self.vocab, self.style).ok(),
+            Source::Notation(notation) => {
+                Grammar::of_syntax(&Syntax::new(notation).ok()?, &self.vocab, self.style).ok()
+            }
         }
     }
 

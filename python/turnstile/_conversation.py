@@ -17,13 +17,17 @@ Turn: TypeAlias = tuple[str, str, str, list[Call], str | None, str | None]
 class Tool:
     """A function that a model may call. Turnstile only writes the call: running it is the caller's part.
 
-    `arguments` is their schema, in any form that `Schema` takes. The model is shown all three.
+    `arguments` is their schema, in any form that `Schema` takes. The model is shown all three. With a regular
+    expression, a choice or a grammar it is a custom tool, whose arguments are `{"input": text}`.
     """
 
     def __init__(self, name: str, description: str, arguments: object) -> None:
         self.name, self.description = name, description
         self.arguments: Schema[Any] = compiled(arguments)
         self._core = _core.Tool(name, description, self.arguments._core)
+
+    def _read(self, arguments: str) -> Any:
+        return json.loads(arguments) if self.arguments._notation else self.arguments._read(arguments)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Tool, (self.name, self.description, self.arguments)

@@ -97,7 +97,7 @@ class Engine:
     def generate(self, schema: Any, prompt: Prompt, **options: Any) -> Generation[Any]:
         """The answer with its record.
 
-        At the token limit a type raises, and a plain schema's document is closed early.
+        At the token limit a type or a grammar raises, and a plain schema's document is closed early.
         """
         request = Request(schema, prompt, **options)
         [(_, result)] = self._run([request], 1)

@@ -33,7 +33,8 @@ class DeclaredOptions(Style, total=False):
     min_tokens: int
     # The most tokens that a thinking model may spend before the answer; 0 turns thinking off. The default is 2048.
     max_thinking_tokens: int | None
-    # What to do with a document that does not fit in the token limit. The default is close, and for a type cut.
+    # What to do with a document that does not fit in the token limit. The default is close; for a type or a grammar,
+    # cut.
     on_limit: Literal["close", "cut"]
     # What to do with a value that does not say what the model meant, because the mask did not allow it. The default is
     # 'warn'.

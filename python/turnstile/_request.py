@@ -64,9 +64,9 @@ class Request(Generic[T_co]):
         self._tools: list[Tool] = list(options.pop("tools", ()))
         if not all(isinstance(tool, Tool) for tool in self._tools):
             raise TypeError('tools is a list, as in tools=[turnstile.Tool("name", "What it does.", schema)]')
-        # An object of a type has no place to say that it was closed early.
+        # An object of a type has no place to say that it was closed early, and a grammar's text could change its sense.
         if options.get("on_limit") is None:
-            options["on_limit"] = "cut" if self._is_typed else "close"
+            options["on_limit"] = "cut" if self._is_typed or (self._schema and self._schema._notation) else "close"
         self._on_limit = options["on_limit"]
         self._core = _core.Request(
             self._schema._core if self._schema else None,
@@ -120,8 +120,8 @@ class Pending(Generic[T]):
                 return replace(generation, value=self.request._read(generation.text))
             if self.request._rules:
                 generation.warnings.append("rules are for answers, so the tool calls were not put to them")
-            schemas = {tool.name: tool.arguments for tool in self.request._tools}
-            calls = [replace(call, arguments=schemas[call.name]._read(call.text)) for call in generation.tool_calls]
+            tools = {tool.name: tool for tool in self.request._tools}
+            calls = [replace(call, arguments=tools[call.name]._read(call.text)) for call in generation.tool_calls]
             return replace(generation, tool_calls=calls)
         except RejectedError as error:
             failed = replace(generation, value=None, tool_calls=[], valid=False, errors=error.errors)

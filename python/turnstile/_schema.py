@@ -2,8 +2,9 @@
 
 import json
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Generic, TypeVar, overload
+from typing import Any, Generic, TypeVar, cast, overload
 
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 from pydantic_core import to_json
@@ -12,6 +13,7 @@ from . import _core
 from ._context import Context as Context
 from ._context import contents
 from ._errors import RejectedError, SchemaError, warn
+from ._notation import Notation
 from ._records import Violation
 from ._types import SchemaOfType
 
@@ -23,6 +25,8 @@ class Schema(Generic[T_co]):
     """A schema, compiled once for any number of requests.
 
     It is defined by a dict, JSON text, the Path of a JSON or YAML file, or a type that Pydantic can validate.
+    For plain text it is a compiled `re` pattern, the Path of a `.lark` or `.gbnf` file, or comes from `regex`,
+    `choice`, `lark`, `gbnf` or `structural_tag`. The answer is then the text itself.
 
     Every field of a type is required, also one that has a default. `context` has the texts and lists that `x-quote-of`
     and `x-one-of` name. A schema that can be checked but not enforced is refused only when masks are asked for.
@@ -32,6 +36,8 @@ class Schema(Generic[T_co]):
     @overload
     def __init__(self, definition: type[T_co], *, context: Context | None = None, lenient: bool = False) -> None: ...
     @overload
+    def __init__(self: "Schema[str]", definition: re.Pattern[str]) -> None: ...
+    @overload
     def __init__(
         self: "Schema[Any]", definition: object, *, context: Context | None = None, lenient: bool = False
     ) -> None: ...
@@ -40,11 +46,20 @@ class Schema(Generic[T_co]):
         self._type: Any = None
         self._adapter: TypeAdapter[T_co] | None = None
         contexts = [content.core for content in self._contents.values()]
+        if isinstance(definition, re.Pattern):
+            definition = Notation.of_pattern(definition)
+        self._notation: Notation | None = None
+        if isinstance(definition, Notation):
+            self._core = _core.Schema.of_notation(json.dumps({definition.kind: definition.source}), contexts)
+            self._notation = definition
+            return
         if isinstance(definition, os.PathLike):
             self._core = _core.Schema.read(definition, contexts, lenient)
+            if record := self._core.notation():
+                self._notation = Notation(*json.loads(record).popitem())
             return
         if isinstance(definition, str):
-            if definition.lower().endswith((".json", ".yaml", ".yml")):
+            if definition.lower().endswith((".json", ".yaml", ".yml", ".lark", ".gbnf")):
                 raise TypeError(f"a string is a schema's own text; for a file, give pathlib.Path({definition!r})")
             text = definition
         elif isinstance(definition, Mapping | bool | list):
@@ -57,9 +72,38 @@ class Schema(Generic[T_co]):
                 raise SchemaError(f"{definition!r} has no JSON Schema: {error.message}", "invalid", "") from error
         self._core = _core.Schema(text, contexts, lenient)
 
+    @staticmethod
+    def regex(pattern: str | re.Pattern[str]) -> "Schema[str]":
+        """The texts that a regular expression matches whole, as with `re.fullmatch`."""
+        return Schema(Notation.of_pattern(pattern))
+
+    @staticmethod
+    def choice(texts: Iterable[str]) -> "Schema[str]":
+        """One of these texts, with no quotes."""
+        choices = None if isinstance(texts, str) else list(texts)
+        if choices is None or not all(isinstance(text, str) for text in choices):
+            raise TypeError('the choices are a list of strings, as in Schema.choice(["yes", "no"])')
+        return Schema(Notation("choice", choices))
+
+    @staticmethod
+    def lark(grammar: str, *, context: Context | None = None) -> "Schema[str]":
+        """The texts of a grammar in Lark's syntax. `context` is for any JSON Schemas in it."""
+        return Schema(Notation.of_grammar("lark", grammar), context=context)
+
+    @staticmethod
+    def gbnf(grammar: str) -> "Schema[str]":
+        """The texts of a grammar in GBNF, llama.cpp's syntax."""
+        return Schema(Notation.of_grammar("gbnf", grammar))
+
+    @staticmethod
+    def structural_tag(tag: Mapping[str, Any] | str, *, context: Context | None = None) -> "Schema[str]":
+        """The texts of one of XGrammar's structural tags, as a dict or as JSON text."""
+        source = json.loads(tag) if isinstance(tag, str) else dict(tag)
+        return Schema(Notation("structural_tag", source), context=context)
+
     @property
     def json_schema(self) -> Any:
-        """The schema that is enforced."""
+        """The schema that is enforced. For a text it is that of any string."""
         return json.loads(self._core.json())
 
     @property
@@ -69,6 +113,8 @@ class Schema(Generic[T_co]):
 
     def _read(self, text: str) -> T_co:
         """The value of a document that fits the schema. A type's own validators may still reject it."""
+        if self._notation:
+            return cast(T_co, text)
         try:
             value: T_co = self._adapter.validate_json(text) if self._adapter else json.loads(text)
         except ValidationError as error:
@@ -83,7 +129,7 @@ class Schema(Generic[T_co]):
         return self._read(document)
 
     def _definition(self) -> Any:
-        return self._type if self._adapter else self.json_schema
+        return self._notation or (self._type if self._adapter else self.json_schema)
 
     def __getstate__(self) -> tuple[Any, Context]:
         return self._definition(), {name: content.value for name, content in self._contents.items()}
@@ -92,6 +138,8 @@ class Schema(Generic[T_co]):
         Schema.__init__(self, state[0], context=state[1])
 
     def __repr__(self) -> str:
+        if self._notation:
+            return f"Schema.{self._notation.kind}({self._notation.source!r})"
         return f"Schema({self._definition()!r})"
 
 
@@ -120,7 +168,8 @@ def validate(schema: object, text: str, *, extract: bool = False) -> Any: ...
 def validate(schema: Any, text: str, *, extract: bool = False) -> Any:
     """The door check: the value of `text` if it is one JSON document that fits, and otherwise a RejectedError.
 
-    With `extract`, the document may stand inside prose or a Markdown fence.
+    Under a regular expression, a choice or a grammar the value is the text. With `extract`, the document may stand
+    inside prose or a Markdown fence.
     """
     if not isinstance(text, str):
         raise TypeError(f"validate takes a document's JSON text as a str, and not a {type(text).__name__}")

@@ -1,4 +1,4 @@
-"""Token masks that hold any model to a JSON Schema.
+"""Token masks that hold any model to a JSON Schema, a regular expression, a choice or a grammar.
 
 A bitmask is an int32 array or CPU tensor with a row for each sequence, in which bit `i % 32` of word `i // 32` is set
 when token `i` is allowed. That is the layout of vLLM, XGrammar and llguidance.
@@ -6,7 +6,7 @@ when token `i` is allowed. That is the layout of vLLM, XGrammar and llguidance.
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Self, Unpack
 
 import numpy as np
@@ -25,11 +25,11 @@ class Vocabulary:
     """The bytes of every token, and the tables that all grammars share. It takes a moment to build, so keep it.
 
     `tokens` has an entry for each logit, empty for a control token. `strips_leading_space` is for tokenizers that add a
-    space of their own before a text, as SentencePiece does.
+    space of their own before a text, as SentencePiece does. `control_tokens` has the id of each that a grammar may name.
     """
 
-    def __init__(self, tokens: Sequence[bytes], end_ids: Sequence[int], *, strips_leading_space: bool = False) -> None:
-        self._core = _core.Vocabulary(tokens, end_ids, strips_leading_space)
+    def __init__(self, tokens: Sequence[bytes], end_ids: Sequence[int], *, strips_leading_space: bool = False, control_tokens: Mapping[str, int] | None = None) -> None:
+        self._core = _core.Vocabulary(tokens, end_ids, strips_leading_space, list((control_tokens or {}).items()))
 
     @classmethod
     def from_tokenizer(

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any, Unpack
+from typing import Any, Literal, Unpack
 from weakref import WeakKeyDictionary
 
 import torch
@@ -31,6 +31,7 @@ class SchemaLogitsProcessor(LogitsProcessor):
     nothing for greedy decoding or for a `top_k` up to that number, until the limit is near.
 
     `steered` has, for each row or beam of the last run, the JSON pointers at which the limit overruled the model.
+    Closing could change what a grammar's text means, so there it raises, unless `on_limit` is "close".
     """
 
     def __init__(
@@ -41,8 +42,12 @@ class SchemaLogitsProcessor(LogitsProcessor):
         max_new_tokens: int,
         end_ids: int | Sequence[int] | None = None,
         candidates: int = 64,
+        on_limit: Literal["close"] | None = None,
         **style: Unpack[Style],
     ) -> None:
+        if on_limit not in ("close", None):
+            raise ValueError(f'on_limit must be "close" or None, but it is {on_limit!r}')
+        self._closes_text = on_limit == "close"
         self._schemas = [compiled(one) for one in (schemas if isinstance(schemas, list | tuple) else [schemas])]
         ends = tokenizer.eos_token_id if end_ids is None else end_ids
         self._end_ids = [ends] if isinstance(ends, int) else list(ends or ())
@@ -94,7 +99,10 @@ class SchemaLogitsProcessor(LogitsProcessor):
                 raise TurnstileError(
                     f"row {row}: another setting, such as min_new_tokens, forbids every token that fits"
                 )
-            if offered[0] not in tokens or self._guides[row].cuts_number(offered[0]):
+            guide, is_text = self._guides[row], self._schemas[row * len(self._schemas) // rows]._notation is not None
+            if offered[0] not in tokens or (guide.cuts_text if is_text else guide.cuts_number)(offered[0]):
+                if is_text and not self._closes_text:
+                    raise TurnstileError(f'row {row}: the text needs more than max_new_tokens; or give on_limit="close"')
                 self._note_steering(row)
             kept[row, tokens] = True
         return masked.masked_fill_(~kept.to(masked.device), -torch.inf)
@@ -114,7 +122,8 @@ class SchemaLogitsProcessor(LogitsProcessor):
             with suppress(ValueError):
                 guide.follow(tokens)
             values.append(self._schemas[prompt]._check(guide.text().decode(errors="replace")))
-            if guide.text()[-1:].isdigit() and set(tokens).isdisjoint(self._end_ids):
+            ends_in_number = guide.text()[-1:].isdigit() and not self._schemas[prompt]._notation
+            if ends_in_number and set(tokens).isdisjoint(self._end_ids):
                 warn([f"row {row} was stopped in a number, which may have had more digits"], every_time=True)
         return values
 

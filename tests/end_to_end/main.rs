@@ -9,6 +9,7 @@ mod compare;
 mod contracts;
 mod downloads;
 mod generate;
+mod grammars;
 mod harness;
 mod help;
 mod hub;

@@ -172,3 +172,15 @@ def test_any_logits_finish_within_any_limit(tokenizer: Any) -> None:
             ids = torch.cat([ids, processor(ids, torch.randn(4, 49_152)).softmax(-1).multinomial(1)], dim=1)
         for text, schema in zip(tokenizer.batch_decode(ids[:, 1:], skip_special_tokens=True), SCHEMAS, strict=True):
             validate(json.loads(text), schema)
+
+
+@closing
+def test_a_grammars_text_is_closed_only_on_request(model: Any, tokenizer: Any) -> None:
+    schema, inputs = turnstile.Schema.regex("[A-Za-z ,]+!?"), encode(tokenizer, ["Tell a long story."])
+    with pytest.raises(turnstile.TurnstileError, match="more than max_new_tokens"):
+        model.generate(**inputs, **SchemaLogitsProcessor(tokenizer, schema, max_new_tokens=4).arguments)
+    processor = SchemaLogitsProcessor(tokenizer, schema, max_new_tokens=4, on_limit="close")
+    assert processor.values(model.generate(**inputs, **processor.arguments))[0] and processor.steered == [[""]]
+    processor = SchemaLogitsProcessor(tokenizer, turnstile.Schema.choice(["Rome", "Paris"]), max_new_tokens=4)
+    inputs = encode(tokenizer, ["What is the capital of France?"])
+    assert processor.values(model.generate(**inputs, **processor.arguments)) == ["Paris"]

@@ -144,10 +144,8 @@ def warns_of_stop(server: Server, case: Json) -> None:
 
 
 @checks("vllm-guided-choice")
-def is_refused_by_name(server: Server, case: Json) -> None:
-    """A bare choice is not implemented."""
-    response = server.http.post(case["route"], json=case["body"])
-    assert response.status_code == 400 and "guided_choice" in response.text
+def is_a_bare_choice(server: Server, case: Json) -> None:
+    assert message(post(server, case))["content"] in ("good", "bad")
 
 
 @checks("logprobs-for-a-label")

@@ -86,7 +86,7 @@ def test_a_schema_that_cannot_be_enforced_is_refused_even_for_a_stream(
         (CHAT, chat("Hi", top_logprobs=21), "top_logprobs"),
         (CHAT, chat("Hi", logit_bias={"5": 101}), "logit_bias"),
         (CHAT, chat("Hi", frequency_penalty=2.5), "frequency_penalty"),
-        (CHAT, chat("Hi", guided_regex="a+"), "guided_regex"),
+        (CHAT, chat("Hi", guided_regex="(a+"), "guided_regex"),
         (CHAT, chat("Hi", continue_final_message=True), "continue_final_message"),
         (CHAT, chat("Hi", chat_template_kwargs={"messages": []}), "chat_template_kwargs"),
         (CHAT, chat("Hi", max_tokens=0), "max_tokens"),

@@ -83,6 +83,12 @@ impl DoorCheck {
         Ok(Self(Arc::new(Judge::Grammar(GrammarCheck::new(notation, context)?))))
     }
 
+    /// Whether it is of a notation. It is not part of the stable interface.
+    #[doc(hidden)]
+    pub fn is_of_text(&self) -> bool {
+        matches!(*self.0, Judge::Grammar(_))
+    }
+
     /// The value of `text` if it is exactly one JSON document that fits the schema, or else every violation. Under a notation
     /// the value is the text itself, as a string.
     pub fn check(&self, text: &str) -> Result<Value, Vec<Violation>> {

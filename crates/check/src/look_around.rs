@@ -50,8 +50,9 @@ impl Pattern {
     pub(crate) fn new(written: &str) -> Option<Self> {
         let respelled = respell(written);
         let count = OPENINGS.iter().map(|opening| respelled.matches(opening).count()).sum::<usize>();
-        let automaton = (!written.contains(GROUP) && (1..=MOST_LOOK_AROUNDS).contains(&count))
-            .then(|| Automaton::new(&respelled, false, |ecma| Some(jsonschema_regex::to_rust_regex(ecma).ok()?.into_owned())))??;
+        let automaton = (!written.contains(GROUP) && (1..=MOST_LOOK_AROUNDS).contains(&count)).then(|| {
+            Automaton::new(&respelled, false, |ecma| Some(jsonschema_regex::to_rust_regex(ecma).ok()?.into_owned()))
+        })??;
         Some(Self { written: written.to_owned(), automaton })
     }
 }

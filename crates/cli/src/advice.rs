@@ -25,7 +25,8 @@ pub fn lint(args: &LintArgs) -> Result<Exit> {
     };
     if args.schema.to_lowercase().trim_end_matches(".gz").ends_with(".jsonl") {
         let run = cases::each(&reader.file(Path::new(&args.schema))?, |case| {
-            let schema = Input { name: "its schema".to_owned(), text: args.reading.read_case(case) };
+            let schema = case.shape()?.read_as(args.reading).schema().context("lint takes only JSON Schemas")?;
+            let schema = Input { name: "its schema".to_owned(), ..schema };
             Ok(json!({"findings": findings_in(schema)?}))
         })?;
         return Ok(if run.broken > 0 { Exit::CouldNotRun } else { exit });

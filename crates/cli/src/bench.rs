@@ -1,12 +1,12 @@
 //! `turnstile bench`.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use serde_json::json;
 use turnstile::internal::{DecodeBench, DecodeTimes, MaskBench, MaskTimes};
 use turnstile::{Mode, Options, SchemaOptions, Style};
 
 use crate::Exit;
-use crate::args::{BenchArgs, load_tokenizer, suggest_lenient};
+use crate::args::{BenchArgs, load_tokenizer};
 use crate::input::Reader;
 use crate::output::{Output, note};
 use crate::table::Table;
@@ -16,7 +16,7 @@ const TEMPERATURE: f32 = 0.7;
 
 pub fn run(args: &BenchArgs) -> Result<Exit> {
     let mut reader = Reader::default();
-    let source = args.reading.read(reader.schema(&args.schema)?);
+    let shape = args.shape.require(&mut reader)?.read_as(args.reading);
     let context = args.contexts.load(&mut reader)?;
     let mut options = Options::default();
     options.sampling = options.sampling.temperature(TEMPERATURE);
@@ -27,15 +27,15 @@ pub fn run(args: &BenchArgs) -> Result<Exit> {
     let tokenizer = load_tokenizer(name, args.split_pattern.as_deref())?;
     // This comes before any other use of the schema, which would leave its patterns compiled.
     let masks =
-        MaskBench::run(&source.text, &context, &tokenizer, options.style_over(Style::default()), options.max_tokens);
-    let masks = suggest_lenient(masks, &source.text).context(source.name.clone())?;
+        MaskBench::run(&shape.source, &context, &tokenizer, options.style_over(Style::default()), options.max_tokens);
+    let masks = shape.named(masks)?;
     let (mut output, mut record) = (Output::default(), json!({"version": 1, "tokenizer": name, "masks": masks.times}));
     if !args.json {
         output.text(&mask_table(&masks.times))?;
     }
 
     if args.tokenizer.is_none() {
-        let schema = SchemaOptions::new().context(context).parse(&source.text).context(source.name)?;
+        let schema = shape.compile(&SchemaOptions::new().context(context))?;
         let engine = args.model.load()?;
         if let Some(warning) = engine.fallback() {
             note(format_args!("warning: {warning}"));

@@ -4,41 +4,41 @@ use std::io::{self, IsTerminal};
 use std::ops::ControlFlow;
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use turnstile::internal::LOOP;
-use turnstile::{Engine, Error, Finish, Generation, Message, OnLimit, RefusalKind, Request, Schema, SchemaOptions};
+use turnstile::{Engine, Error, Finish, Generation, Message, OnLimit, Request};
 use turnstile_input::internal::rounded_decimals;
 
 use crate::Exit;
-use crate::args::{GenerateArgs, PromptArgs, suggest_lenient};
+use crate::args::{GenerateArgs, PromptArgs};
 use crate::input::{Reader, STDIN};
 use crate::output::{Output, note};
+use crate::shape::Shape;
 
 /// How many steered values a message names. The record has them all.
 const STEERED_SHOWN: usize = 8;
 
 pub fn run(args: &GenerateArgs) -> Result<Exit> {
     let mut reader = Reader::default();
-    let source = reader.schema(&args.schema)?;
+    let shape = args.shape.require(&mut reader)?;
     let (context, options) = (args.contexts.load(&mut reader)?, args.request.options.resolve()?);
-    let schema = compile(&source.text, &args.request.schema_options(context, options.mode))
-        .with_context(|| source.name.clone())?;
-    let given = rounded_decimals(&source.text);
+    let schema = shape.compile(&args.request.schema_options(context, options.mode))?;
+    let given = shape.schema().map(|schema| rounded_decimals(&schema.text)).unwrap_or_default();
     for warning in schema.warnings().iter().filter(|warning| !given.contains(warning)) {
-        note(format_args!("warning: {}: {warning}", source.name));
+        note(format_args!("warning: {}: {warning}", shape.name));
     }
     let cuts = options.on_limit == Some(OnLimit::Cut);
     let request = args.request.request(&schema, vec![Message::user(read_prompt(&args.prompt, &mut reader)?)], options);
     request.validate()?;
     let engine = args.model.load()?;
 
-    let mut output = Output::default();
+    let mut output = Output::for_documents_of(&shape);
     let streams = !args.json && io::stdout().is_terminal();
     let result = if streams { stream(&engine, &request, &mut output)? } else { engine.generate(&request) };
     let generation = match result {
         Ok(generation) => generation,
         Err(Error::TokenLimit(generation) | Error::Rejected(generation)) => *generation,
-        Err(Error::Refused(refusal)) => return Err(refusal).context(source.name),
+        Err(Error::Refused(refusal)) => return Err(refusal).context(shape.name),
         Err(other) => return Err(other.into()),
     };
 
@@ -66,21 +66,7 @@ pub fn run(args: &GenerateArgs) -> Result<Exit> {
     if let Some(seed) = generation.seed.filter(|_| !args.json && !args.request.options.has("seed")) {
         note(format_args!("repeat this run with --seed {seed}"));
     }
-    Ok(exit_of(&generation))
-}
-
-/// A refusal points to the door check, if that takes the schema.
-pub fn compile(text: &str, options: &SchemaOptions) -> Result<Schema> {
-    let compiled = options.parse(text).map_err(|error| match &error {
-        Error::Refused(refusal)
-            if matches!(refusal.kind(), RefusalKind::Unsupported | RefusalKind::Limit)
-                && options.clone().defer_refusal(true).parse(text).is_ok() =>
-        {
-            anyhow!("{error}; --mode door checks this schema afterwards")
-        }
-        _ => error.into(),
-    });
-    suggest_lenient(compiled, text)
+    Ok(exit_of(&generation, &shape))
 }
 
 fn read_prompt(args: &PromptArgs, reader: &mut Reader) -> Result<String> {
@@ -118,7 +104,7 @@ fn report_attempts(generation: &Generation) {
     }
 }
 
-fn exit_of(generation: &Generation) -> Exit {
+fn exit_of(generation: &Generation, shape: &Shape) -> Exit {
     if generation.finish == Finish::Length {
         let shown: Vec<_> =
             generation.steered.iter().take(STEERED_SHOWN).map(|pointer| format!("{pointer:?}")).collect();
@@ -135,9 +121,17 @@ fn exit_of(generation: &Generation) -> Exit {
         } else {
             ("the token limit was reached", "raise --max-tokens")
         };
-        note(format_args!(
-            "error: {cause}, and the document {state}; {remedy}, or bound the schema with maxLength and maxItems"
-        ));
+        note(match (shape.is_of_text(), generation.valid) {
+            (false, _) => format!(
+                "error: {cause}, and the document {state}; {remedy}, or bound the schema with maxLength and maxItems"
+            ),
+            (true, true) => {
+                format!("error: {cause}; the text is valid, but was closed early and may mean something else; {remedy}")
+            }
+            (true, false) => format!(
+                "error: {cause} before the text was finished; {remedy}, or take the shortest valid ending with --on-limit close"
+            ),
+        });
         return Exit::TokenLimit;
     }
     if generation.valid {
@@ -145,6 +139,9 @@ fn exit_of(generation: &Generation) -> Exit {
     }
     let attempts =
         if generation.attempts == 1 { "1 attempt".to_owned() } else { format!("{} attempts", generation.attempts) };
-    note(format_args!("error: there is no valid document after {attempts}"));
+    note(format_args!(
+        "error: there is no valid {} after {attempts}",
+        if shape.is_of_text() { "text" } else { "document" }
+    ));
     Exit::Invalid
 }

@@ -8,6 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use flate2::read::MultiGzDecoder;
 use serde_json::Value;
 use turnstile::advice::ignored_keywords;
+use turnstile::internal::notation_in;
 use turnstile_check::internal::parse_schema;
 use turnstile_input::internal::rounded_decimals;
 
@@ -86,6 +87,7 @@ impl Reader {
     }
 
     pub fn schema_file(&mut self, path: &Path) -> Result<Input> {
+        ensure!(notation_in(path).is_none(), "{} is a grammar, and not a JSON Schema; see --grammar", path.display());
         let Input { name, text } = self.file(path)?.with_warnings_of_rounding();
         Ok(Input { name, text: if path == STDIN { text } else { turnstile::internal::bundle(text, path)? } })
     }

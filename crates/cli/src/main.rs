@@ -16,6 +16,7 @@ mod progress;
 mod replay;
 mod sample;
 mod serve;
+mod shape;
 mod stamp;
 mod table;
 mod trace;

@@ -7,13 +7,21 @@ use anyhow::{Context, Result};
 use serde::Serialize;
 use turnstile_input::internal::{escaped, is_steering};
 
+use crate::shape::Shape;
+
 /// Standard output. Once its reader has gone, it discards what it is given.
 #[derive(Default)]
 pub struct Output {
     is_closed: bool,
+    /// Whether it takes a grammar's text, in which an escape would be another text.
+    is_exact: bool,
 }
 
 impl Output {
+    pub fn for_documents_of(shape: &Shape) -> Self {
+        Self { is_exact: shape.is_of_text(), ..Self::default() }
+    }
+
     pub fn is_closed(&self) -> bool {
         self.is_closed
     }
@@ -26,7 +34,8 @@ impl Output {
         let mut stdout = io::stdout().lock();
         // Into a pipe, whatever JSON may hold goes unchanged. On a terminal it is escaped to JSON that means the same.
         let is_terminal = stdout.is_terminal();
-        let text = escaped(text, |c| is_steering(c) && !"\n\t\r".contains(c) && (is_terminal || c < ' '));
+        let text =
+            escaped(text, |c| is_steering(c) && !"\n\t\r".contains(c) && (is_terminal || (c < ' ' && !self.is_exact)));
         match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
             Err(error) if error.kind() == ErrorKind::BrokenPipe => self.is_closed = true,
             written => written.context("cannot write to standard output")?,

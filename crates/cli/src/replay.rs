@@ -1,54 +1,63 @@
 //! `turnstile replay`: a file of cases, or one document.
 
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 use serde_json::{Value, json};
 use turnstile::internal::Replay;
 use turnstile::{Context, DoorCheck, Refusal, RefusalKind, Style};
 use turnstile_input::internal::visible;
 
 use crate::Exit;
-use crate::args::{ReplayArgs, suggest_lenient};
+use crate::args::ReplayArgs;
 use crate::cases::{self, Case};
 use crate::input::{Input, Reader, WHITESPACE};
 use crate::output::{Output, note};
+use crate::shape::{Shape, texts_in};
 
 const EXCERPT_CHARACTERS: usize = 24;
 
 pub fn run(args: &ReplayArgs) -> Result<Exit> {
     let mut reader = Reader::default();
-    let schema = args.schema.as_deref().map(|schema| reader.schema(schema)).transpose()?;
-    let schema = schema.map(|schema| args.reading.read(schema));
+    let shape = args.shape.read(&mut reader)?.map(|shape| shape.read_as(args.reading));
     let input = reader.file(&args.file)?;
     let context = args.contexts.load(&mut reader)?;
     let tokenizer = args.tokenizer.load()?;
     let style = args.style.resolve()?.style_over(Style::PERMISSIVE);
-    match schema {
-        Some(schema) => {
-            let replay = suggest_lenient(Replay::grounded(&schema.text, &context, &tokenizer, style), &schema.text)
-                .context(schema.name.clone())?;
-            replay_document(&replay, &schema, &context, &input.text)
-        }
-        None => {
-            replay_cases(&input, |case| Replay::grounded(&args.reading.read_case(case), &context, &tokenizer, style))
-        }
+    let compile = |shape: &Shape| Replay::of(&shape.source.masks(&context)?, &tokenizer, style);
+    match shape {
+        Some(shape) => replay_document(&shape.named(compile(&shape))?, &shape, &context, &input.text),
+        None => replay_cases(&input, |case| Ok(compile(&case.shape()?.read_as(args.reading)))),
     }
 }
 
-fn replay_document(replay: &Replay<'_>, schema: &Input, context: &Context, text: &str) -> Result<Exit> {
-    // White space around the document belongs to the file.
-    let document = text.trim_matches(WHITESPACE);
-    let Some(stop) = replay.first_stop(document)? else {
+fn replay_document(replay: &Replay<'_>, shape: &Shape, context: &Context, text: &str) -> Result<Exit> {
+    // White space around a JSON document belongs to the file.
+    let (start, documents) = match shape.is_of_text() {
+        true => (0, texts_in(text)),
+        false => {
+            (text.len() - text.trim_start_matches(WHITESPACE).len(), vec![text.trim_matches(WHITESPACE).to_owned()])
+        }
+    };
+    let stops = documents.iter().map(|document| replay.first_stop(document)).collect::<Result<Option<Vec<_>>, _>>()?;
+    let Some(stops) = stops else {
         Output::default().line("admitted")?;
         return Ok(Exit::Success);
     };
-    let byte = text.len() - text.trim_start_matches(WHITESPACE).len() + stop.byte;
-    let path = if stop.path.is_empty() { "the top-level value".to_owned() } else { visible(&stop.path) };
+    let (document, stop) = (&documents[0], &stops[0]);
+    let path = match &*stop.path {
+        _ if shape.is_of_text() => String::new(),
+        "" => ", in the top-level value".to_owned(),
+        path => format!(", in {}", visible(path)),
+    };
     let next: String = document[stop.byte..].chars().take(EXCERPT_CHARACTERS).collect();
     let next = if next.is_empty() { next } else { format!(", before {next:?}") };
     let mut output = Output::default();
-    output.line(format_args!("stopped at byte {byte}, in {path}{next}: {}", stop.cause))?;
+    output.line(format_args!("stopped at byte {}{path}{next}: {}", start + stop.byte, stop.cause))?;
     // The masks know where a document goes wrong, and the door check knows which keyword it breaks.
-    match schema.json().and_then(|schema| Ok(DoorCheck::grounded(&schema, context)?.check(document))) {
+    let door = match shape.schema() {
+        Some(schema) => schema.json().and_then(|schema| Ok(DoorCheck::grounded(&schema, context)?)),
+        None => shape.door(context).map(|(door, _)| door),
+    };
+    match door.map(|door| door.check(document)) {
         Ok(Ok(_)) => {
             output.line("  the document is valid, but this spelling is outside the style or the stated limits")?
         }
@@ -72,9 +81,9 @@ struct Tally {
     broken: usize,
 }
 
-fn replay_cases<'t>(input: &Input, compile: impl Fn(&Case<'_>) -> Result<Replay<'t>, Refusal>) -> Result<Exit> {
+fn replay_cases<'t>(input: &Input, compile: impl Fn(&Case<'_>) -> Result<Result<Replay<'t>, Refusal>>) -> Result<Exit> {
     let mut tally = Tally::default();
-    let run = cases::each(input, |case| tally.replay(case, compile(case)))?;
+    let run = cases::each(input, |case| tally.replay(case, compile(case)?))?;
     (tally.cases, tally.broken) = (run.cases, run.broken);
     if run.is_whole {
         note(tally.summary());

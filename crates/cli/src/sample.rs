@@ -5,31 +5,28 @@ use serde_json::json;
 use turnstile::internal::Replay;
 use turnstile::{Refusal, Style, Whitespace};
 
-use crate::args::{SampleArgs, suggest_lenient};
+use crate::args::SampleArgs;
 use crate::input::Reader;
 use crate::output::{Output, note};
+use crate::shape::Shape;
 use crate::{Exit, cases};
 
 pub fn run(args: &SampleArgs) -> Result<Exit> {
     let mut reader = Reader::default();
-    let input = match (&args.cases, &args.schema) {
-        (Some(path), _) => reader.file(path)?,
-        (None, schema) => args.reading.read(reader.schema(schema.as_deref().unwrap_or_default())?),
-    };
+    let shape = args.shape.read(&mut reader)?.map(|shape| shape.read_as(args.reading));
+    let input = args.cases.as_deref().map(|path| reader.file(path)).transpose()?;
     let context = args.contexts.load(&mut reader)?;
     let tokenizer = args.tokenizer.load()?;
     let style = args.style.resolve()?.style_over(Style::PERMISSIVE.with_whitespace(Whitespace::Spaced));
     // Runs with neighbouring seeds share no walk.
     let seeds = || (0..args.count).map(|walk| args.seed.rotate_left(u32::BITS) ^ u64::from(walk));
 
-    if args.cases.is_none() {
-        let (replay, mut output) = (
-            suggest_lenient(Replay::grounded(&input.text, &context, &tokenizer, style), &input.text)
-                .context(input.name.clone())?,
-            Output::default(),
-        );
+    let compile = |shape: &Shape| Replay::of(&shape.source.masks(&context)?, &tokenizer, style);
+
+    if let Some(shape) = shape {
+        let (replay, mut output) = (shape.named(compile(&shape))?, Output::for_documents_of(&shape));
         for seed in seeds() {
-            output.line(replay.sample(args.max_tokens, seed).context(input.name.clone())?)?;
+            output.line(replay.sample(args.max_tokens, seed).context(shape.name.clone())?)?;
             if output.is_closed() {
                 break;
             }
@@ -37,13 +34,13 @@ pub fn run(args: &SampleArgs) -> Result<Exit> {
         return Ok(Exit::Success);
     }
 
-    let samples = |schema: &str| -> Result<Vec<String>, Refusal> {
-        let replay = Replay::grounded(schema, &context, &tokenizer, style)?;
+    let samples = |shape: &Shape| -> Result<Vec<String>, Refusal> {
+        let replay = compile(shape)?;
         seeds().map(|seed| replay.sample(args.max_tokens, seed)).collect()
     };
     let mut refused = 0;
-    let run = cases::each(&input, |case| {
-        let samples = samples(&args.reading.read_case(case)).inspect_err(|_| refused += 1);
+    let run = cases::each(&input.expect("clap requires the cases or a shape"), |case| {
+        let samples = samples(&case.shape()?.read_as(args.reading)).inspect_err(|_| refused += 1);
         Ok(samples
             .map_or_else(|refusal| cases::refused(&refusal), |samples| json!({"refused": null, "samples": samples})))
     })?;

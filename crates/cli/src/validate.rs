@@ -1,13 +1,14 @@
 //! `turnstile validate`. It uses the door check alone, so it also takes schemas that the masks refuse.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use serde::Serialize;
-use turnstile::{DoorCheck, Violation};
+use turnstile::Violation;
 
 use crate::Exit;
-use crate::args::{ValidateArgs, suggest_lenient};
+use crate::args::ValidateArgs;
 use crate::input::Reader;
 use crate::output::Output;
+use crate::shape::texts_in;
 
 #[derive(Serialize)]
 struct Verdict<'a> {
@@ -24,13 +25,15 @@ struct Verdict<'a> {
 
 pub fn run(args: &ValidateArgs) -> Result<Exit> {
     let mut reader = Reader::default();
-    let schema = args.reading.read(reader.schema(&args.schema)?);
-    let door = DoorCheck::grounded(&schema.schema_with_warnings()?, &args.contexts.load(&mut reader)?);
-    let door = suggest_lenient(door, &schema.text).context(schema.name)?;
+    let shape = args.shape.require(&mut reader)?.read_as(args.reading);
+    let (door, _) = shape.door(&args.contexts.load(&mut reader)?)?;
     let sources = args.sources.resolve();
     let input = reader.file(&args.document)?;
+    let texts = if shape.is_of_text() { texts_in(&input.text) } else { Vec::new() };
     let documents: Vec<_> = if args.jsonl {
         input.lines().map(|(number, line)| (Some(number), line)).collect()
+    } else if let Some(text) = texts.iter().find(|text| door.check(text).is_ok()).or(texts.first()) {
+        vec![(None, text.as_str())]
     } else {
         vec![(None, input.text.as_str())]
     };

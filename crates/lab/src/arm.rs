@@ -22,9 +22,6 @@ pub struct Arm {
 }
 
 impl Arm {
-    /// The arms of a comparison that names none.
-    pub const DEFAULT: &str = "sign,json,door,turnstile,draft";
-
     /// Whether two arms are the same, in whatever order their changes are written.
     pub(crate) fn is_same(&self, other: &Self) -> bool {
         *self == Self { name: self.name.clone(), ..other.clone() }

@@ -8,7 +8,7 @@ use turnstile::{Engine, ErrorKind, Finish, Generation, Mode, Options, Request, S
 
 use crate::arm::reverse_keys;
 use crate::run::{Spent, attempts};
-use crate::task::Case;
+use crate::task::{Case, Shape};
 use crate::{Answer, Arm, Error, Provenance, Run, Score, Task, VERSION};
 
 /// What every arm has in common.
@@ -71,12 +71,15 @@ impl<'t> Comparison<'t> {
             return Err(Error::at(format!("the arm {arm}"), "it is named twice"));
         }
         let (cases, mut schemas) = (&task.cases[..limit.min(task.cases.len())], Vec::<[Schema; 2]>::new());
-        let is_plain = |case: &Case| case.schema.is_none() && case.context.is_empty();
+        let is_plain = |case: &Case| case.shape.is_none() && case.context.is_empty();
         let first_plain = cases.iter().position(is_plain);
         for case in cases {
             let shared = first_plain.filter(|_| is_plain(case)).and_then(|first| schemas.get(first).cloned());
-            let place =
-                if is_plain(case) { "the schema".to_owned() } else { format!("the schema of case {:?}", case.id) };
+            let kind = if matches!(task.shape(case), Shape::Text(_)) { "the grammar" } else { "the schema" };
+            let place = if is_plain(case) { kind.to_owned() } else { format!("{kind} of case {:?}", case.id) };
+            if let Some(arm) = arms.iter().find(|arm| arm.is_reversed && matches!(task.shape(case), Shape::Text(_))) {
+                return Err(Error::at(format!("the arm {arm}"), "a text has no keys to reverse"));
+            }
             schemas
                 .push(shared.map_or_else(|| compile(task, case, &arms), Ok).map_err(|error| Error::at(place, error))?);
         }
@@ -213,8 +216,9 @@ impl<'t> Comparison<'t> {
             }
             None => Request::new(schema, prompt).options(arm.change(options)?),
             Some(Generation { text, .. }) => {
-                let prompt =
-                    format!("{prompt}\n\nYour draft answer:\n{}\n\nRestate it as the JSON document.", text.trim());
+                let form =
+                    if schema.notation().is_some() { "in the form that is asked for" } else { "as the JSON document" };
+                let prompt = format!("{prompt}\n\nYour draft answer:\n{}\n\nRestate it {form}.", text.trim());
                 Request::new(schema, prompt).options(arm.change(options)?)
             }
         })
@@ -270,7 +274,10 @@ impl<'t> Comparison<'t> {
 fn compile(task: &Task, case: &Case, arms: &[Arm]) -> Result<[Schema; 2], turnstile::Error> {
     let only_checks = arms.iter().all(|arm| arm.mode != Mode::Turnstile);
     let options = SchemaOptions::new().context(task.context(case)).defer_refusal(only_checks);
-    let schema = options.compile(case.schema.as_ref().or(task.schema.as_ref()).cloned().unwrap_or_default())?;
+    let schema = match task.shape(case) {
+        Shape::Schema(json) => options.compile(json.clone())?,
+        Shape::Text(notation) => options.notation(notation.clone())?,
+    };
     if !arms.iter().any(|arm| arm.is_reversed) {
         return Ok([schema.clone(), schema]);
     }

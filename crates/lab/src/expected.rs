@@ -117,6 +117,13 @@ impl Marking {
     }
 }
 
+/// Why no text can be an exact match, if the expected value is not one.
+pub(crate) fn not_text(expected: &Value) -> Option<String> {
+    let choices = expected[ANY_OF].as_array().map_or(std::slice::from_ref(expected), Vec::as_slice);
+    let other = choices.iter().find(|choice| !choice.is_string())?;
+    Some(format!("the answer is a text, so the expected value has to be a string, and not {:.60}", other.to_string()))
+}
+
 impl<'a> Place<'a> {
     /// The members or items, named in the field by `segment` or by their own keys. A choice of values has none.
     fn children(&self, segment: Option<&str>) -> Vec<Self> {

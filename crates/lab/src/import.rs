@@ -154,5 +154,5 @@ fn files(
         return Err(Error::at(source, "it holds no cases"));
     }
     let schema = schema.map(|schema| format!("{schema:#}\n"));
-    Ok(TaskFiles { manifest: format!("{manifest:#}\n"), schema, prompt: prompt.to_owned(), cases })
+    Ok(TaskFiles { manifest: format!("{manifest:#}\n"), schema, grammar: None, prompt: prompt.to_owned(), cases })
 }

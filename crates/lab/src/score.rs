@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use turnstile::internal::cut_text;
 use turnstile::{DoorCheck, Violation};
 
 use crate::expected::Mark;
@@ -50,9 +51,13 @@ impl Score {
     /// extraction finds a valid document, since a caller who extracts would have stopped there.
     pub fn of(attempts: &[Answer<'_>], door: &DoorCheck, expected: &Value, marking: &Marking) -> Self {
         let verdict = |answer: &Answer<'_>, text: &str, value: Result<Value, Vec<Violation>>| {
+            // A text that was cut may fit, as `DELETE FROM t` does.
+            let is_cut_text = door.is_of_text() && answer.is_truncated && answer.steered.is_empty();
+            let value = if is_cut_text { Err(vec![cut_text()]) } else { value };
             let (fields, exact) = marking.mark(expected, value.as_ref().ok(), answer.steered);
             let errors = Vec::from_iter(value.err().iter().flatten().map(ToString::to_string));
-            Verdict { parses: ANY.check(text).is_ok(), conforms: errors.is_empty(), exact, errors, fields }
+            let parses = if door.is_of_text() { errors.is_empty() } else { ANY.check(text).is_ok() };
+            Verdict { parses, conforms: errors.is_empty(), exact, errors, fields }
         };
         let tolerant = |answer: &Answer<'_>| {
             let (range, value) = door.extract(answer.text);
@@ -88,7 +93,7 @@ pub struct Scores {
 /// The rates under one way of reading the answers.
 #[derive(Clone, Debug, Serialize)]
 pub struct Rates {
-    /// The share that is one JSON document.
+    /// The share that is one JSON document, or under a grammar fits it.
     pub parses: f64,
     /// The share that fits the schema.
     pub conformity: f64,

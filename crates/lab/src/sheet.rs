@@ -2,8 +2,9 @@
 
 use serde::Deserialize;
 use serde_json::Value;
-use turnstile::{Context, DoorCheck};
+use turnstile::{Context, DoorCheck, Notation};
 
+use crate::expected::not_text;
 use crate::{Answer, Marking, Score, Scores, parse};
 
 /// Other fields are passed over, so that the records of `batch` or of another tool will do.
@@ -41,8 +42,18 @@ impl Sheet {
         self.marking.check(&expected)?;
         let own = schema.map(|schema| DoorCheck::grounded(&schema, &self.context)).transpose();
         let own = own.map_err(|error| format!("its schema: {error}"))?;
+        // A field such as `choice` may be another tool's data, so it counts only where there is nothing else to go by.
+        let own = match own {
+            None if self.shared.is_none() => {
+                let door =
+                    Notation::among(&parse(record)?)?.map(|notation| DoorCheck::of_notation(&notation, &self.context));
+                door.transpose().map_err(|error| format!("its grammar: {error}"))?
+            }
+            own => own,
+        };
         let door = own.as_ref().or(self.shared.as_ref().map(|(door, _)| door));
         let door = door.ok_or("it has no schema, and --schema is not given")?;
+        not_text(&expected).filter(|_| door.is_of_text()).map_or(Ok(()), Err)?;
         let is_truncated = matches!(finish.as_deref(), Some("length" | "max_tokens")) || truncated == Some(true);
         let (text, steered) = (text.unwrap_or_default(), steered.unwrap_or_default());
         let answer = Answer { text: &text, is_truncated, is_closed: is_truncated, steered: &steered };

@@ -1,4 +1,4 @@
-//! A task: a schema, a prompt template, and cases with expected values.
+//! A task: a schema or a notation, a prompt template, and cases with expected values.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -6,10 +6,11 @@ use minijinja::{Environment, UndefinedBehavior};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
-use turnstile::Context;
+use turnstile::{Context, Notation};
 use turnstile_input::internal::{Content, with_contents};
 
-use crate::{Error, Marking, Strings, VERSION, lines, parse};
+use crate::expected::not_text;
+use crate::{Arm, Error, Marking, Strings, VERSION, lines, parse};
 
 /// The texts of a task folder's files.
 pub struct TaskFiles {
@@ -17,6 +18,8 @@ pub struct TaskFiles {
     pub manifest: String,
     /// `schema.json`, which a task can do without if each case has a schema.
     pub schema: Option<String>,
+    /// `grammar.lark` or `grammar.gbnf`, in the schema's place.
+    pub grammar: Option<Notation>,
     /// `prompt.txt`.
     pub prompt: String,
     /// `cases.jsonl`.
@@ -28,6 +31,8 @@ impl TaskFiles {
     pub const MANIFEST: &str = "task.json";
     /// The names that the schema's file can have.
     pub const SCHEMAS: [&str; 3] = ["schema.json", "schema.yaml", "schema.yml"];
+    /// The names that a grammar's file can have.
+    pub const GRAMMARS: [&str; 2] = ["grammar.lark", "grammar.gbnf"];
     /// The file with the template.
     pub const PROMPT: &str = "prompt.txt";
     /// The file with the cases.
@@ -37,7 +42,7 @@ impl TaskFiles {
 /// A task that has been read and checked.
 pub struct Task {
     pub(crate) manifest: Manifest,
-    pub(crate) schema: Option<Value>,
+    shape: Option<Shape>,
     pub(crate) marking: Marking,
     pub(crate) cases: Vec<Case>,
     /// The manifest's texts and lists, which every case shares.
@@ -83,8 +88,32 @@ pub(crate) struct Case {
     pub id: String,
     pub prompt: String,
     pub expected: Value,
-    pub schema: Option<Value>,
+    pub shape: Option<Shape>,
     pub context: BTreeMap<String, Content>,
+}
+
+/// What an answer has to fit.
+pub(crate) enum Shape {
+    Schema(Value),
+    Text(Notation),
+}
+
+impl Shape {
+    fn one_of(schema: Option<Value>, notations: impl IntoIterator<Item = Notation>) -> Result<Option<Self>, String> {
+        let mut all = schema.map(Self::Schema).into_iter().chain(notations.into_iter().map(Self::Text));
+        match (all.next(), all.next()) {
+            (only, None) => Ok(only),
+            _ => Err("it has more than one of a schema, a regex, a choice and a grammar; keep one".to_owned()),
+        }
+    }
+}
+
+/// Takes the notation out of the manifest or a case.
+fn take_notation(object: &mut Value) -> Result<Option<Notation>, String> {
+    let Value::Object(members) = object else { return Ok(None) };
+    let notation = Notation::among(members)?;
+    members.retain(|key, _| !Notation::KEYS.contains(&key.as_str()));
+    Ok(notation)
 }
 
 impl Task {
@@ -98,7 +127,9 @@ impl Task {
                 settings["version"]
             )));
         }
-        let mut manifest = Manifest::deserialize(&settings).map_err(|error| in_manifest(error.to_string()))?;
+        let mut rest = settings.clone();
+        let notation = take_notation(&mut rest).map_err(in_manifest)?;
+        let mut manifest = Manifest::deserialize(rest).map_err(|error| in_manifest(error.to_string()))?;
         let marking = Marking { scored: manifest.scored.clone(), strings: manifest.strings };
         if let Some(field) = marking.scored.iter().find(|field| !field.starts_with('/')) {
             return Err(in_manifest(format!("a scored field is a JSON pointer; write \"/{field}\"")));
@@ -114,6 +145,11 @@ impl Task {
         environment.set_undefined_behavior(UndefinedBehavior::Strict);
         let template = environment.template_from_str(source).map_err(|error| Error::at(TaskFiles::PROMPT, error))?;
         let mut hash = Sha256::new_with_prefix(serde_json::json!([settings, schema, source]).to_string());
+        if let Some(Notation::Lark(text) | Notation::Gbnf(text)) = &files.grammar {
+            hash.update(text.replace("\r\n", "\n").trim());
+        }
+        let shape = Shape::one_of(schema, notation.into_iter().chain(files.grammar.clone()))
+            .map_err(|reason| Error::at("the task", reason))?;
         let (mut cases, mut ids) = (Vec::new(), HashSet::new());
         for (place, text) in lines(TaskFiles::CASES, &files.cases) {
             let case = parse(text).and_then(|line: Value| {
@@ -124,18 +160,17 @@ impl Task {
                 case if !ids.insert(case.id.clone()) => {
                     return Err(Error::at(place, format!("the id {:?} is taken", case.id)));
                 }
-                Case { schema: None, .. } if schema.is_none() => {
+                Case { shape: None, .. } if shape.is_none() => {
                     return Err(Error::at(place, "it has no schema, and the task has no schema.json"));
                 }
                 case => {
-                    let schema = case.schema.as_ref().or(schema.as_ref());
-                    if let Some(reason) = schema.and_then(|schema| marking.hopeless(schema, &case.expected)) {
-                        return Err(Error::at(
-                            place,
-                            format!("{reason}; add it, or name the fields that count under \"scored\""),
-                        ));
-                    }
-                    cases.push(case);
+                    let fault = match case.shape.as_ref().or(shape.as_ref()) {
+                        Some(Shape::Schema(schema)) => marking
+                            .hopeless(schema, &case.expected)
+                            .map(|reason| format!("{reason}; add it, or name the fields that count under \"scored\"")),
+                        _ => not_text(&case.expected),
+                    };
+                    cases.push(fault.map_or(Ok(case), |reason| Err(Error::at(place, reason)))?);
                 }
             }
         }
@@ -145,7 +180,7 @@ impl Task {
             return Err(in_manifest(format!("no case has an expected value for the scored field {field}")));
         }
         let hash = format!("sha256:{}", hex::encode(hash.finalize()));
-        Ok(Self { manifest, schema, marking, cases, context, hash })
+        Ok(Self { manifest, shape, marking, cases, context, hash })
     }
 
     /// The token limit that the task asks for.
@@ -156,6 +191,18 @@ impl Task {
     /// How many cases it has.
     pub fn case_count(&self) -> usize {
         self.cases.len()
+    }
+
+    /// The arms of a comparison that names none.
+    pub fn default_arms(&self) -> Vec<Arm> {
+        let has_text = self.cases.iter().any(|case| matches!(self.shape(case), Shape::Text(_)));
+        let names =
+            ["sign", "json", "door", "turnstile", "draft"].into_iter().filter(|name| !has_text || *name != "json");
+        names.map(|name| name.parse().expect("it is an arm")).collect()
+    }
+
+    pub(crate) fn shape<'a>(&'a self, case: &'a Case) -> &'a Shape {
+        case.shape.as_ref().or(self.shape.as_ref()).expect("a case with none is refused")
     }
 
     /// The task's contexts, and in their place the case's own.
@@ -175,11 +222,12 @@ fn variables<'a, T: Serialize + 'a>(
 
 impl Case {
     fn new(
-        line: Value,
+        mut line: Value,
         template: &minijinja::Template<'_, '_>,
         marking: &Marking,
         shared_input: &Variables,
     ) -> Result<Self, String> {
+        let notation = take_notation(&mut line)?;
         let Line { id, input: own_input, expected, schema, context } =
             Line::deserialize(line).map_err(|error| error.to_string())?;
         marking.check(&expected)?;
@@ -196,7 +244,8 @@ impl Case {
         if prompt.trim().is_empty() {
             return Err(format!("{} gives it an empty prompt", TaskFiles::PROMPT));
         }
-        Ok(Self { id: id.as_str().map_or_else(|| id.to_string(), str::to_owned), prompt, expected, schema, context })
+        let shape = Shape::one_of(schema, notation)?;
+        Ok(Self { id: id.as_str().map_or_else(|| id.to_string(), str::to_owned), prompt, expected, shape, context })
     }
 }
 
@@ -211,6 +260,7 @@ mod tests {
         Task::new(&TaskFiles {
             manifest: manifest.into(),
             schema: Some("{}".into()),
+            grammar: None,
             prompt: prompt.into(),
             cases: cases.into(),
         })

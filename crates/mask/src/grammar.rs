@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use turnstile_schema::{Refusal, Schema};
 use turnstile_syntax::Syntax;
-use turnstile_vocab::Vocab;
+use turnstile_vocab::{TokenId, Vocab};
 
 use crate::json_matcher::JsonMatcher;
 use crate::matcher::Follower;
@@ -65,6 +65,12 @@ impl Grammar {
             Engine::Json(grammar) => Follower::Json(JsonMatcher::new(Arc::clone(grammar))),
             Engine::Text(grammar) => Follower::Text(TextMatcher::new(Arc::clone(grammar))),
         })
+    }
+
+    /// The text and the id of each control token that it has.
+    #[doc(hidden)]
+    pub fn controls(&self) -> Vec<(&str, TokenId)> {
+        if let Engine::Text(grammar) = &self.0 { grammar.controls().collect() } else { Vec::new() }
     }
 
     pub(crate) fn vocab(&self) -> &Vocab {

@@ -7,11 +7,11 @@ use turnstile_schema::{Refusal, RefusalKind, Schema};
 use turnstile_vocab::Vocab;
 use turnstile_vocab::internal::ByteSet;
 
+use crate::Style;
 use crate::fill::Memo;
 use crate::machine::is_roomy;
 use crate::spellings::Spellings;
 use crate::tables::Tables;
-use crate::Style;
 
 pub(crate) struct Prepared {
     pub schema: Schema,

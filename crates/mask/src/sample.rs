@@ -55,7 +55,9 @@ impl Grammar {
 fn pick_text(matcher: &mut Matcher, mask: &[u32], rng: &mut StdRng) -> Option<TokenId> {
     let (vocab, is_wanted) = (matcher.vocab().clone(), |token: &TokenId| is_allowed(mask, *token));
     let trie = vocab.trie();
-    if rng.random_bool(ENDING_CHANCE) && let Some(ending) = matcher.completion(usize::MAX) {
+    if rng.random_bool(ENDING_CHANCE)
+        && let Some(ending) = matcher.completion(usize::MAX)
+    {
         return Some(ending.first().copied().unwrap_or(vocab.end_ids()[0]));
     }
     let controls = vocab.controls().iter().map(|control| control.1).filter(is_wanted);
@@ -63,7 +65,9 @@ fn pick_text(matcher: &mut Matcher, mask: &[u32], rng: &mut StdRng) -> Option<To
         return Some(control);
     }
     let firsts = trie.child_range(Trie::ROOT).filter(|&node| trie.tokens_at(node).iter().any(is_wanted));
-    let alike = firsts.choose(rng).map_or(&[][..], |node| if rng.random() { trie.tokens_at(node) } else { trie.tokens_under(node) });
+    let alike = firsts
+        .choose(rng)
+        .map_or(&[][..], |node| if rng.random() { trie.tokens_at(node) } else { trie.tokens_under(node) });
     let (before, after) = alike.split_at(rng.random_range(0..=alike.len()));
     after.iter().chain(before).copied().find(is_wanted).or_else(|| tokens_in(mask).choose(rng))
 }

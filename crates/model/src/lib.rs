@@ -51,6 +51,6 @@ pub use head::Query;
 pub use hub::{Download, DownloadObserver};
 pub use ops::Fetched;
 pub use pick::{Adjustment, Draw, Pick, Picked, mix};
-pub use placement::{DEFAULT_CACHE_MEMORY, Device, Dtype, Placement};
+pub use placement::{DEFAULT_CACHE_MEMORY, Device, Dtype, Placement, wants_cuda_kernels};
 pub use source::Source;
 pub use weights::Inventory;

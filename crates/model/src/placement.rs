@@ -113,15 +113,22 @@ impl Placement {
             _ if self.stock_ops => None,
             candle_core::Device::Cpu if activations == DType::F32 => Isa::available().next().map(Kernels::Cpu),
             #[cfg(feature = "cuda")]
-            candle_core::Device::Cuda(device) => crate::cuda::Kernels::compile(device, config, activations)
-                .map_err(ModelError::compute)?
-                .map(Kernels::Cuda),
+            candle_core::Device::Cuda(device) if wants_cuda_kernels() => {
+                crate::cuda::Kernels::compile(device, config, activations)
+                    .map_err(ModelError::compute)?
+                    .map(Kernels::Cuda)
+            }
             _ => None,
         };
         let kernels = kernels.unwrap_or(Kernels::Stock);
         let ops = Ops { device: self.device.clone(), activations, kernels, fetched: Default::default() };
         Ok((ops, Formats { format, keeps_quantised: self.dtype == Dtype::Auto }))
     }
+}
+
+/// Whether `TURNSTILE_CUDA_KERNELS` is 1. Our CUDA kernels have not been run on a GPU, so they are used only on request.
+pub fn wants_cuda_kernels() -> bool {
+    std::env::var_os("TURNSTILE_CUDA_KERNELS").is_some_and(|value| value == "1")
 }
 
 /// The smallest floats in which a GPU can run the model.

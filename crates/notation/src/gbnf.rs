@@ -20,8 +20,12 @@ struct Reader<'a> {
 }
 
 pub(crate) fn read(text: &str) -> Result<Rules> {
-    let mut reader =
-        Reader { scanner: Scanner::new(text), rules: Rules::default(), numbers: HashMap::new(), is_defined: Vec::new() };
+    let mut reader = Reader {
+        scanner: Scanner::new(text),
+        rules: Rules::default(),
+        numbers: HashMap::new(),
+        is_defined: Vec::new(),
+    };
     reader.number("root");
     reader.scanner.skip(COMMENTS, true);
     while !reader.scanner.rest.is_empty() {
@@ -45,7 +49,11 @@ fn is_in_name(character: char) -> bool {
 impl<'a> Reader<'a> {
     fn number(&mut self, name: &'a str) -> usize {
         *self.numbers.entry(name).or_insert_with(|| {
-            self.rules.rules.push(Rule { name: name.to_owned(), line: self.scanner.line, body: Expr::Choice(Vec::new()) });
+            self.rules.rules.push(Rule {
+                name: name.to_owned(),
+                line: self.scanner.line,
+                body: Expr::Choice(Vec::new()),
+            });
             self.is_defined.push(false);
             self.is_defined.len() - 1
         })
@@ -98,7 +106,8 @@ impl<'a> Reader<'a> {
                 self.scanner.next();
                 self.scanner.skip(COMMENTS, true);
                 let inner = self.choice(self.scanner.deeper(depth)?)?;
-                let unclosed = |fault: Fault| Fault { message: format!("{} (the `(` is on line {line})", fault.message), ..fault };
+                let unclosed =
+                    |fault: Fault| Fault { message: format!("{} (the `(` is on line {line})", fault.message), ..fault };
                 self.scanner.expect(")").map_err(unclosed)?;
                 return Ok(Some(inner));
             }
@@ -113,7 +122,9 @@ impl<'a> Reader<'a> {
             Some('!') if self.scanner.eat("!") => {
                 let name = self.scanner.control_token()?;
                 if !self.scanner.rest.starts_with(['*', '+']) {
-                    let message = format!("!{name} is one token of any length, which no door check could read; repeat it with * or +");
+                    let message = format!(
+                        "!{name} is one token of any length, which no door check could read; repeat it with * or +"
+                    );
                     return Err(Fault::unsupported(message).at(line));
                 }
                 TerminalKind::Pattern(Hir::dot(Dot::AnyChar), Ending::Anywhere)

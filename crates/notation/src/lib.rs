@@ -46,10 +46,14 @@ impl Notation {
     /// The one among the members of an object, such as a row or a case. An error is a message.
     #[doc(hidden)]
     pub fn among(members: &Map<String, Value>) -> Result<Option<Self>, String> {
-        let given = Vec::from_iter(Self::KEYS.into_iter().filter(|key| members.get(*key).is_some_and(|value| !value.is_null())));
+        let given = Vec::from_iter(
+            Self::KEYS.into_iter().filter(|key| members.get(*key).is_some_and(|value| !value.is_null())),
+        );
         match given[..] {
             [] => Ok(None),
-            [key] => Self::deserialize(json!({key: members[key]})).map(Some).map_err(|error| format!("its {key:?}: {error}")),
+            [key] => {
+                Self::deserialize(json!({key: members[key]})).map(Some).map_err(|error| format!("its {key:?}: {error}"))
+            }
             [first, second, ..] => Err(format!("it has both {first:?} and {second:?}; give one")),
         }
     }

@@ -28,7 +28,9 @@ pub(crate) fn piece(source: &str, flags: &str) -> Result<Hir> {
     let hir = parse(&without_look_arounds(&out))?;
     if looks_around || !hir.properties().look_set().is_empty() {
         let what = if looks_around { "a look-around" } else { r"an anchor such as ^, $ or \b" };
-        return Err(Fault::unsupported(format!("{what} in a terminal cannot be enforced, since it looks at the text around it")));
+        return Err(Fault::unsupported(format!(
+            "{what} in a terminal cannot be enforced, since it looks at the text around it"
+        )));
     }
     Ok(hir)
 }
@@ -62,7 +64,9 @@ fn without_anchor(hir: &Hir, at_end: bool) -> Hir {
     match hir.kind() {
         HirKind::Look(Look::Start | Look::StartLF) if !at_end => Hir::empty(),
         HirKind::Look(Look::End | Look::EndLF) if at_end => Hir::empty(),
-        HirKind::Alternation(choices) => Hir::alternation(choices.iter().map(|choice| without_anchor(choice, at_end)).collect()),
+        HirKind::Alternation(choices) => {
+            Hir::alternation(choices.iter().map(|choice| without_anchor(choice, at_end)).collect())
+        }
         HirKind::Concat(parts) => {
             let (mut parts, edge) = (parts.clone(), if at_end { parts.len() - 1 } else { 0 });
             parts[edge] = without_anchor(&parts[edge], at_end);
@@ -96,13 +100,21 @@ impl<'a> Respeller<'a> {
             flags += letters;
             scanner.take(letters.len() + 3);
         }
-        let out = String::from_iter("ims".chars().filter(|&flag| flags.contains(flag)).map(|flag| format!("(?{flag})")));
-        let mut this = Self { scanner, out, is_ascii: flags.contains('a'), is_verbose: flags.contains('x'), looks_around: false };
+        let out =
+            String::from_iter("ims".chars().filter(|&flag| flags.contains(flag)).map(|flag| format!("(?{flag})")));
+        let mut this =
+            Self { scanner, out, is_ascii: flags.contains('a'), is_verbose: flags.contains('x'), looks_around: false };
         while !this.scanner.rest.is_empty() {
             // The lines of a pattern are not those of its grammar.
             this.piece().map_err(|fault| Fault { line: 0, ..fault })?;
         }
-        Ok(Respeller { scanner: Scanner::new(""), out: this.out, is_ascii: false, is_verbose: false, looks_around: this.looks_around })
+        Ok(Respeller {
+            scanner: Scanner::new(""),
+            out: this.out,
+            is_ascii: false,
+            is_verbose: false,
+            looks_around: this.looks_around,
+        })
     }
 
     fn piece(&mut self) -> Result<()> {
@@ -119,7 +131,9 @@ impl<'a> Respeller<'a> {
                 _ => Ok(()),
             };
         }
-        for (written, spelled) in [(r"\A", r"\A"), (r"\Z", r"\z"), (r"\z", r"\z"), (r"\b", r"(?-u:\b)"), (r"\B", r"(?-u:\B)")] {
+        for (written, spelled) in
+            [(r"\A", r"\A"), (r"\Z", r"\z"), (r"\z", r"\z"), (r"\b", r"(?-u:\b)"), (r"\B", r"(?-u:\B)")]
+        {
             if self.scanner.eat(written) {
                 self.out += spelled;
                 return Ok(());
@@ -168,7 +182,9 @@ impl<'a> Respeller<'a> {
         } else if self.scanner.eat("?") {
             let flags = self.scanner.take_while(|letter| letter.is_ascii_alphabetic() || letter == '-');
             if let Some(flag) = flags.chars().find(|&flag| !"ims-".contains(flag)) {
-                return Err(Fault::unsupported(format!("the flag {flag} is not supported here; a and x have to come first in a pattern")));
+                return Err(Fault::unsupported(format!(
+                    "the flag {flag} is not supported here; a and x have to come first in a pattern"
+                )));
             }
             let end = if self.scanner.eat(")") { ")" } else { self.scanner.expect(":").map(|()| ":")? };
             self.out += &format!("(?{flags}{end}");
@@ -198,7 +214,8 @@ impl<'a> Respeller<'a> {
 
     fn member(&mut self, is_negated: bool) -> Result<Atom> {
         let posix = self.scanner.rest.strip_prefix("[:").and_then(|rest| rest.split_once(":]"));
-        if let Some((name, _)) = posix.filter(|(name, _)| regex_syntax::ast::ClassAsciiKind::from_name(name).is_some()) {
+        if let Some((name, _)) = posix.filter(|(name, _)| regex_syntax::ast::ClassAsciiKind::from_name(name).is_some())
+        {
             return Ok(Atom::Class(self.scanner.take(name.len() + 4).to_owned()));
         }
         match self.scanner.next().ok_or_else(|| invalid("a class is not closed"))? {

@@ -133,7 +133,9 @@ impl Expr {
         match self {
             Self::Terminal(index) => *index += terminals,
             Self::Rule(index) => *index += rules,
-            Self::Sequence(parts) | Self::Choice(parts) => parts.iter_mut().for_each(|part| part.shift(rules, terminals)),
+            Self::Sequence(parts) | Self::Choice(parts) => {
+                parts.iter_mut().for_each(|part| part.shift(rules, terminals))
+            }
             Self::Repeat(part, ..) => part.shift(rules, terminals),
         }
     }

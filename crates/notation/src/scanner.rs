@@ -98,7 +98,9 @@ impl<'a> Scanner<'a> {
 
     pub(crate) fn counts(&self, least: u32, most: Option<u32>) -> Result<(u32, Option<u32>)> {
         match most {
-            Some(most) if most < least => Err(Fault::invalid(format!("the count {least} to {most} goes backwards")).at(self.line)),
+            Some(most) if most < least => {
+                Err(Fault::invalid(format!("the count {least} to {most} goes backwards")).at(self.line))
+            }
             _ => Ok((least, most)),
         }
     }
@@ -127,7 +129,9 @@ impl<'a> Scanner<'a> {
         let name = self.take_while(|character| character != '>' && !character.is_whitespace());
         self.expect(">")?;
         if name.starts_with("<[") {
-            let message = format!("{name:.40}> gives a token by its id, which no door check could read; write its text, as in <|im_end|>");
+            let message = format!(
+                "{name:.40}> gives a token by its id, which no door check could read; write its text, as in <|im_end|>"
+            );
             return Err(Fault::unsupported(message).at(self.line));
         }
         Ok(format!("{name}>"))

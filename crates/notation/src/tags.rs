@@ -122,13 +122,19 @@ struct Top {
 }
 
 pub(crate) fn read(tag: &Value) -> Result<Rules> {
-    let top = Top::deserialize(tag).map_err(|error| Fault::invalid(format!("this structural tag cannot be read: {:.400}", error.to_string())))?;
+    let top = Top::deserialize(tag)
+        .map_err(|error| Fault::invalid(format!("this structural tag cannot be read: {:.400}", error.to_string())))?;
     let format = match (top.format, top.structures, top.triggers) {
         (Some(format), None, None) => format,
         (None, Some(structures), Some(triggers)) => {
             let tag = |Structure { begin, schema, end }| {
-                let content =
-                    Format::JsonSchema { json_schema: schema, style: None, any_order: false, max_whitespace_cnt: None, excludes: Vec::new() };
+                let content = Format::JsonSchema {
+                    json_schema: schema,
+                    style: None,
+                    any_order: false,
+                    max_whitespace_cnt: None,
+                    excludes: Vec::new(),
+                };
                 Tag { _kind: None, begin: Edge::Text(begin), content, end: Edge::Text(end) }
             };
             let tags = structures.into_iter().map(tag).collect();
@@ -144,13 +150,20 @@ pub(crate) fn read(tag: &Value) -> Result<Rules> {
 
 /// `ends` are those of the tag around it, which free text stops at.
 fn lower(rules: &mut Rules, format: &Format, ends: &[String]) -> Result<Expr> {
-    let mut all = |formats: &[Format]| formats.iter().map(|format| lower(rules, format, ends)).collect::<Result<Vec<_>>>();
+    let mut all =
+        |formats: &[Format]| formats.iter().map(|format| lower(rules, format, ends)).collect::<Result<Vec<_>>>();
     Ok(match format {
         Format::ConstString { value } => rules.text(value, 0),
-        Format::JsonSchema { excludes, .. } if !excludes.is_empty() => return Err(unsupported("excludes beside a json_schema")),
+        Format::JsonSchema { excludes, .. } if !excludes.is_empty() => {
+            return Err(unsupported("excludes beside a json_schema"));
+        }
         Format::JsonSchema { json_schema, style, any_order, max_whitespace_cnt, .. } => match style.as_deref() {
             None | Some("json") => {
-                let json = JsonTerminal { schema: json_schema.clone(), has_any_order: *any_order, most_whitespace: *max_whitespace_cnt };
+                let json = JsonTerminal {
+                    schema: json_schema.clone(),
+                    has_any_order: *any_order,
+                    most_whitespace: *max_whitespace_cnt,
+                };
                 rules.terminal("JSON that fits its schema", 0, TerminalKind::Json(json))
             }
             Some(style) => parameters::lower(rules, json_schema, style)?,
@@ -159,7 +172,9 @@ fn lower(rules: &mut Rules, format: &Format, ends: &[String]) -> Result<Expr> {
         Format::AnyText { excludes, max_tokens: None, max_chars: None } => free_text(rules, [excludes, ends].concat()),
         Format::AnyText { .. } => return Err(unsupported("max_tokens or max_chars on any_text")),
         Format::Token { token } => rules.terminal(token, 0, TerminalKind::Control(token.clone())),
-        Format::Grammar { grammar, syntax } if syntax.as_deref() == Some("lark") => embed(rules, &Notation::Lark(grammar.clone()))?,
+        Format::Grammar { grammar, syntax } if syntax.as_deref() == Some("lark") => {
+            embed(rules, &Notation::Lark(grammar.clone()))?
+        }
         Format::Grammar { grammar, .. } => embed(rules, &Notation::Gbnf(grammar.clone()))?,
         Format::Regex { pattern } => embed(rules, &Notation::Regex(pattern.clone()))?,
         Format::Sequence { elements } => Expr::Sequence(all(elements)?),
@@ -167,9 +182,13 @@ fn lower(rules: &mut Rules, format: &Format, ends: &[String]) -> Result<Expr> {
         Format::Tag(tag) => one_of(rules, std::slice::from_ref(tag))?,
         Format::TriggeredTags { triggers, tags, at_least_one, stop_after_first, excludes } => {
             let is_triggered = |tag: &Tag| matches!(&tag.begin, Edge::Text(begin) if triggers.iter().any(|trigger| begin.starts_with(trigger)));
-            let is_used = |trigger: &String| tags.iter().any(|tag| matches!(&tag.begin, Edge::Text(begin) if begin.starts_with(trigger)));
+            let is_used = |trigger: &String| {
+                tags.iter().any(|tag| matches!(&tag.begin, Edge::Text(begin) if begin.starts_with(trigger)))
+            };
             if !tags.iter().all(is_triggered) || !triggers.iter().all(is_used) {
-                return Err(Fault::invalid("each tag has to begin with one of the triggers, and each trigger has to begin a tag"));
+                return Err(Fault::invalid(
+                    "each tag has to begin with one of the triggers, and each trigger has to begin a tag",
+                ));
             }
             let (text, tag) = (free_text(rules, [triggers, excludes, ends].concat()), one_of(rules, tags)?);
             let then_text = Expr::Sequence(vec![tag.clone(), text.clone()]);
@@ -182,7 +201,8 @@ fn lower(rules: &mut Rules, format: &Format, ends: &[String]) -> Result<Expr> {
         }
         Format::TagsWithSeparator { tags, separator, at_least_one, stop_after_first } => {
             let tag = one_of(rules, tags)?;
-            let more = Expr::Sequence(vec![rules.text(separator, 0), tag.clone()]).repeated(0, stop_after_first.then_some(0));
+            let more =
+                Expr::Sequence(vec![rules.text(separator, 0), tag.clone()]).repeated(0, stop_after_first.then_some(0));
             Expr::Sequence(vec![tag, more]).repeated((*at_least_one).into(), Some(1))
         }
         Format::Optional { content } => lower(rules, content, ends)?.optional(),

@@ -66,6 +66,16 @@ impl Guide {
         self.taken.len() + 1 == self.max_tokens && self.vocab.bytes(token).last().is_some_and(u8::is_ascii_digit)
     }
 
+    /// Whether `token` is the last that fits, and more than an end id could follow it.
+    fn cuts_text(&self, token: TokenId) -> PyResult<bool> {
+        if self.taken.len() + 1 != self.max_tokens || self.vocab.end_ids().contains(&token) {
+            return Ok(false);
+        }
+        let (mut after, mut mask) = (self.inner.matcher.clone(), vec![0_u32; self.vocab.mask_words()]);
+        after.advance(token).and_then(|()| after.fill_mask(&mut mask)).map_err(value_error)?;
+        Ok(mask.iter().map(|word| word.count_ones() as usize).sum::<usize>() > self.vocab.end_ids().len())
+    }
+
     fn pointer(&self) -> String {
         self.inner.matcher.pointer()
     }

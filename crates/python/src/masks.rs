@@ -32,10 +32,13 @@ impl Vocabulary {
         tokens: Vec<Bound<'_, PyBytes>>,
         end_ids: Vec<TokenId>,
         strips_space: bool,
+        controls: Vec<(String, TokenId)>,
     ) -> PyResult<Self> {
         let tokens = tokens.iter().map(|token| token.as_bytes().to_vec()).collect();
         let leading_space = if strips_space { LeadingSpace::Stripped } else { LeadingSpace::Kept };
-        py.detach(|| Ok(Self::prepared(&Vocab::new(tokens, &end_ids, leading_space).map_err(value_error)?)))
+        py.detach(|| {
+            Ok(Self::prepared(&Vocab::with_controls(tokens, &end_ids, leading_space, controls).map_err(value_error)?))
+        })
     }
 
     #[staticmethod]

@@ -38,6 +38,17 @@ impl Schema {
         py.detach(|| options.read(path).map(Self).map_err(exception))
     }
 
+    /// `json` is an object whose one key names the notation.
+    #[staticmethod]
+    fn of_notation(py: Python<'_>, json: &str, contexts: Vec<Py<Context>>) -> PyResult<Self> {
+        let (options, notation) = (options(&contexts)?, serde_json::from_str(json).map_err(value_error)?);
+        py.detach(|| options.notation(notation).map(Self).map_err(exception))
+    }
+
+    fn notation(&self) -> Option<String> {
+        self.0.notation().map(|notation| serde_json::json!(notation).to_string())
+    }
+
     /// `json` is an object of texts and lists.
     #[staticmethod]
     fn context(py: Python<'_>, json: &str) -> PyResult<Context> {

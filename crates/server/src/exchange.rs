@@ -145,10 +145,12 @@ fn start<D: Dialect>(served: Arc<Served>, body: &[u8], place: Place) -> Result<S
     if parts.messages.is_empty() {
         return dialect.without_messages().map(Started::Answered);
     }
+    // A custom tool's input goes whole, and a piece does not say yet which kind of call it is of.
+    let has_pieces = D::HAS_ARGUMENT_PIECES && parts.custom_tools.0.is_empty();
     let is_streamed = parts.is_streamed;
     let (mut jobs, warnings) = parts.into_jobs()?;
     let mut arguments = None;
-    if let ([job], true) = (&mut jobs[..], is_streamed && D::HAS_ARGUMENT_PIECES && served.settings.streams_arguments) {
+    if let ([job], true) = (&mut jobs[..], is_streamed && has_pieces && served.settings.streams_arguments) {
         job.stream_arguments();
         arguments = Some(String::new());
     }

@@ -6,6 +6,7 @@
 
 mod compilers;
 mod connections;
+mod custom;
 mod decoding;
 mod exchange;
 mod failure;
@@ -19,6 +20,7 @@ mod remarks;
 mod routes;
 mod schemas;
 mod served;
+mod shape;
 mod tools;
 
 use std::io;

@@ -4,13 +4,13 @@ use axum::http::StatusCode;
 use serde_json::{Map, Value, json};
 use turnstile::internal::{Job, OptionSpec};
 use turnstile::{Error, Message, Mode, Options, Request, Sampling, Schema, Tool};
-use turnstile_check::internal::parse_schema;
-use turnstile_input::internal::rounded_decimals;
 
+use crate::custom::CustomTools;
 use crate::failure::{Failure, Result};
 use crate::fields::Fields;
 use crate::schemas::Contexts;
 use crate::served::Served;
+use crate::shape::Shape;
 
 const MAX_CHOICES: usize = 16;
 /// Other servers' fields about their own caches, queues and logs.
@@ -25,21 +25,31 @@ const WITHOUT_EFFECT: [&str; 8] = [
     "timings_per_token",
 ];
 /// Other servers' features, which their clients send turned off.
-const UNSUPPORTED: [&str; 7] =
-    ["bad_words", "echo", "ignore_eos", "include_stop_str_in_output", "mirostat", "stop_token_ids", "use_beam_search"];
+const UNSUPPORTED: [&str; 9] = [
+    "bad_words",
+    "echo",
+    "grammar_lazy",
+    "grammar_triggers",
+    "ignore_eos",
+    "include_stop_str_in_output",
+    "mirostat",
+    "stop_token_ids",
+    "use_beam_search",
+];
 
 pub(crate) struct RequestParts<'a> {
     served: &'a Served,
     pub messages: Vec<Message>,
     pub tools: Vec<Tool>,
+    pub custom_tools: CustomTools,
     pub requires_call: bool,
     pub allows_parallel_calls: bool,
     pub options: Options,
     pub is_streamed: bool,
     /// How many replies are wanted.
     choices: usize,
-    /// The answer's schema and its parameter. How it is compiled depends on options that may be read after it.
-    pub schema: Option<(Value, String)>,
+    /// What the answer has to fit, and its parameter. How it is compiled depends on options that may be read after it.
+    pub shape: Option<(Shape, String)>,
     contexts: Contexts,
     /// About the request's fields.
     pub warnings: Vec<String>,
@@ -61,12 +71,13 @@ impl<'a> RequestParts<'a> {
             served,
             messages: Vec::new(),
             tools: Vec::new(),
+            custom_tools: CustomTools::default(),
             requires_call: false,
             allows_parallel_calls: true,
             options: default_options(served),
             is_streamed: fields.optional("stream")?.unwrap_or(streams_by_default),
             choices: 1,
-            schema: None,
+            shape: None,
             contexts: served.schemas.contexts(fields.optional("context")?.unwrap_or_default()),
             warnings: Vec::from_iter(
                 other.map(|name| format!("the request names the model {name:?}, and {ours} answered it")),
@@ -75,19 +86,19 @@ impl<'a> RequestParts<'a> {
     }
 
     /// Compiles the schema at `param`. It is a value, so it can name no file.
-    pub(crate) fn compile(&mut self, schema: Value, param: &str, is_shown: bool, is_enforced: bool) -> Result<Schema> {
-        let text = schema.to_string();
-        if is_shown && text.len() > self.served.facts.context_bytes {
+    pub(crate) fn compile(&mut self, shape: Shape, param: &str, is_shown: bool, is_enforced: bool) -> Result<Schema> {
+        let text = match &shape {
+            Shape::Json(schema) => schema.to_string(),
+            Shape::Text(notation) => json!(notation).to_string(),
+        };
+        // A long grammar is not shown.
+        if is_shown && matches!(shape, Shape::Json(_)) && text.len() > self.served.facts.context_bytes {
             let message = "the schema cannot fit in the model's context; shorten it, or if it is the answer's, send \
                            \"show_schema\": false";
             return Err(Failure::new(StatusCode::BAD_REQUEST, "context_length_exceeded", message).at(param));
         }
-        let compiled = self.served.schemas.compile(schema, &text, &mut self.contexts, is_enforced);
+        let compiled = self.served.schemas.compile(shape, &text, &mut self.contexts, is_enforced);
         compiled.map_err(|error| Failure::from(error).at(param))
-    }
-
-    pub(crate) fn answer_with_any_object(&mut self) {
-        self.schema = Some((json!({"type": "object"}), "format".to_owned()));
     }
 
     /// Sets an option to what the field `name` stands for.
@@ -152,28 +163,7 @@ impl<'a> RequestParts<'a> {
 
     /// Reads what vLLM and llama.cpp add to OpenAI's fields: their names for a schema, and the settings of the template.
     pub(crate) fn read_extensions(&mut self, fields: &mut Fields) -> Result<()> {
-        let mut outputs = fields.object("structured_outputs")?;
-        let any_object = outputs.switch("json_object")?.then(|| json!({"type": "object"}));
-        for (schema, param) in [
-            (fields.take("guided_json"), "guided_json"),
-            (fields.take("json_schema"), "json_schema"),
-            (outputs.take("json"), "structured_outputs.json"),
-            (any_object, "structured_outputs.json_object"),
-        ] {
-            let schema = match (schema, &self.schema) {
-                (None, _) => continue,
-                (_, Some((_, other))) => {
-                    return Err(Failure::invalid(param, format!("{other} is a schema too; send one")));
-                }
-                (Some(Value::String(text)), _) => {
-                    self.warnings.extend(rounded_decimals(&text));
-                    parse_schema(&text).map_err(|error| Failure::invalid(param, error.to_string()))?
-                }
-                (Some(schema), _) => schema,
-            };
-            self.schema = Some((schema, param.to_owned()));
-        }
-        outputs.finish()?;
+        self.read_other_servers_shapes(fields)?;
         self.pass_over(fields, &WITHOUT_EFFECT);
         fields.off(&UNSUPPORTED)?;
         fields.only("best_of", 1)?;
@@ -270,9 +260,9 @@ impl<'a> RequestParts<'a> {
     pub(crate) fn into_jobs(mut self) -> Result<(Vec<Job>, Warnings)> {
         let engine = &self.served.engine;
         let mut request = Request::chat(std::mem::take(&mut self.messages));
-        if let Some((schema, param)) = self.schema.take() {
+        if let Some((shape, param)) = self.shape.take() {
             let Options { show_schema, mode, .. } = self.options;
-            request = request.schema(&self.compile(schema, &param, show_schema, mode == Mode::Turnstile)?);
+            request = request.schema(&self.compile(shape, &param, show_schema, mode == Mode::Turnstile)?);
         }
         let sampling = self.options.sampling;
         let request = request.tools(self.tools).options(self.options);

@@ -6,10 +6,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use quick_cache::Weighter;
 use quick_cache::sync::Cache;
-use serde_json::Value;
 use sha2::{Digest, Sha256};
 use turnstile::{Context, Error, Schema, SchemaOptions};
 use turnstile_input::internal::{Content, grounded_uses, merged, with_contents};
+
+use crate::shape::Shape;
 
 /// Of each of the two caches.
 const CACHE_BYTES: u64 = 64 << 20;
@@ -74,20 +75,29 @@ impl Schemas {
         Contexts { by_name, used: BTreeSet::new() }
     }
 
-    /// `text` is that of `schema`. Unless it `is_enforced`, it only has to be one that the door check takes.
+    /// `text` is that of `shape`. Unless it `is_enforced`, it only has to be one that the door check takes.
     pub(crate) fn compile(
         &self,
-        schema: Value,
+        shape: Shape,
         text: &str,
         contexts: &mut Contexts,
         is_enforced: bool,
     ) -> Result<Schema, Error> {
-        let named = BTreeSet::from_iter(grounded_uses(&schema).iter().map(|used| used.name.to_owned()));
+        let named: BTreeSet<String> = match &shape {
+            Shape::Json(schema) => grounded_uses(schema).iter().map(|used| used.name.to_owned()).collect(),
+            // The schemas in a grammar have not been read yet.
+            Shape::Text(_) => contexts
+                .by_name
+                .keys()
+                .filter(|_| text.contains("x-one-of") || text.contains("x-quote-of"))
+                .cloned()
+                .collect(),
+        };
         // If one is missing, the refusal lists all that there are.
         let lacks_one = named.iter().any(|name| !contexts.by_name.contains_key(name));
         let given = Vec::from_iter(contexts.by_name.iter().filter(|(name, _)| lacks_one || named.contains(*name)));
 
-        let mut hasher = Sha256::new_with_prefix([u8::from(is_enforced)]);
+        let mut hasher = Sha256::new_with_prefix([is_enforced, matches!(shape, Shape::Text(_))].map(u8::from));
         hasher.update(Sha256::digest(text));
         for (_, (hash, _)) in &given {
             hasher.update(hash);
@@ -98,8 +108,11 @@ impl Schemas {
                 context = merged(&context, &one.value).map_err(Error::Internal)?;
                 bytes += one.bytes;
             }
-            let value =
-                SchemaOptions::new().context(context).lenient(true).defer_refusal(!is_enforced).compile(schema)?;
+            let options = SchemaOptions::new().context(context).lenient(true).defer_refusal(!is_enforced);
+            let value = match shape {
+                Shape::Json(schema) => options.compile(schema),
+                Shape::Text(notation) => options.notation(notation),
+            }?;
             Ok::<_, Error>(Weighed { bytes: bytes + value.heap_size(), value })
         })?;
         contexts.used.extend(named);
@@ -115,7 +128,7 @@ impl Contexts {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use serde_json::{Value, json};
 
     use super::*;
 
@@ -124,7 +137,7 @@ mod tests {
         let (schemas, schema) = (Schemas::new(), json!({"type": "string", "x-one-of": "codes"}));
         let compile = |contents: Value| {
             let mut contexts = schemas.contexts(serde_json::from_value(contents).unwrap());
-            schemas.compile(schema.clone(), &schema.to_string(), &mut contexts, true).unwrap()
+            schemas.compile(Shape::Json(schema.clone()), &schema.to_string(), &mut contexts, true).unwrap()
         };
         let first = compile(json!({"codes": ["A"], "mail": "One."}));
         let (same, other) = (compile(json!({"codes": ["A"], "mail": "Two."})), compile(json!({"codes": ["B"]})));

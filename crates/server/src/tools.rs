@@ -1,22 +1,26 @@
 //! Reads the tools on offer, the choice among them, and the calls in a history.
 
 use serde_json::{Value, json};
+use turnstile::internal::INPUT_KEY;
 use turnstile::{Error, Tool, ToolCall};
 use turnstile_check::internal::parse_schema;
 use turnstile_input::internal::standardise;
 
+use crate::custom;
 use crate::failure::{Failure, Result};
 use crate::fields::Fields;
 use crate::parts::RequestParts;
+use crate::shape::Shape;
 
 const MAX_TOOLS: usize = 512;
 
-/// A function on offer, before its schema is compiled.
+/// A function or a custom tool on offer, before its schema is compiled.
 struct Function {
     /// In a namespace it is `namespace.name`.
     name: String,
     description: String,
-    parameters: Value,
+    shape: Shape,
+    is_custom: bool,
     path: String,
 }
 
@@ -52,11 +56,16 @@ pub(crate) fn read(fields: &mut Fields, parts: &mut RequestParts<'_>, respell: f
         left_out.clear();
     }
 
-    for Function { name, description, mut parameters, path } in functions {
-        respell(&mut parameters);
-        let param = format!("{path}.parameters");
-        match parts.compile(parameters, &param, true, false).map(|schema| Tool::new(&name, description, &schema)) {
-            Ok(Ok(tool)) => parts.tools.push(tool),
+    for Function { name, description, mut shape, is_custom, path } in functions {
+        if let Shape::Json(parameters) = &mut shape {
+            respell(parameters);
+        }
+        let param = format!("{path}.{}", if is_custom { "format" } else { "parameters" });
+        match parts.compile(shape, &param, true, false).map(|schema| Tool::new(&name, description, &schema)) {
+            Ok(Ok(tool)) => {
+                parts.tools.push(tool);
+                parts.custom_tools.0.extend(is_custom.then_some(name));
+            }
             Ok(Err(error @ Error::Parameter { .. })) => return Err(Failure::from(error).at(&format!("{path}.name"))),
             Ok(Err(error)) => left_out.push((name, Failure::from(error).at(&param))),
             Err(failure) => left_out.push((name, failure)),
@@ -86,8 +95,8 @@ fn gather(
             return Err(Failure::invalid("tools", format!("there may be {MAX_TOOLS} at most")));
         }
         match entry.peek("type").as_ref().and_then(Value::as_str).unwrap_or("function") {
-            "function" => {
-                let function = Function::read(function_in(entry)?, prefix)?;
+            kind @ ("function" | "custom") => {
+                let function = Function::read(function_in(entry)?, prefix, kind == "custom")?;
                 if functions.iter().any(|other| other.name == function.name) {
                     let message = format!("another tool is named {:?} too", function.name);
                     return Err(Failure::invalid(&format!("{}.name", function.path), message));
@@ -102,7 +111,10 @@ fn gather(
                 let name = entry.optional("name")?.unwrap_or_else(|| kind.to_owned());
                 left_out.push((
                     name,
-                    entry.unsupported("type", format!("only functions are supported, and this is {kind:?}")),
+                    entry.unsupported(
+                        "type",
+                        format!("only functions and custom tools are supported, and this is {kind:?}"),
+                    ),
                 ));
             }
         }
@@ -111,25 +123,30 @@ fn gather(
 }
 
 impl Function {
-    fn read(mut fields: Fields, prefix: &str) -> Result<Self> {
+    fn read(mut fields: Fields, prefix: &str, is_custom: bool) -> Result<Self> {
         let name = format!("{prefix}{}", fields.required::<String>("name")?);
         let description = fields.optional("description")?.unwrap_or_default();
-        let given = fields.take("parameters").filter(|schema| *schema != json!({}) && *schema != json!([]));
-        let parameters = given.unwrap_or_else(|| json!({"type": "object", "properties": {}}));
+        let shape = if is_custom {
+            custom::read_format(fields.object("format")?)?
+        } else {
+            let given = fields.take("parameters").filter(|schema| *schema != json!({}) && *schema != json!([]));
+            Shape::Json(given.unwrap_or_else(|| json!({"type": "object", "properties": {}})))
+        };
         // A tool that may be loaded later is offered at once.
         fields.ignore(&["strict", "output_schema", "defer_loading"]);
         fields.off(&["async"])?;
         fields.only("allowed_callers", json!(["direct"]))?;
         let path = fields.path.clone();
-        fields.finish().map(|()| Self { name, description, parameters, path })
+        fields.finish().map(|()| Self { name, description, shape, is_custom, path })
     }
 
     /// A fault in it would otherwise show only in the turn that needs it.
     fn warnings_of_unread(mut self) -> Vec<String> {
         let name = &self.name;
-        let rewrites =
-            standardise(&mut self.parameters).into_iter().map(|rewrite| format!("the tool {name:?}: {rewrite}"));
+        let rewrites = if let Shape::Json(parameters) = &mut self.shape { standardise(parameters) } else { Vec::new() };
         rewrites
+            .into_iter()
+            .map(|rewrite| format!("the tool {name:?}: {rewrite}"))
             .chain([format!("tool_choice rules out the tool {name:?}, so it is neither compiled nor offered")])
             .collect()
     }
@@ -145,32 +162,38 @@ fn narrowed(mut choice: Fields) -> Result<(String, Option<Vec<String>>)> {
     Ok((allowed.required("mode")?, Some(names.collect::<Result<_>>()?)))
 }
 
-/// Chat completions and Ollama nest a function's fields under `function`. Responses do not.
+/// Chat completions and Ollama nest a tool's fields under the name of its type. Responses do not.
 fn function_in(mut entry: Fields) -> Result<Fields> {
-    entry.only("type", "function")?;
-    if entry.peek("function").is_none() {
+    let kind = kind_of(&mut entry)?;
+    if entry.peek(kind).is_none() {
         return Ok(entry);
     }
-    let function = entry.object("function")?;
+    let function = entry.object(kind)?;
     entry.ignore(&["strict", "cache_control"]);
     entry.finish().map(|()| function)
+}
+
+fn kind_of(entry: &mut Fields) -> Result<&'static str> {
+    let kind = if entry.peek("type").is_some_and(|kind| kind == "custom") { "custom" } else { "function" };
+    entry.only("type", kind).map(|()| kind)
 }
 
 /// The `tool_calls` of a message.
 pub(crate) fn past_calls(message: &mut Fields) -> Result<Vec<ToolCall>> {
     let read = |mut call: Fields| {
-        call.only("type", "function")?;
-        past_call(call.optional("id")?, &mut call.object("function")?)
+        let kind = kind_of(&mut call)?;
+        past_call(call.optional("id")?, &mut call.object(kind)?)
     };
     message.objects("tool_calls")?.into_iter().map(read).collect()
 }
 
-/// The arguments may be an object, or JSON text.
+/// The arguments may be an object, or JSON text. A custom tool has an input in their place.
 pub(crate) fn past_call(id: Option<String>, function: &mut Fields) -> Result<ToolCall> {
     let arguments = match function.take("arguments").filter(|arguments| arguments != "") {
         // Another server may have let a model write something else.
         Some(Value::String(text)) => parse_schema(&text).unwrap_or(Value::String(text)),
-        other => other.unwrap_or_else(|| json!({})),
+        Some(arguments) => arguments,
+        None => Value::from_iter(function.optional::<String>("input")?.map(|input| (INPUT_KEY, input))),
     };
     let prefix = function.optional::<String>("namespace")?.map(|namespace| namespace + ".").unwrap_or_default();
     let mut call = ToolCall::new(prefix + &function.required::<String>("name")?, arguments);

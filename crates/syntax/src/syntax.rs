@@ -41,7 +41,10 @@ impl Syntax {
     /// Compiles a notation whose JSON Schemas may name texts and lists in `context`.
     pub fn grounded(notation: &Notation, context: &Context, limits: &Limits) -> Result<Self, Refusal> {
         if notation.size() > limits.schema_bytes {
-            return Err(Refusal::whole(RefusalKind::Limit, format!("it is larger than the limit of {} bytes", limits.schema_bytes)));
+            return Err(Refusal::whole(
+                RefusalKind::Limit,
+                format!("it is larger than the limit of {} bytes", limits.schema_bytes),
+            ));
         }
         let rules = notation.rules().map_err(refusal)?;
         let mut schemas = Vec::new();
@@ -74,6 +77,12 @@ impl Syntax {
     pub fn json(&self, number: usize) -> Option<(&Schema, &JsonTerminal)> {
         let TerminalKind::Json(json) = &self.0.rules.terminals[number].kind else { return None };
         Some((self.0.schemas[number].as_ref()?, json))
+    }
+
+    /// Whether one of its terminals is a control token.
+    #[doc(hidden)]
+    pub fn needs_control_tokens(&self) -> bool {
+        self.0.rules.terminals.iter().any(|terminal| matches!(terminal.kind, TerminalKind::Control(_)))
     }
 
     /// The texts that it spells out.

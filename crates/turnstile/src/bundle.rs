@@ -11,7 +11,7 @@ use turnstile_check::internal::parse_schema;
 use turnstile_input::internal::{DATA, NAMED, rounded_decimals, unwrapped};
 
 use crate::resource::Resource;
-use crate::{Error, Limits};
+use crate::{Error, Limits, Notation};
 
 /// Gives `text`, the schema in the file `path`, as JSON with every file that it refers to by a relative path embedded
 /// under `$defs`. A file whose name ends in `.yaml` or `.yml` is read as YAML. JSON that refers to no file comes back as
@@ -24,6 +24,15 @@ pub fn bundle(text: String, path: &Path) -> Result<String, Error> {
     let root = if may_refer_to_files(&text) { parse_schema(&text).ok() } else { None };
     let Some(root) = root else { return Ok(text) };
     Ok(embedded(&root, text.len(), path)?.map_or(text, |whole| whole.to_string()))
+}
+
+/// The kind of grammar that a file holds, if its name says so.
+pub fn notation_in(path: &Path) -> Option<fn(String) -> Notation> {
+    match &*path.extension()?.to_str()?.to_ascii_lowercase() {
+        "lark" => Some(Notation::Lark),
+        "gbnf" => Some(Notation::Gbnf),
+        _ => None,
+    }
 }
 
 /// The schema in the file `path`, with the files that it refers to. `parse_json` reads it, unless it is YAML. It comes with
@@ -141,7 +150,7 @@ fn collect<'a>(value: &'a mut Value, references: &mut Vec<&'a mut String>, ident
     }
 }
 
-fn read(path: &Path) -> Result<String, Error> {
+pub(crate) fn read(path: &Path) -> Result<String, Error> {
     let bytes = fs::read(path).map_err(|error| unreadable(path, error))?;
     match encoding_rs::UTF_8.decode(&bytes) {
         (text, _, false) => Ok(text.into_owned()),

@@ -91,10 +91,10 @@ pub enum Error {
 }
 
 fn what_was_cut(generation: &Generation) -> &'static str {
-    if generation.errors.iter().any(|error| error.keyword == crate::finish::CUT_CALL) {
-        "tool call"
-    } else {
-        "document"
+    match generation.errors.last().map(|error| error.keyword.as_str()) {
+        Some(crate::finish::CUT_CALL) => "tool call",
+        Some(crate::finish::CUT_TEXT) => "text",
+        _ => "document",
     }
 }
 

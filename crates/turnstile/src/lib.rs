@@ -1,4 +1,4 @@
-//! A local inference engine whose output always fits a JSON Schema.
+//! A local inference engine whose output always fits a JSON Schema or a grammar.
 //!
 //! ```
 //! use turnstile::{Engine, Request, Schema};
@@ -20,7 +20,8 @@
 //!
 //! [`Engine::ask`] gives a Rust type, [`Request::rule`] adds a business rule, [`SchemaOptions::context`] grounds fields in
 //! a text or a list, and [`Mode`] has the weaker methods to compare with. A [`Request`] can also hold a conversation, worked
-//! examples and [`Tool`]s, or ask for free text. [`Engine::classify`] sorts a text into [`Labels`].
+//! examples and [`Tool`]s, or ask for free text. [`Engine::classify`] sorts a text into [`Labels`]. [`Schema::regex`],
+//! [`Schema::choice`], [`Schema::lark`] and [`Schema::gbnf`] hold plain text to a shape.
 
 // The way of a request, in its order.
 mod request;
@@ -52,6 +53,7 @@ mod pipeline;
 mod replay;
 mod resource;
 mod schema;
+mod source;
 mod trace;
 mod typed;
 mod utf8;
@@ -72,7 +74,9 @@ pub use schemars;
 pub use trace::{Pressure, Step, Trace};
 pub use turnstile_advice as advice;
 pub use turnstile_check::{Context, DoorCheck, SchemaError, Traceability, Violation};
-pub use turnstile_mask::{KeyOrder, Limits, MatchError, Refusal, RefusalKind, Style, UndeclaredKeys, Whitespace};
+pub use turnstile_mask::{
+    KeyOrder, Limits, MatchError, Notation, Refusal, RefusalKind, Style, UndeclaredKeys, Whitespace,
+};
 pub use turnstile_model::{Device, Download, Dtype, ModelError};
 pub use typed::Typed;
 
@@ -82,11 +86,12 @@ pub mod internal {
     pub use turnstile_catalogue::{CatalogueEntry, Checked, catalogue};
 
     pub use crate::bench::{DecodeBench, DecodeTimes, MaskBench, MaskTimes};
-    pub use crate::bundle::bundle;
+    pub use crate::bundle::{bundle, notation_in};
     pub use crate::facts::{DeviceUse, Facts};
-    pub use crate::finish::{CUT_CALL, LOOP, OVERRULED};
+    pub use crate::finish::{CUT_CALL, LOOP, OVERRULED, cut_text};
     pub use crate::load::{Tokenizer, is_fetched};
     pub use crate::pipeline::{Job, Update};
     pub use crate::replay::{Replay, Stop, StopCause};
-    pub use crate::request::{OptionKind, OptionSpec};
+    pub use crate::request::{INPUT_KEY, OptionKind, OptionSpec};
+    pub use crate::source::{Masks, Source};
 }

@@ -3,11 +3,11 @@
 use std::fmt;
 
 use turnstile_mask::{Grammar, Matcher, TokenId};
-use turnstile_schema::internal::parse;
 use turnstile_vocab::internal::is_allowed;
 
 use crate::load::Tokenizer;
-use crate::{Context, Error, Limits, Refusal, Style};
+use crate::source::{Masks, Source};
+use crate::{Context, Error, Refusal, Style};
 
 /// A schema's masks for one tokenizer. No weights are involved, and neither is the door check.
 ///
@@ -53,14 +53,12 @@ pub enum StopCause {
 impl<'a> Replay<'a> {
     /// Compiles the schema in the JSON text `schema`.
     pub fn new(schema: &str, tokenizer: &'a Tokenizer, style: Style) -> Result<Self, Refusal> {
-        Self::grounded(schema, &Context::new(), tokenizer, style)
+        Self::of(&Source::Schema(schema.to_owned()).masks(&Context::new())?, tokenizer, style)
     }
 
-    /// Like [`new`](Self::new), for a schema whose `x-quote-of` and `x-one-of` name texts and lists in `context`.
-    pub fn grounded(schema: &str, context: &Context, tokenizer: &'a Tokenizer, style: Style) -> Result<Self, Refusal> {
-        let limits = Limits::default();
-        let schema = turnstile_mask::Schema::grounded(parse(schema, &limits)?, context, &limits)?;
-        Ok(Self { grammar: Grammar::new(&schema, tokenizer.0.vocab(), style)?, tokenizer })
+    /// Like [`new`](Self::new), for whatever has been compiled.
+    pub fn of(masks: &Masks, tokenizer: &'a Tokenizer, style: Style) -> Result<Self, Refusal> {
+        Ok(Self { grammar: masks.grammar(tokenizer.0.vocab(), style)?, tokenizer })
     }
 
     /// `None` if the document is admitted: each of its tokens is in its mask, and so is an end id after the last.
@@ -95,10 +93,25 @@ impl<'a> Replay<'a> {
     }
 
     /// The tokens of as much of the document as can be spelled, and whether any of it is left.
-    fn spell_start(&self, document: &str) -> (Vec<TokenId>, bool) {
-        match self.tokenizer.0.encode(document) {
-            Ok(tokens) => (tokens, false),
-            Err(error) => (self.tokenizer.0.encode(&document[..error.offset]).unwrap_or_default(), true),
+    pub(crate) fn spell_start(&self, document: &str) -> (Vec<TokenId>, bool) {
+        let (tokenizer, controls, mut tokens, mut rest) =
+            (&self.tokenizer.0, self.grammar.controls(), Vec::new(), document);
+        loop {
+            // The text of a control token that the grammar has stands for that token.
+            let control = controls.iter().filter_map(|&(text, id)| Some((rest.find(text)?, text.len(), id))).min();
+            let text = &rest[..control.map_or(rest.len(), |control| control.0)];
+            let encode =
+                |text| if tokens.is_empty() { tokenizer.encode(text) } else { tokenizer.encode_after("", text) };
+            match (encode(text), control) {
+                (Err(error), _) => {
+                    return ([&tokens[..], &encode(&text[..error.offset]).unwrap_or_default()].concat(), true);
+                }
+                (Ok(more), None) => return ([tokens, more].concat(), false),
+                (Ok(more), Some((at, length, id))) => {
+                    tokens.extend(more.into_iter().chain([id]));
+                    rest = &rest[at + length..];
+                }
+            }
         }
     }
 

@@ -8,16 +8,19 @@ use schemars::JsonSchema;
 use serde_json::{Value, json};
 use turnstile_check::internal::repeated_key;
 use turnstile_input::internal::{grounded_uses, rounded_decimals, standardise};
-use turnstile_mask::{Grammar, Vocab};
+use turnstile_mask::{Grammar, Syntax, Vocab};
 use turnstile_schema::internal::{admit, parse_or};
 
 use crate::constraint::WRAPPER_KEY;
 use crate::resource::Resource;
-use crate::{Context, DoorCheck, Error, Limits, Refusal, RefusalKind, Style, advice, bundle, typed};
+use crate::source::Masks;
+use crate::{Context, DoorCheck, Error, Limits, Notation, Refusal, RefusalKind, Style, advice, bundle, typed};
 
-/// A JSON Schema, compiled once for any number of requests and models. Cloning is cheap.
+/// The shape of an answer, compiled once for any number of requests and models. Cloning is cheap.
 ///
-/// One that is still wrapped as a `response_format` or a tool definition is unwrapped first. A keyword is enforced or
+/// It is a JSON Schema, or for plain text a [regular expression](Self::regex), a [choice](Self::choice) or a [grammar](Self::lark).
+///
+/// A schema that is still wrapped as a `response_format` or a tool definition is unwrapped first. A keyword is enforced or
 /// refused by name, never ignored:
 ///
 /// ```
@@ -31,9 +34,10 @@ pub struct Schema(pub(crate) Arc<Parts>);
 
 pub(crate) struct Parts {
     json: Value,
+    notation: Option<Notation>,
     /// As the model sees it.
     pub shown: String,
-    pub masks: Result<turnstile_mask::Schema, Refusal>,
+    pub masks: Result<Masks, Refusal>,
     pub door: DoorCheck,
     pub context: Context,
     /// The names of the contexts in use, each with whether it is quoted. Lists come first.
@@ -43,7 +47,7 @@ pub(crate) struct Parts {
     grammar: LastGrammar,
     limits: Limits,
     /// The masks and the grammar of an object that has this schema's value as its only member.
-    wrapped: (OnceLock<Result<turnstile_mask::Schema, Refusal>>, LastGrammar),
+    wrapped: (OnceLock<Result<Masks, Refusal>>, LastGrammar),
 }
 
 /// A grammar and what it was for.
@@ -51,18 +55,13 @@ pub(crate) struct Parts {
 struct LastGrammar(Mutex<Option<(usize, Style, Grammar)>>);
 
 impl LastGrammar {
-    fn of(
-        &self,
-        masks: &Result<turnstile_mask::Schema, Refusal>,
-        vocab: &Vocab,
-        style: Style,
-    ) -> Result<Grammar, Refusal> {
+    fn of(&self, masks: &Result<Masks, Refusal>, vocab: &Vocab, style: Style) -> Result<Grammar, Refusal> {
         let mut last = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         // A grammar holds its vocabulary, so no other can come to have the same identity.
         if let Some((.., grammar)) = last.as_ref().filter(|last| (last.0, last.1) == (vocab.identity(), style)) {
             return Ok(grammar.clone());
         }
-        let grammar = Grammar::new(masks.as_ref().map_err(Refusal::clone)?, vocab, style)?;
+        let grammar = masks.as_ref().map_err(Refusal::clone)?.grammar(vocab, style)?;
         *last = Some((vocab.identity(), style, grammar.clone()));
         Ok(grammar)
     }
@@ -93,7 +92,7 @@ impl Schema {
     }
 
     /// Compiles the schema in a file, with the files that it refers to by relative paths. One whose name ends in
-    /// `.yaml` or `.yml` is read as YAML.
+    /// `.yaml` or `.yml` is read as YAML, and one that ends in `.lark` or `.gbnf` as a grammar.
     pub fn from_file(path: impl AsRef<Path>) -> Result<Self, Error> {
         SchemaOptions::new().read(path)
     }
@@ -111,7 +110,42 @@ impl Schema {
         SchemaOptions::new().of::<T>()
     }
 
-    /// The schema as it was given, less any wrapper, and with any [lenient](SchemaOptions::lenient) rewrites.
+    /// The texts that a regular expression in Python's syntax matches whole. An answer's value is then the text, as a string.
+    ///
+    /// ```
+    /// use turnstile::{Engine, Request, Schema};
+    ///
+    /// let postcode = Schema::regex("[0-9]{5}")?;
+    /// let answer = Engine::load("smollm2-135m")?.generate(&Request::new(&postcode, "The postcode in: 12 Rue Amelot, 75011 Paris"))?;
+    /// assert!(answer.text.len() == 5 && answer.value == answer.text);
+    /// # Ok::<(), turnstile::Error>(())
+    /// ```
+    pub fn regex(source: impl Into<String>) -> Result<Self, Error> {
+        SchemaOptions::new().notation(Notation::Regex(source.into()))
+    }
+
+    /// One of these texts, with no quotes.
+    pub fn choice(texts: impl IntoIterator<Item: Into<String>>) -> Result<Self, Error> {
+        SchemaOptions::new().notation(Notation::Choice(texts.into_iter().map(Into::into).collect()))
+    }
+
+    /// The texts of a grammar in Lark's syntax.
+    pub fn lark(grammar: impl Into<String>) -> Result<Self, Error> {
+        SchemaOptions::new().notation(Notation::Lark(grammar.into()))
+    }
+
+    /// The texts of a grammar in GBNF, llama.cpp's syntax.
+    pub fn gbnf(grammar: impl Into<String>) -> Result<Self, Error> {
+        SchemaOptions::new().notation(Notation::Gbnf(grammar.into()))
+    }
+
+    /// What it was compiled from, unless that is a JSON Schema.
+    pub fn notation(&self) -> Option<&Notation> {
+        self.0.notation.as_ref()
+    }
+
+    /// The schema as it was given, less any wrapper, and with any [lenient](SchemaOptions::lenient) rewrites. For a
+    /// [notation](Self::notation) it is that of any string.
     pub fn json(&self) -> &Value {
         &self.0.json
     }
@@ -137,7 +171,9 @@ impl Schema {
     #[doc(hidden)]
     pub fn heap_size(&self) -> usize {
         // Its JSON, the door check and the masks that its grammar remembers all grow with its text.
-        (128 << 10) + 64 * self.0.shown.len() + self.0.masks.as_ref().map_or(0, turnstile_mask::Schema::heap_size)
+        (128 << 10)
+            + 64 * self.notation().map_or(self.0.shown.len(), Notation::size)
+            + self.0.masks.as_ref().map_or(0, Masks::heap_size)
     }
 
     /// Its masks for a vocabulary. It is not part of the stable interface.
@@ -152,7 +188,7 @@ impl Schema {
         let masks = masks.get_or_init(|| {
             let properties = json!({WRAPPER_KEY: Resource::new(json.clone(), None, 0).embedded(1, None)});
             let object = json!({"type": "object", "properties": properties, "required": [WRAPPER_KEY], "additionalProperties": false});
-            turnstile_mask::Schema::grounded(object, context, limits)
+            turnstile_mask::Schema::grounded(object, context, limits).map(Masks::Schema)
         });
         grammar.of(masks, vocab, style).ok()
     }
@@ -197,6 +233,9 @@ impl SchemaOptions {
 
     /// As [`Schema::from_file`].
     pub fn read(&self, path: impl AsRef<Path>) -> Result<Schema, Error> {
+        if let Some(notation) = bundle::notation_in(path.as_ref()) {
+            return self.notation(notation(bundle::read(path.as_ref())?));
+        }
         let (json, warnings) = bundle::load(path.as_ref(), |text| self.json_of(text))?;
         self.build(json, None, warnings)
     }
@@ -212,6 +251,42 @@ impl SchemaOptions {
         self.build(typed::tightened(shown.clone()), Some(shown), Vec::new())
     }
 
+    /// Compiles a regular expression, a choice, a grammar or a structural tag. The contexts are for any JSON Schemas in it.
+    pub fn notation(&self, notation: Notation) -> Result<Schema, Error> {
+        let masks = self.unless_refused(Syntax::grounded(&notation, &self.context, &self.limits).map(Masks::Syntax))?;
+        let door = match (DoorCheck::of_notation(&notation, &self.context), &masks) {
+            (Err(_), Err(refusal)) => return Err(refusal.clone().into()),
+            (door, _) => door?,
+        };
+        Ok(Schema(Arc::new(Parts { notation: Some(notation), ..self.parts(json!({"type": "string"}), masks, door) })))
+    }
+
+    /// A refusal stays inside only if it is to be deferred.
+    fn unless_refused(&self, masks: Result<Masks, Refusal>) -> Result<Result<Masks, Refusal>, Refusal> {
+        match masks {
+            Err(refusal) if !self.defer_refusal || !is_checkable(&refusal) => Err(refusal),
+            masks => Ok(masks),
+        }
+    }
+
+    fn parts(&self, json: Value, masks: Result<Masks, Refusal>, door: DoorCheck) -> Parts {
+        let (context, limits, (grammar, wrapped, grounds, warnings)) =
+            (self.context.clone(), self.limits.clone(), Default::default());
+        Parts {
+            shown: json.to_string(),
+            json,
+            notation: None,
+            masks,
+            door,
+            context,
+            grounds,
+            warnings,
+            grammar,
+            limits,
+            wrapped,
+        }
+    }
+
     fn json_of(&self, text: &str) -> Result<Value, Error> {
         parse_or(text, &self.limits, |pointer, key| repeated_key(pointer, key).into())
     }
@@ -222,10 +297,9 @@ impl SchemaOptions {
         if self.lenient {
             warnings.extend(standardise(&mut json));
         }
-        let masks = match turnstile_mask::Schema::grounded(json.clone(), &context, &self.limits) {
-            Err(refusal) if !self.defer_refusal || !is_checkable(&refusal) => return Err(refusal.into()),
-            masks => masks,
-        };
+        let masks = self.unless_refused(
+            turnstile_mask::Schema::grounded(json.clone(), &context, &self.limits).map(Masks::Schema),
+        )?;
         let door = DoorCheck::grounded(&json, &context)?;
 
         let mut grounds = Vec::from_iter(grounded_uses(&json).iter().map(|used| (used.is_quote, used.name.to_owned())));
@@ -236,9 +310,8 @@ impl SchemaOptions {
             unused.map(|name| format!("no x-quote-of or x-one-of names the context {name:?}, so it is not used"));
         warnings.extend(advice::ignored_keywords(&json).iter().map(ToString::to_string).chain(unused));
 
-        let shown = shown.as_ref().unwrap_or(&json).to_string();
-        let (grammar, wrapped, limits) = (LastGrammar::default(), Default::default(), self.limits.clone());
-        Ok(Schema(Arc::new(Parts { json, shown, masks, door, context, grounds, warnings, grammar, limits, wrapped })))
+        let parts = Parts { grounds, warnings, ..self.parts(json, masks, door) };
+        Ok(Schema(Arc::new(Parts { shown: shown.map_or(parts.shown, |shown| shown.to_string()), ..parts })))
     }
 }
 
@@ -248,7 +321,10 @@ fn is_checkable(refusal: &Refusal) -> bool {
 
 impl fmt::Debug for Schema {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Schema").field(&format_args!("{}", self.json())).finish()
+        match self.notation() {
+            Some(notation) => f.debug_tuple("Schema").field(notation).finish(),
+            None => f.debug_tuple("Schema").field(&format_args!("{}", self.json())).finish(),
+        }
     }
 }
 

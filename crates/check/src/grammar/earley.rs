@@ -64,7 +64,12 @@ impl Productions {
         let mut has_changed = true;
         while std::mem::take(&mut has_changed) {
             for rule in 0..this.starts.len() {
-                let is_empty = |&start: &usize| matches!(this.symbols[start..].iter().find(|symbol| !this.can_be_empty(**symbol)), Some(Symbol::End(_)));
+                let is_empty = |&start: &usize| {
+                    matches!(
+                        this.symbols[start..].iter().find(|symbol| !this.can_be_empty(**symbol)),
+                        Some(Symbol::End(_))
+                    )
+                };
                 if !this.empty_rules[rule] && this.starts[rule].iter().any(is_empty) {
                     (this.empty_rules[rule], has_changed) = (true, true);
                 }
@@ -104,7 +109,8 @@ impl Productions {
                     return Err(Fault::new(FaultKind::Limit, "its counts are too large to be written out"));
                 }
                 let more = match most {
-                    Some(most) => (least..most).fold(None, |rest, _| Some(self.new_rule([&[][..], &[&parts[..], rest.as_slice()].concat()]))),
+                    Some(most) => (least..most)
+                        .fold(None, |rest, _| Some(self.new_rule([&[][..], &[&parts[..], rest.as_slice()].concat()]))),
                     None => Some(self.new_rule([&[][..], &[Symbol::Rule(self.starts.len()), parts[0]]])),
                 };
                 self.new_rule([&[&vec![parts[0]; least as usize], more.as_slice()].concat()[..]])
@@ -143,7 +149,8 @@ impl Waiting {
 impl GrammarCheck {
     pub(super) fn parse(&self, text: &str) -> Result<(), Failure> {
         let (Productions { symbols, starts, .. }, mut work) = (&self.productions, WORK.0 + WORK.1 * text.len());
-        let (mut ahead, mut waiting, mut failure) = (BTreeMap::from([(0, vec![(0, 0)])]), Waiting::default(), Failure::default());
+        let (mut ahead, mut waiting, mut failure) =
+            (BTreeMap::from([(0, vec![(0, 0)])]), Waiting::default(), Failure::default());
         let mut seen = FxHashSet::default();
         while let Some((place, mut pending)) = ahead.pop_first() {
             let mut scanning = BTreeMap::<usize, Vec<Item>>::new();
@@ -171,7 +178,11 @@ impl GrammarCheck {
             }
             (failure.place, failure.expected, failure.may_end) = (place, scanning.keys().copied().collect(), may_end);
 
-            for (&terminal, items) in scanning.iter().map(|(terminal, items)| (terminal, Some(items))).chain(self.ignored.iter().map(|terminal| (terminal, None))) {
+            for (&terminal, items) in scanning
+                .iter()
+                .map(|(terminal, items)| (terminal, Some(items)))
+                .chain(self.ignored.iter().map(|terminal| (terminal, None)))
+            {
                 let reading = self.terminals[terminal].read(&text[place..]);
                 work = work.saturating_sub(reading.reach);
                 if failure.furthest.is_none_or(|furthest| place + reading.reach > furthest.2) {
@@ -179,8 +190,13 @@ impl GrammarCheck {
                 }
                 let mut ends = reading.ends.iter().filter(|&&end| end > 0).map(|end| place + end);
                 match (items, ends.clone().next_back()) {
-                    (Some(items), _) => ends.by_ref().for_each(|end| ahead.entry(end).or_default().extend(items.iter().map(|&(dot, origin)| (dot + 1, origin)))),
-                    (None, Some(longest)) => ahead.entry(longest).or_default().extend(scanning.values().flatten().chain(may_end.then_some(&ACCEPTED))),
+                    (Some(items), _) => ends.by_ref().for_each(|end| {
+                        ahead.entry(end).or_default().extend(items.iter().map(|&(dot, origin)| (dot + 1, origin)))
+                    }),
+                    (None, Some(longest)) => ahead
+                        .entry(longest)
+                        .or_default()
+                        .extend(scanning.values().flatten().chain(may_end.then_some(&ACCEPTED))),
                     (None, None) => {}
                 }
             }

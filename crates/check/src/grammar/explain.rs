@@ -14,22 +14,34 @@ const FALSE_START: usize = 2;
 impl GrammarCheck {
     pub(super) fn explain(&self, text: &str, failure: &Failure) -> String {
         if failure.is_too_much_work {
-            return "The grammar can read this text in too many ways for it to be checked; make it less ambiguous.".to_owned();
+            return "The grammar can read this text in too many ways for it to be checked; make it less ambiguous."
+                .to_owned();
         }
         match (&self.terminals[0].kind, self.keyword) {
             (Kind::Words(words), "choice") => {
                 let choices = listed(words.iter().map(|word| format!("{word:?}")).collect());
                 return format!("The text must be exactly {choices}, but it is {}.", quoted(text, 80));
             }
-            (Kind::Asserting(_), "regex") => return format!("The text must match the regular expression, but it is {}.", quoted(text, 80)),
+            (Kind::Asserting(_), "regex") => {
+                return format!("The text must match the regular expression, but it is {}.", quoted(text, 80));
+            }
             _ => {}
         }
-        let (mut place, mut expected) = (failure.place, Vec::from_iter(failure.expected.iter().map(|&one| self.terminals[one].name.clone())));
+        let (mut place, mut expected) =
+            (failure.place, Vec::from_iter(failure.expected.iter().map(|&one| self.terminals[one].name.clone())));
         let mut may_end = failure.may_end;
-        if let Some((terminal, start, stop)) = failure.furthest.filter(|furthest| self.keyword == "regex" || furthest.2 > place + FALSE_START) {
+        if let Some((terminal, start, stop)) =
+            failure.furthest.filter(|furthest| self.keyword == "regex" || furthest.2 > place + FALSE_START)
+        {
             let terminal = &self.terminals[terminal];
-            if let Kind::Json(door) = &terminal.kind && let Err(violations) = door.check(&text[start..stop]) {
-                return format!("The JSON at {} does not fit its schema. {}", line_and_column(text, start), violations[0]);
+            if let Kind::Json(door) = &terminal.kind
+                && let Err(violations) = door.check(&text[start..stop])
+            {
+                return format!(
+                    "The JSON at {} does not fit its schema. {}",
+                    line_and_column(text, start),
+                    violations[0]
+                );
             }
             (place, may_end) = (text.floor_char_boundary(stop), may_end && stop == place);
             let wanted = terminal.read(&text[start..]).wanted;
@@ -50,7 +62,11 @@ fn quoted(text: &str, most: usize) -> String {
 
 fn line_and_column(text: &str, place: usize) -> String {
     let before = &text[..place];
-    format!("line {}, column {}", before.matches('\n').count() + 1, before.chars().rev().take_while(|&last| last != '\n').count() + 1)
+    format!(
+        "line {}, column {}",
+        before.matches('\n').count() + 1,
+        before.chars().rev().take_while(|&last| last != '\n').count() + 1
+    )
 }
 
 fn listed(mut names: Vec<String>) -> String {

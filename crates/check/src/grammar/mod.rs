@@ -29,7 +29,10 @@ impl GrammarCheck {
     pub(crate) fn new(notation: &Notation, context: &Context) -> Result<Self, SchemaError> {
         let build = || -> Result<Self, Fault> {
             let rules = notation.rules()?;
-            let terminals = rules.terminals.iter().map(|terminal| Terminal::new(terminal, context).map_err(|fault| fault.at(terminal.line)));
+            let terminals = rules
+                .terminals
+                .iter()
+                .map(|terminal| Terminal::new(terminal, context).map_err(|fault| fault.at(terminal.line)));
             let terminals = terminals.collect::<Result<Vec<_>, _>>()?;
             let keyword = match notation {
                 Notation::Regex(_) => "regex",
@@ -42,14 +45,21 @@ impl GrammarCheck {
     }
 
     pub(crate) fn check(&self, text: &str) -> Result<Value, Vec<Violation>> {
-        self.parse(text).map(|()| text.into()).map_err(|failure| vec![Violation::new("", self.keyword, self.explain(text, &failure))])
+        self.parse(text)
+            .map(|()| text.into())
+            .map_err(|failure| vec![Violation::new("", self.keyword, self.explain(text, &failure))])
     }
 
     /// The whole text, or else that less the white space around it, or the one text that fits among its Markdown fences.
     pub(crate) fn extract(&self, text: &str) -> (Option<Range<usize>>, Result<Value, Vec<Violation>>) {
         let whole = self.check(text);
-        let fenced = text.split("```").skip(1).step_by(2).map(|block| block.split_once('\n').map_or(block, |(_, inside)| inside));
-        let mut fitting = [text].into_iter().chain(fenced).map(str::trim).filter(|part| whole.is_err() && self.parse(part).is_ok());
+        let fenced = text
+            .split("```")
+            .skip(1)
+            .step_by(2)
+            .map(|block| block.split_once('\n').map_or(block, |(_, inside)| inside));
+        let mut fitting =
+            [text].into_iter().chain(fenced).map(str::trim).filter(|part| whole.is_err() && self.parse(part).is_ok());
         match fitting.next() {
             Some(part) if fitting.all(|other| other == part) => {
                 let start = part.as_ptr().addr() - text.as_ptr().addr();

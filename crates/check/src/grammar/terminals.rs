@@ -46,12 +46,14 @@ impl Terminal {
                 Kind::Words(vec![String::from_utf8_lossy(&literal.0).into_owned()])
             }
             TerminalKind::Pattern(hir, ending) => {
-                let config = thompson::Config::new().nfa_size_limit(Some(MAX_NFA_BYTES)).which_captures(WhichCaptures::None);
+                let config =
+                    thompson::Config::new().nfa_size_limit(Some(MAX_NFA_BYTES)).which_captures(WhichCaptures::None);
                 Kind::Pattern(NFA::compiler().configure(config).build_from_hir(hir).map_err(|_| too_large())?, *ending)
             }
-            TerminalKind::Asserting(source) => {
-                Kind::Asserting(Automaton::new(&format!(r"\A(?:{source})\z"), false, |same| Some(same.to_owned())).ok_or_else(too_large)?)
-            }
+            TerminalKind::Asserting(source) => Kind::Asserting(
+                Automaton::new(&format!(r"\A(?:{source})\z"), false, |same| Some(same.to_owned()))
+                    .ok_or_else(too_large)?,
+            ),
             TerminalKind::Words(words) => Kind::Words(words.clone()),
             TerminalKind::Control(name) => Kind::Words(vec![name.clone()]),
             TerminalKind::Without(words) => Kind::Without(words.clone()),
@@ -73,7 +75,9 @@ impl Terminal {
                 reading.ends.extend(words.iter().filter(|word| text.starts_with(*word)).map(String::len));
                 reading.ends.sort_unstable();
             }
-            Kind::Without(words) => reading.ends.extend(places().take_while(|&end| !words.iter().any(|word| text[..end].ends_with(word)))),
+            Kind::Without(words) => {
+                reading.ends.extend(places().take_while(|&end| !words.iter().any(|word| text[..end].ends_with(word))))
+            }
             Kind::Json(door) => {
                 let candidates = json_ends(text);
                 reading.reach = candidates.last().copied().unwrap_or(0);
@@ -91,7 +95,9 @@ fn json_ends(text: &str) -> Vec<usize> {
         return Vec::from_iter(values.next().and_then(Result::ok).map(|_| values.byte_offset()));
     }
     let digits = text.bytes().take(MAX_NUMBER_BYTES).take_while(|byte| b"+-.0123456789Ee".contains(byte)).count();
-    (1..=digits).chain(["true", "false", "null"].iter().filter(|word| text.starts_with(**word)).map(|word| word.len())).collect()
+    (1..=digits)
+        .chain(["true", "false", "null"].iter().filter(|word| text.starts_with(**word)).map(|word| word.len()))
+        .collect()
 }
 
 /// Follows all of the automaton's threads at once, in the order in which a backtracking engine would try them.
@@ -118,7 +124,9 @@ fn simulate(nfa: &NFA, ending: Ending, text: &[u8]) -> Reading {
             }
         }
         let byte = text.get(reading.reach);
-        pending.extend(edges.iter().rev().filter(|edge| byte.is_some_and(|&byte| edge.matches_byte(byte))).map(|edge| edge.next));
+        pending.extend(
+            edges.iter().rev().filter(|edge| byte.is_some_and(|&byte| edge.matches_byte(byte))).map(|edge| edge.next),
+        );
         if pending.is_empty() {
             return Reading { wanted: edges.iter().map(|edge| (edge.start, edge.end)).collect(), ..reading };
         }

@@ -3,14 +3,13 @@
 use clap::Args;
 
 use super::options::OptionArgs;
-use super::{ContextArgs, LenientArgs, ModelArgs};
+use super::{ContextArgs, LenientArgs, ModelArgs, SHAPE, ShapeArgs, required};
 
 #[derive(Args)]
-#[command(allow_negative_numbers = true)]
+#[command(allow_negative_numbers = true, mut_group(SHAPE, required))]
 pub struct BenchArgs {
-    /// The JSON Schema: a JSON or YAML file, inline JSON, or - for standard input
-    #[arg(long)]
-    pub schema: String,
+    #[command(flatten)]
+    pub shape: ShapeArgs,
     /// Time only the masks, with no model. A model as for --model, a tokenizer.json or a .tiktoken file
     #[arg(long, conflicts_with_all = ["model", "device", "dtype", "stock_ops", "cache_memory", "batch", "steps", "prompt"])]
     pub tokenizer: Option<String>,

@@ -9,15 +9,14 @@ use turnstile_lab::Arm;
 
 use super::contract::pointer;
 use super::example;
-use super::{ContextArgs, ModelArgs};
+use super::{ContextArgs, ModelArgs, ShapeArgs};
 
 #[derive(Args)]
 pub struct ScoreArgs {
-    /// An answer a line: {"text": "what the model wrote", "expected": {...}}. - is standard input
+    /// An answer a line: {"text": "what the model wrote", "expected": {...}}, with any "schema" of its own. - is standard input
     pub answers: PathBuf,
-    /// The JSON Schema of the lines that have no "schema": a JSON or YAML file, or inline JSON
-    #[arg(long)]
-    pub schema: Option<String>,
+    #[command(flatten)]
+    pub shape: ShapeArgs,
     /// Score only this field, with * for every item, as in /rows/*/quantity. Repeatable
     #[arg(long, value_name = "POINTER", value_parser = pointer)]
     pub scored: Vec<String>,
@@ -34,15 +33,15 @@ pub struct ScoreArgs {
 #[derive(Args)]
 #[command(allow_negative_numbers = true)]
 pub struct CompareArgs {
-    /// A folder with task.json, schema.json, prompt.txt and cases.jsonl
+    /// A folder with task.json, prompt.txt, cases.jsonl, and schema.json, grammar.lark or grammar.gbnf
     #[arg(value_name = "TASK_DIR")]
     pub task: PathBuf,
     /// Where runs.jsonl, summary.json and report.html go. Runs that it holds already are not made again
     #[arg(long, value_name = "DIR")]
     pub out: PathBuf,
-    /// What to compare: these, or mend, which adds mending to turnstile, or generate, which has all its defaults. An arm may end in :reversed, :any-order, :compact, :spaced or :flexible, as in turnstile:reversed,
+    /// What to compare: sign, json, door, turnstile and draft, which are the default (less json, for a grammar), or mend, which adds mending to turnstile, or generate, which has all its defaults. An arm may end in :reversed, :any-order, :compact, :spaced or :flexible, as in turnstile:reversed,
     /// or in any option of generate, as in turnstile:repetition_penalty=1.2
-    #[arg(long, value_name = "A,B", value_delimiter = ',', default_value = Arm::DEFAULT)]
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
     pub arms: Vec<Arm>,
     /// Take only the first N cases
     #[arg(long, value_name = "N")]

@@ -26,11 +26,6 @@ impl LenientArgs {
         }
         Input { name: schema.name, text: standard.to_string() }
     }
-
-    /// The same for the schema of a case.
-    pub fn read_case(self, case: &crate::cases::Case<'_>) -> String {
-        self.read(Input { name: case.label(), text: case.schema.get().to_owned() }).text
-    }
 }
 
 /// Adds the flag to the refusal of the schema `text`, if it would help.

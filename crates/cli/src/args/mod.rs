@@ -9,6 +9,7 @@ mod model;
 mod options;
 mod request;
 mod serve;
+mod shape;
 
 use std::path::PathBuf;
 
@@ -27,18 +28,19 @@ pub use model::{ModelArgs, load_tokenizer};
 use options::StyleArgs;
 pub use request::RequestArgs;
 pub use serve::ServeArgs;
+use shape::{SHAPE, ShapeArgs, required};
 
 const EXIT_CODES: &str = "Exit codes:
   0  Success
   1  A document is invalid, a case or a row fails, lint finds an error, or a schema change breaks readers
   2  The command could not run: arguments, files, schema, model, or too few tokens for any valid document
-  3  The token limit was reached. By default the document is valid, but was closed early";
+  3  The token limit was reached. By default a document is valid, but was closed early, and a grammar's text is withheld";
 
 fn example(arguments: &str) -> String {
     format!("Example:\n  turnstile {arguments}")
 }
 
-/// A local inference engine whose output always fits a JSON Schema
+/// A local inference engine whose output always fits a JSON Schema or a grammar
 #[derive(Parser)]
 #[command(name = "turnstile", version, after_help = EXIT_CODES)]
 pub struct Cli {
@@ -48,7 +50,7 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Generate a document that fits a schema
+    /// Generate a document that fits a schema, or a text that fits a grammar
     #[command(after_help = example(r#"generate --schema '{"enum": ["happy", "angry"]}' --prompt "The mood of: I love it!""#))]
     Generate(GenerateArgs),
     /// Generate a document for each line of a file, and resume if stopped
@@ -63,7 +65,7 @@ pub enum Command {
     /// List the models that have a short name, or download one
     #[command(after_help = example("models fetch smollm2-135m"))]
     Models(ModelsArgs),
-    /// Check a document against a schema
+    /// Check a document against a schema or a grammar
     #[command(after_help = example("validate --schema examples/schemas/ticket.json answer.json"))]
     Validate(ValidateArgs),
     /// Feed documents through the token masks, with no model
@@ -102,11 +104,10 @@ pub enum Command {
 }
 
 #[derive(Args)]
-#[command(allow_negative_numbers = true)]
+#[command(allow_negative_numbers = true, mut_group(SHAPE, required))]
 pub struct GenerateArgs {
-    /// The JSON Schema: a JSON or YAML file, inline JSON, or - for standard input
-    #[arg(long)]
-    pub schema: String,
+    #[command(flatten)]
+    pub shape: ShapeArgs,
     #[command(flatten)]
     pub prompt: PromptArgs,
     /// Print a record with the document, its verdict, usage and timing
@@ -123,11 +124,10 @@ pub struct GenerateArgs {
 #[derive(Args)]
 #[command(allow_negative_numbers = true)]
 pub struct BatchArgs {
-    /// A request a line, such as {"id": 7, "prompt": "..."}. - is standard input
+    /// A request a line, such as {"id": 7, "prompt": "..."}, with any "schema" of its own. - is standard input
     pub prompts: PathBuf,
-    /// The JSON Schema of the rows that have none of their own: a JSON or YAML file, inline JSON, or - for standard input
-    #[arg(long)]
-    pub schema: Option<String>,
+    #[command(flatten)]
+    pub shape: ShapeArgs,
     /// Where a record for each row goes. Rows that it holds already are not run again. - is standard output
     #[arg(long, value_name = "RESULTS")]
     pub out: PathBuf,
@@ -180,10 +180,10 @@ pub struct PromptArgs {
 }
 
 #[derive(Args)]
+#[command(mut_group(SHAPE, required))]
 pub struct ValidateArgs {
-    /// The JSON Schema: a JSON or YAML file, inline JSON, or - for standard input
-    #[arg(long)]
-    pub schema: String,
+    #[command(flatten)]
+    pub shape: ShapeArgs,
     /// The file to check, or - for standard input
     pub document: PathBuf,
     /// Check each line as a document of its own
@@ -205,12 +205,11 @@ pub struct ValidateArgs {
 
 #[derive(Args)]
 pub struct ReplayArgs {
-    /// A file of cases, one a line; or with --schema, one document. - is standard input
+    /// A file of cases, one a line; or with a schema or a grammar, one document, to learn where it is stopped. - is standard input
     #[arg(value_name = "CASES|DOCUMENT")]
     pub file: PathBuf,
-    /// Replay one document against this schema, and say where it is stopped
-    #[arg(long)]
-    pub schema: Option<String>,
+    #[command(flatten)]
+    pub shape: ShapeArgs,
     #[command(flatten)]
     pub reading: LenientArgs,
     #[command(flatten)]
@@ -223,12 +222,11 @@ pub struct ReplayArgs {
 
 #[derive(Args)]
 pub struct SampleArgs {
-    /// A file of cases, one a line. - is standard input
-    #[arg(required_unless_present = "schema", conflicts_with = "schema")]
+    /// A file of cases, one a line. - is standard input. With a schema or a grammar in its place, documents are printed as they are
+    #[arg(required_unless_present = SHAPE, conflicts_with = SHAPE)]
     pub cases: Option<PathBuf>,
-    /// Sample this one schema, and print a document a line
-    #[arg(long)]
-    pub schema: Option<String>,
+    #[command(flatten)]
+    pub shape: ShapeArgs,
     /// How many documents to write for each schema
     #[arg(short = 'n', long, value_name = "N", default_value_t = 5)]
     pub count: u32,

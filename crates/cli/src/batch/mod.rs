@@ -11,11 +11,12 @@ use std::collections::HashMap;
 
 use anyhow::{Context, Result, ensure};
 use turnstile::internal::OptionSpec;
-use turnstile::{Engine, Error, ErrorKind, Generation, Options};
+use turnstile::{Engine, Error, ErrorKind, Generation, Mode, OnLimit, Options};
 
 use crate::args::{BatchArgs, ContextArgs};
-use crate::input::{Input, Reader};
+use crate::input::Reader;
 use crate::output::note;
+use crate::shape::Shape;
 use crate::stamp::Identity;
 use crate::{Exit, progress};
 use results::{Outcome, Results};
@@ -37,26 +38,25 @@ struct Run<'a> {
 
 pub fn run(args: &BatchArgs) -> Result<Exit> {
     let mut reader = Reader::default();
-    let source = args.schema.as_deref().map(|argument| reader.schema(argument)).transpose()?;
+    let shape = args.shape.read(&mut reader)?;
     let contexts = args.contexts.texts(&mut reader)?;
     let mut options = args.request.options.resolve()?;
     let (input, malformed) = reader.damaged_file(&args.prompts)?;
     let rows = rows::read(&input, malformed)?;
     ensure!(!rows.is_empty(), "{} holds no prompts", input.name);
     ensure!(
-        source.is_some() || rows.iter().any(|row| row.sets("schema")),
-        "give --schema, or a \"schema\" in each row"
+        shape.is_some() || rows.iter().any(|row| row.sets("schema") || row.sets_notation()),
+        "give --schema, or a \"schema\" in each row; or for text --regex, --choice or --grammar"
     );
     let context = ContextArgs::of(contexts.clone());
-    let schemas = Schemas::new(
-        &args.request,
-        source.as_ref(),
-        context,
-        options.mode,
-        rows.iter().any(|row| row.sets("context")),
-    )?;
+    let schemas =
+        Schemas::new(&args.request, shape.as_ref(), context, options.mode, rows.iter().any(|row| row.sets("context")))?;
+    // The settings' hash takes an unset one for close.
+    if shape.as_ref().is_some_and(Shape::is_of_text) && options.mode == Mode::Turnstile {
+        options.on_limit.get_or_insert(OnLimit::Cut);
+    }
     let (schema, older) =
-        (source.as_ref().map(Input::json).transpose()?, args.request.options.over(OptionSpec::version_1_options())?);
+        (shape.as_ref().map(Shape::meaning).transpose()?, args.request.options.over(OptionSpec::version_1_options())?);
     let settings = |options, model| (&schema, &contexts, Settings::new(options, &args.request), model);
 
     let engine = args.model.load()?;
@@ -93,7 +93,7 @@ impl Run<'_> {
             if batch.len() < self.args.batch_size.into()
                 && let Some(row) = rows.next()
             {
-                for warning in row.warnings() {
+                for warning in row.warnings(&self.schemas) {
                     self.progress.warn(&warning);
                 }
                 match row.request(&self.args.request, &self.options, &self.schemas).map(|request| batch.add(&request)) {
@@ -113,7 +113,7 @@ impl Run<'_> {
     fn finish(&mut self, row: &Row<'_>, result: Result<Generation, Error>) -> Result<()> {
         match result {
             Ok(generation) => self.record(row, Some(&generation), None),
-            Err(error) if is_the_rows_fault(&error, row) => {
+            Err(error) if is_the_rows_fault(&error, row, &self.schemas) => {
                 self.record(row, error.generation(), Some(&error.to_string()))
             }
             // A record would keep the row from being tried again once the cause is put right.
@@ -143,10 +143,12 @@ impl Run<'_> {
     }
 }
 
-fn is_the_rows_fault(error: &Error, row: &Row<'_>) -> bool {
+fn is_the_rows_fault(error: &Error, row: &Row<'_>, schemas: &Schemas<'_>) -> bool {
     match error {
         // Otherwise the run's own schema or limit is refused, as it would be for every row.
-        Error::Refused(_) => ["schema", "context", "max_tokens", "mode"].iter().any(|field| row.sets(field)),
+        Error::Refused(_) => {
+            !schemas.has_shape() || ["schema", "context", "max_tokens", "mode"].iter().any(|field| row.sets(field))
+        }
         _ => matches!(error.kind(), ErrorKind::Request | ErrorKind::Answer),
     }
 }

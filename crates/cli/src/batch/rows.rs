@@ -7,7 +7,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 use serde_json::value::RawValue;
 use turnstile::internal::OptionSpec;
-use turnstile::{Message, Options, Request};
+use turnstile::{Message, Notation, Options, Request};
 
 use super::chat;
 use super::schemas::Schemas;
@@ -54,14 +54,19 @@ impl<'a> Row<'a> {
             .is_ok_and(|(fields, options)| fields.contains_key(field) || options.contains_key(field))
     }
 
+    pub fn sets_notation(&self) -> bool {
+        Notation::KEYS.iter().any(|key| self.sets(key))
+    }
+
     /// A sentence for each field that is not used.
-    pub fn warnings(&self) -> Vec<String> {
+    pub fn warnings(&self, schemas: &Schemas<'_>) -> Vec<String> {
         let fields = self.fields().unwrap_or_default();
         self.unused(|name| match name {
             "custom_id" | "method" | "url" | "body" => chat::is_openai_row(&fields),
             _ if chat::is_openai_row(&fields) => false,
             "options" => !options_in(&fields).is_empty(),
             "messages" => !fields.contains_key("prompt"),
+            _ if Notation::KEYS.contains(&name) => !schemas.has_shape() && !fields.contains_key("schema"),
             _ => FIELDS.contains(&name) || ROW_OPTIONS.contains(&name),
         })
     }
@@ -97,7 +102,7 @@ impl<'a> Row<'a> {
             ensure!(is_set, "its {name:?} is not {}", spec.expected());
         }
         let contents = field(&fields, "context", "an object of strings and lists of strings")?.unwrap_or_default();
-        let schema = schemas.of_row(fields.get("schema").map(|text| text.get()), contents, options.mode)?;
+        let schema = schemas.of_row(&fields, contents, options.mode)?;
         let messages = match fields.get("messages").filter(|_| !fields.contains_key("prompt")) {
             Some(messages) => chat::messages(messages.get())?,
             None => vec![Message::user(self.prompt()?)],

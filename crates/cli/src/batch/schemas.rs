@@ -7,13 +7,14 @@ use turnstile::advice::{Level, lint};
 use turnstile::{Context, Mode, Schema};
 use turnstile_input::internal::{Content, standardise, with_contents};
 
+use super::rows::Fields;
 use crate::args::RequestArgs;
-use crate::generate::compile;
 use crate::input::Input;
+use crate::shape::{Shape, notation_among};
 
 pub struct Schemas<'a> {
     args: &'a RequestArgs,
-    source: Option<&'a Input>,
+    shape: Option<&'a Shape>,
     context: Context,
     shared: Option<Schema>,
 }
@@ -22,13 +23,13 @@ impl<'a> Schemas<'a> {
     /// The run's schema may lack contexts if rows bring some. Any other fault in it ends the run here.
     pub fn new(
         args: &'a RequestArgs,
-        source: Option<&'a Input>,
+        shape: Option<&'a Shape>,
         context: Context,
         mode: Mode,
         rows_have_contexts: bool,
     ) -> Result<Self> {
         let mut shared = None;
-        if let Some(source) = source {
+        if let Some(shape) = shape {
             let lacks_only_contexts = |mut schema| {
                 if args.reading.lenient {
                     standardise(&mut schema);
@@ -37,21 +38,30 @@ impl<'a> Schemas<'a> {
                 findings.iter().any(|finding| finding.rule == "needs-context")
                     && (mode != Mode::Turnstile || findings.iter().all(|finding| finding.level != Level::Error))
             };
-            match compile(&source.text, &args.schema_options(context.clone(), mode)) {
-                Err(_) if rows_have_contexts && source.json().is_ok_and(lacks_only_contexts) => {}
-                compiled => shared = Some(compiled.with_context(|| source.name.clone())?),
+            let json = shape.schema().and_then(|schema| schema.json().ok());
+            match shape.compile(&args.schema_options(context.clone(), mode)) {
+                Err(_) if rows_have_contexts && json.is_some_and(lacks_only_contexts) => {}
+                compiled => shared = Some(compiled?),
             }
         }
-        Ok(Self { args, source, context, shared })
+        Ok(Self { args, shape, context, shared })
     }
 
-    pub fn of_row(&self, own: Option<&str>, contents: BTreeMap<String, Content>, mode: Mode) -> Result<Schema> {
-        if let (None, true, Some(shared)) = (own, contents.is_empty(), &self.shared) {
+    pub fn has_shape(&self) -> bool {
+        self.shape.is_some()
+    }
+
+    /// A field such as `choice` may be the user's data, so it counts only in a row that has nothing else to go by.
+    pub fn of_row(&self, fields: &Fields<'_>, contents: BTreeMap<String, Content>, mode: Mode) -> Result<Schema> {
+        let own = match fields.get("schema") {
+            Some(text) => Some(Input { name: "its schema".to_owned(), text: text.get().to_owned() }.into()),
+            None if self.has_shape() => None,
+            None => notation_among(fields)?.map(|notation| Shape::of_notation("its grammar".to_owned(), notation)),
+        };
+        if let (None, true, Some(shared)) = (&own, contents.is_empty(), &self.shared) {
             return Ok(shared.clone());
         }
-        let source = own.map(|text| ("its schema", text)).or(self.source.map(|source| (&*source.name, &*source.text)));
-        let (name, text) = source.context("it has no schema, and --schema is not given")?;
-        let context = with_contents(self.context.clone(), &contents);
-        compile(text, &self.args.schema_options(context, mode)).with_context(|| name.to_owned())
+        let shape = own.as_ref().or(self.shape).context("it has no schema, and --schema is not given")?;
+        shape.compile(&self.args.schema_options(with_contents(self.context.clone(), &contents), mode))
     }
 }

@@ -29,7 +29,8 @@ pub fn run(args: &CompareArgs) -> Result<Exit> {
         skip_forced: args.skip_forced,
     };
     let limit = args.limit.map_or(usize::MAX, NonZeroUsize::get);
-    let mut comparison = Comparison::new(&task, args.arms.clone(), limit, settings).context(task_name)?;
+    let arms = if args.arms.is_empty() { task.default_arms() } else { args.arms.clone() };
+    let mut comparison = Comparison::new(&task, arms, limit, settings).context(task_name)?;
     let foreign =
         [SUMMARY, REPORT].into_iter().find(|file| args.out.join(file).exists() && !args.out.join(RUNS).exists());
     ensure!(

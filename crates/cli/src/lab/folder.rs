@@ -4,6 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use turnstile::internal::notation_in;
 use turnstile_lab::{Task, TaskFiles, import};
 
 use crate::Exit;
@@ -18,11 +19,16 @@ pub fn read(folder: &Path) -> Result<Task> {
         "{name} is not a task's folder, which holds {}",
         TaskFiles::MANIFEST
     );
-    let schemas = Vec::from_iter(TaskFiles::SCHEMAS.iter().map(|file| folder.join(file)).filter(|path| path.exists()));
+    let present =
+        |files: &[&str]| Vec::from_iter(files.iter().map(|file| folder.join(file)).filter(|path| path.exists()));
+    let (schemas, grammars) = (present(&TaskFiles::SCHEMAS), present(&TaskFiles::GRAMMARS));
     ensure!(schemas.len() < 2, "{name} holds more than one schema file; keep one");
+    ensure!(grammars.len() < 2, "{name} holds more than one grammar file; keep one");
+    let grammar = grammars.first().and_then(|path| Some((notation_in(path)?, path)));
     let files = TaskFiles {
         manifest: reader.file(&folder.join(TaskFiles::MANIFEST))?.text,
         schema: schemas.first().map(|path| reader.schema_file(path)).transpose()?.map(|schema| schema.text),
+        grammar: grammar.map(|(notation, path)| reader.file(path).map(|file| notation(file.text))).transpose()?,
         prompt: reader.file(&folder.join(TaskFiles::PROMPT))?.text,
         cases: reader.file(&folder.join(TaskFiles::CASES))?.text,
     };

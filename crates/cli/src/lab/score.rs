@@ -1,7 +1,6 @@
 //! `turnstile score`.
 
-use anyhow::{Context, Result, anyhow};
-use turnstile::DoorCheck;
+use anyhow::{Result, anyhow};
 use turnstile_lab::{Marking, Sheet, Strings};
 
 use super::tables;
@@ -13,12 +12,7 @@ use crate::output::{Output, note};
 pub fn run(args: &ScoreArgs) -> Result<Exit> {
     let mut reader = Reader::default();
     let context = args.contexts.load(&mut reader)?;
-    let source = args.schema.as_deref().map(|argument| reader.schema(argument)).transpose()?;
-    let shared = source.map(|source| -> Result<_> {
-        let schema = source.schema_with_warnings()?;
-        Ok((DoorCheck::grounded(&schema, &context).context(source.name)?, schema))
-    });
-    let shared = shared.transpose()?;
+    let shared = args.shape.read(&mut reader)?.map(|shape| shape.door(&context)).transpose()?;
     let strings = if args.loose_strings { Strings::Loose } else { Strings::Exact };
     let (marking, input) = (Marking { scored: args.scored.clone(), strings }, reader.file(&args.answers)?);
 

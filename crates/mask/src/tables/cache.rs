@@ -7,9 +7,9 @@ use rustc_hash::FxHashMap;
 use turnstile_schema::rules::State;
 use turnstile_vocab::internal::{ByteSet, TokenSet};
 
-use super::{Inner, Tails};
 use super::first_bytes::Exceptions;
 use super::string_sets::Bits;
+use super::{Inner, Tails};
 use crate::character::Partial;
 
 type InnerKey = (u64, State, Partial, Option<(u64, u64)>);

@@ -28,13 +28,21 @@ impl Summary {
     const FOREIGN: Self = Self(0b111);
 
     fn of(character: char) -> Self {
-        Self(1 << if character.is_ascii() { u32::from(character).max(4) } else { u32::from(character.is_alphanumeric()) + 2 * u32::from(character.is_whitespace()) })
+        Self(
+            1 << if character.is_ascii() {
+                u32::from(character).max(4)
+            } else {
+                u32::from(character.is_alphanumeric()) + 2 * u32::from(character.is_whitespace())
+            },
+        )
     }
 
     pub(crate) fn of_codes(codes: RangeInclusive<u32>) -> Self {
         const LOOKED_AT: usize = 160;
         let more = if codes.clone().count() > LOOKED_AT { Self::FOREIGN } else { Self::default() };
-        Self(codes.take(LOOKED_AT).filter_map(char::from_u32).fold(more.0, |all, character| all | Self::of(character).0))
+        Self(
+            codes.take(LOOKED_AT).filter_map(char::from_u32).fold(more.0, |all, character| all | Self::of(character).0),
+        )
     }
 }
 
@@ -73,7 +81,9 @@ impl Columns {
             let rest = tail.try_fold(Partial::None, |partial, &byte| match partial.feed_text(byte)? {
                 Decoded::Character(character) => {
                     let column = ascii.get_mut(character as usize);
-                    column.unwrap_or_else(|| others.entry((character.into(), character.into())).or_default()).push(token);
+                    column
+                        .unwrap_or_else(|| others.entry((character.into(), character.into())).or_default())
+                        .push(token);
                     length += 1;
                     Some(Partial::None)
                 }
@@ -100,7 +110,9 @@ impl Columns {
         lengths.sort_unstable_by_key(|entry| entry.0);
 
         let set = |tokens| TokenSet::from_tokens(tokens, vocab.mask_words());
-        let longer = |length| set(lengths[lengths.partition_point(|entry| entry.0 <= length)..].iter().map(|entry| entry.1).collect());
+        let longer = |length| {
+            set(lengths[lengths.partition_point(|entry| entry.0 <= length)..].iter().map(|entry| entry.1).collect())
+        };
         let mut others = Vec::from_iter(others);
         others.sort_unstable_by_key(|column| column.0);
         let mut summaries = vec![Summary::default(); vocab.trie().node_count()];
@@ -108,7 +120,12 @@ impl Columns {
         Self {
             summaries,
             by_head: by_head.into_iter().map(set).collect(),
-            by_character: (0..).map(|code| (code, code)).zip(ascii).chain(others).map(|(codes, tokens)| (codes, set(tokens))).collect(),
+            by_character: (0..)
+                .map(|code| (code, code))
+                .zip(ascii)
+                .chain(others)
+                .map(|(codes, tokens)| (codes, set(tokens)))
+                .collect(),
             foreign: set(foreign),
             invalid: set(invalid),
             longer: (0..lengths.last().map_or(0, |longest| longest.0)).map(longer).collect(),
@@ -121,38 +138,51 @@ impl Columns {
     /// `codes` are sorted ranges.
     pub(crate) fn tails(&self, codes: Vec<(u32, u32)>, cache_bytes: usize) -> Arc<Tails> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-        self.cache.get(|entries| &mut entries.tails, codes.clone(), cache_bytes, || {
-            let (mut mask, mut columns) = (vec![u32::MAX; self.words], &self.by_character[..]);
-            self.invalid.remove_from(&mut mask);
-            if codes.last().is_none_or(|last| last.1 < 128) {
-                self.foreign.remove_from(&mut mask);
-                columns = &columns[..128];
-            }
-            for ((first, last), tokens) in columns {
-                if codes.get(codes.partition_point(|range| range.1 < *first)).is_none_or(|range| range.0 > *last) {
-                    tokens.remove_from(&mut mask);
+        self.cache.get(
+            |entries| &mut entries.tails,
+            codes.clone(),
+            cache_bytes,
+            || {
+                let (mut mask, mut columns) = (vec![u32::MAX; self.words], &self.by_character[..]);
+                self.invalid.remove_from(&mut mask);
+                if codes.last().is_none_or(|last| last.1 < 128) {
+                    self.foreign.remove_from(&mut mask);
+                    columns = &columns[..128];
                 }
-            }
-            (Arc::new(Tails { id: NEXT_ID.fetch_add(1, Ordering::Relaxed), mask }), 4 * self.words + size_of_val(&codes[..]))
-        })
+                for ((first, last), tokens) in columns {
+                    if codes.get(codes.partition_point(|range| range.1 < *first)).is_none_or(|range| range.0 > *last) {
+                        tokens.remove_from(&mut mask);
+                    }
+                }
+                (
+                    Arc::new(Tails { id: NEXT_ID.fetch_add(1, Ordering::Relaxed), mask }),
+                    4 * self.words + size_of_val(&codes[..]),
+                )
+            },
+        )
     }
 
     /// The tokens with one of `heads`, and one of `tails` that has at most `length` characters.
     pub(crate) fn tokens(&self, heads: ByteSet, tails: &Tails, length: u32, cache_bytes: usize) -> Arc<TokenSet> {
         let too_long = self.longer.get(length as usize);
         let key = (tails.id, heads, too_long.map_or(u32::MAX, |_| length));
-        self.cache.get(|entries| &mut entries.headed, key, cache_bytes, || {
-            let mut mask = vec![0; self.words];
-            if let Some(too_long) = too_long {
-                self.tokens(heads, tails, u32::MAX, cache_bytes).add_to(&mut mask);
-                too_long.remove_from(&mut mask);
-            } else {
-                heads.iter().for_each(|head| self.by_head[usize::from(head)].add_to(&mut mask));
-                mask.iter_mut().zip(&tails.mask).for_each(|(word, tails)| *word &= tails);
-            }
-            let tokens = Arc::new(TokenSet::from_mask(mask));
-            (Arc::clone(&tokens), tokens.heap_size())
-        })
+        self.cache.get(
+            |entries| &mut entries.headed,
+            key,
+            cache_bytes,
+            || {
+                let mut mask = vec![0; self.words];
+                if let Some(too_long) = too_long {
+                    self.tokens(heads, tails, u32::MAX, cache_bytes).add_to(&mut mask);
+                    too_long.remove_from(&mut mask);
+                } else {
+                    heads.iter().for_each(|head| self.by_head[usize::from(head)].add_to(&mut mask));
+                    mask.iter_mut().zip(&tails.mask).for_each(|(word, tails)| *word &= tails);
+                }
+                let tokens = Arc::new(TokenSet::from_mask(mask));
+                (Arc::clone(&tokens), tokens.heap_size())
+            },
+        )
     }
 }
 

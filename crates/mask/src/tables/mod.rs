@@ -114,7 +114,8 @@ impl Tables {
 
     /// Whether tokens can spell it.
     pub(crate) fn can_spell(&self, character: char) -> bool {
-        character::raw(character).iter().all(|&byte| self.single_bytes.contains(byte)) || self.whole_characters.contains(&character)
+        character::raw(character).iter().all(|&byte| self.single_bytes.contains(byte))
+            || self.whole_characters.contains(&character)
     }
 
     /// Where not every byte has a token, a token that splits a character may not be one that the mask allows.

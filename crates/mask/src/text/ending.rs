@@ -73,19 +73,31 @@ impl Reader<'_> {
             }
             for thread in self.learned.recognizer.threads(lexeme).to_vec() {
                 let after = self.learned.recognizer.after_terminal(parse, automata.terminal(thread));
-                ways.push(Way { parse, ..self.way(Vec::new(), automata.distance(thread) as usize, after, Some((lexeme, thread, None))) });
+                ways.push(Way {
+                    parse,
+                    ..self.way(Vec::new(), automata.distance(thread) as usize, after, Some((lexeme, thread, None)))
+                });
             }
         }
         for strand in &place.json {
-            if let Some(text) = self.machine(strand).and_then(|mut machine| machine.completion(strand.cursor, max_bytes)) {
-                let (length, after) = (text.len(), self.learned.recognizer.after_terminal(strand.parse, strand.terminal));
+            if let Some(text) =
+                self.machine(strand).and_then(|mut machine| machine.completion(strand.cursor, max_bytes))
+            {
+                let (length, after) =
+                    (text.len(), self.learned.recognizer.after_terminal(strand.parse, strand.terminal));
                 ways.push(self.way(vec![Piece::Text(text)], length, after, None));
             }
         }
         ways.into_iter().map(Reverse).collect()
     }
 
-    fn way(&mut self, pieces: Vec<Piece>, length: usize, parse: ParseId, lexeme: Option<(LexId, State, Option<Class>)>) -> Way {
+    fn way(
+        &mut self,
+        pieces: Vec<Piece>,
+        length: usize,
+        parse: ParseId,
+        lexeme: Option<(LexId, State, Option<Class>)>,
+    ) -> Way {
         let cost = self.learned.recognizer.cost(parse);
         Way { total: length + cost as usize, cost, pieces, length, parse, lexeme }
     }
@@ -102,12 +114,18 @@ impl Reader<'_> {
         }
         let (piece, length) = match &grammar.json[terminal as usize] {
             Some(json) => {
-                let shortest = json.shortest.get_or_init(|| Machine::new(&json.prepared, &mut Store::new()).completion(Cursor::START, 1 << 20));
-                let text = shortest.as_ref().filter(|text| text.len() <= max_bytes && !guard.contains(grammar.class(text[0].into())))?;
+                let shortest = json
+                    .shortest
+                    .get_or_init(|| Machine::new(&json.prepared, &mut Store::new()).completion(Cursor::START, 1 << 20));
+                let text = shortest
+                    .as_ref()
+                    .filter(|text| text.len() <= max_bytes && !guard.contains(grammar.class(text[0].into())))?;
                 (Piece::Text(text.clone()), text.len())
             }
             None if about.first.meets(guard) => return None,
-            None => (Piece::Control(grammar.controls.iter().find(|control| control.terminals.contains(&terminal))?.id), 1),
+            None => {
+                (Piece::Control(grammar.controls.iter().find(|control| control.terminals.contains(&terminal))?.id), 1)
+            }
         };
         Some(self.way([&from.pieces[..], &[piece]].concat(), from.length + length, after, None))
     }

@@ -78,7 +78,9 @@ impl Reader<'_> {
             if lexeme == BETWEEN {
                 state = self.learned.recognizer.first(parse);
                 let mut others = self.learned.recognizer.others(parse).iter();
-                json_starts.extend(others.any(|&terminal| self.grammar.json[terminal as usize].is_some()).then_some((start, parse)));
+                json_starts.extend(
+                    others.any(|&terminal| self.grammar.json[terminal as usize].is_some()).then_some((start, parse)),
+                );
             }
             let number = self.region(start, state);
             let Learned { recognizer, regions: known, .. } = &mut *self.learned;
@@ -109,7 +111,9 @@ impl Reader<'_> {
         for (parse, mut guard, _) in boundaries {
             if place.strips_space {
                 guard = recognizer.guard_of([grammar.class(' ')].into_iter().collect());
-                roots.extend(grammar.vocab.trie().path(b" ").map(|space| (regions.start(&[space], UNGUARDED), BETWEEN, parse)));
+                roots.extend(
+                    grammar.vocab.trie().path(b" ").map(|space| (regions.start(&[space], UNGUARDED), BETWEEN, parse)),
+                );
             }
             roots.push((regions.start(&[Trie::ROOT], guard), BETWEEN, parse));
         }
@@ -134,7 +138,8 @@ impl Reader<'_> {
 
     /// The JSON machine's own mask is right for every token but those that could end the value and go on.
     fn add_json(&mut self, place: &Place, strand: &JsonStrand, mask: &mut [u32]) {
-        let (grammar, alone, cursor) = (self.grammar, Place { json: vec![*strand], ..place.successor() }, strand.cursor);
+        let (grammar, alone, cursor) =
+            (self.grammar, Place { json: vec![*strand], ..place.successor() }, strand.cursor);
         let Some(mut machine) = self.machine(strand) else { return };
         let (frame, first_bytes) = (*machine.store.frame(&cursor), machine.next_bytes(&cursor));
         if frame.kind == Kind::Document && !cursor.in_quotes() {

@@ -51,7 +51,10 @@ impl TextMatcher {
 
     /// With the current state.
     fn reader(&mut self) -> (Reader<'_>, &Step) {
-        (Reader { grammar: &self.grammar, learned: lock(&self.learned), stores: &mut self.stores }, &self.trail[self.trail.len() - 1])
+        (
+            Reader { grammar: &self.grammar, learned: lock(&self.learned), stores: &mut self.stores },
+            &self.trail[self.trail.len() - 1],
+        )
     }
 
     pub(crate) fn fill_mask(&mut self, mask: &mut [u32]) {
@@ -81,14 +84,24 @@ impl TextMatcher {
         let taken = if now.has_ended { None } else { reader.take(&now.place, token) };
         let (place, text) = taken.ok_or(MatchError::NotAllowed { token, offset: self.text.len() })?;
         self.text.extend_from_slice(text);
-        self.trail.push(Step { is_complete: reader.is_complete(&place), place, text_length: self.text.len(), has_ended: false });
+        self.trail.push(Step {
+            is_complete: reader.is_complete(&place),
+            place,
+            text_length: self.text.len(),
+            has_ended: false,
+        });
         Ok(())
     }
 
     pub(crate) fn advance_bytes(&mut self, bytes: &[u8]) -> bool {
         let (mut reader, now) = self.reader();
         let Some(place) = reader.read(&now.place, bytes).and_then(|place| reader.settle(place)) else { return false };
-        let step = Step { is_complete: reader.is_complete(&place), place, text_length: now.text_length + bytes.len(), has_ended: false };
+        let step = Step {
+            is_complete: reader.is_complete(&place),
+            place,
+            text_length: now.text_length + bytes.len(),
+            has_ended: false,
+        };
         drop(reader);
         self.text.extend_from_slice(bytes);
         self.trail.push(step);
@@ -159,7 +172,10 @@ impl TextMatcher {
 impl Reader<'_> {
     /// The first two of the bytes that can come next.
     fn two_next_bytes(&mut self, place: &Place) -> [Option<u8>; 2] {
-        let mut bytes = self.next_bytes(place).iter().filter(|&byte| self.step(place, byte).and_then(|next| self.settle(next)).is_some());
+        let mut bytes = self
+            .next_bytes(place)
+            .iter()
+            .filter(|&byte| self.step(place, byte).and_then(|next| self.settle(next)).is_some());
         [bytes.next(), bytes.next()]
     }
 

@@ -75,7 +75,8 @@ impl TextGrammar {
     pub(crate) fn new(syntax: &Syntax, vocab: &Vocab, style: Style) -> Result<Self, Refusal> {
         let (tables, whole) = (Tables::of(vocab), syntax.compiled(&BitSet::default())?);
         let classes = describe_classes(&whole, &tables);
-        let unspellable = whole.alphabet.all_spans().map(|span| span.1).filter(|&class| classes[class as usize].example.is_none());
+        let unspellable =
+            whole.alphabet.all_spans().map(|span| span.1).filter(|&class| classes[class as usize].example.is_none());
         let compiled = syntax.compiled(&unspellable.collect())?;
         let json = compiled.terminals.iter().map(|terminal| {
             let Kind::Json(number) = terminal.kind else { return Ok(None) };
@@ -86,7 +87,10 @@ impl TextGrammar {
                 (Some(_), Whitespace::Flexible) => Whitespace::Spaced,
                 (_, whitespace) => whitespace,
             };
-            Ok(Some(Json { prepared: Prepared::new(schema, vocab, style.with_whitespace(whitespace))?, shortest: OnceLock::new() }))
+            Ok(Some(Json {
+                prepared: Prepared::new(schema, vocab, style.with_whitespace(whitespace))?,
+                shortest: OnceLock::new(),
+            }))
         });
         Ok(Self {
             json: json.collect::<Result<_, Refusal>>()?,
@@ -99,6 +103,10 @@ impl TextGrammar {
             tables,
             classes,
         })
+    }
+
+    pub(crate) fn controls(&self) -> impl Iterator<Item = (&str, TokenId)> {
+        self.controls.iter().map(|control| (control.text.as_str(), control.id))
     }
 
     fn learned(&self) -> Arc<Mutex<Learned>> {
@@ -139,20 +147,30 @@ fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
 
 /// Lower is plainer: letters, digits and the space come before the rest of ASCII, and control characters last.
 fn plainness(character: char) -> (u8, char) {
-    let kinds = [character.is_ascii_lowercase(), character.is_ascii_alphanumeric(), character == ' ', !character.is_control(), character == '\n'];
+    let kinds = [
+        character.is_ascii_lowercase(),
+        character.is_ascii_alphanumeric(),
+        character == ' ',
+        !character.is_control(),
+        character == '\n',
+    ];
     (kinds.iter().take_while(|is_of_kind| !**is_of_kind).count() as u8, character)
 }
 
 fn describe_classes(compiled: &Compiled, tables: &Tables) -> Vec<AboutClass> {
     let mut classes = vec![AboutClass::default(); compiled.alphabet.count()];
     for (codes, class) in compiled.alphabet.all_spans() {
-        let (about, first_byte) = (&mut classes[class as usize], |code: u32| char::from_u32(code).map_or(0, |one| character::raw(one)[0]));
-        about.first_bytes |= (first_byte(*codes.start())..=first_byte(*codes.end())).filter(|byte| !(0x80..0xC2).contains(byte)).collect();
+        let (about, first_byte) =
+            (&mut classes[class as usize], |code: u32| char::from_u32(code).map_or(0, |one| character::raw(one)[0]));
+        about.first_bytes |= (first_byte(*codes.start())..=first_byte(*codes.end()))
+            .filter(|byte| !(0x80..0xC2).contains(byte))
+            .collect();
         about.summary.0 |= Summary::of_codes(codes.clone()).0;
         if about.example.is_none() || *codes.start() < 128 {
             let spellable = codes.filter_map(char::from_u32).filter(|&character| tables.can_spell(character));
             let mut is_past_ascii = false;
-            let candidates = spellable.take_while(|character| !std::mem::replace(&mut is_past_ascii, !character.is_ascii()));
+            let candidates =
+                spellable.take_while(|character| !std::mem::replace(&mut is_past_ascii, !character.is_ascii()));
             about.example = candidates.chain(about.example).min_by_key(|&character| plainness(character));
         }
     }
@@ -172,7 +190,8 @@ fn find_controls(syntax: &Syntax, compiled: &Compiled, vocab: &Vocab) -> Result<
         let Kind::Control(name, line) = &terminal.kind else { continue };
         let Some(control) = controls.iter_mut().find(|control| control.text == *name) else {
             let place = if *line > 0 { format!("line {line}: ") } else { String::new() };
-            let message = format!("{place}the model has no control token {name:.60?}; as a string, in quotes, it is text");
+            let message =
+                format!("{place}the model has no control token {name:.60?}; as a string, in quotes, it is text");
             return Err(Refusal::whole(RefusalKind::Unsupported, message));
         };
         control.terminals.push(id);

@@ -69,7 +69,11 @@ impl Place {
 impl<'a> Reader<'a> {
     pub(super) fn start(&mut self) -> Place {
         let strands = Strands::from_slice(&[(BETWEEN, self.learned.recognizer.start())]);
-        Place { strands, strips_space: self.grammar.vocab.leading_space() == LeadingSpace::Stripped, ..Place::default() }
+        Place {
+            strands,
+            strips_space: self.grammar.vocab.leading_space() == LeadingSpace::Stripped,
+            ..Place::default()
+        }
     }
 
     /// The place after a token that is no end id, and the text that it adds.
@@ -86,7 +90,9 @@ impl<'a> Reader<'a> {
     }
 
     pub(super) fn read(&mut self, place: &Place, bytes: &[u8]) -> Option<Place> {
-        let Some((&first, rest)) = bytes.split_first() else { return Some(Place { strips_space: false, ..place.clone() }) };
+        let Some((&first, rest)) = bytes.split_first() else {
+            return Some(Place { strips_space: false, ..place.clone() });
+        };
         rest.iter().try_fold(self.step(place, first)?, |place, &byte| self.step(&place, byte))
     }
 
@@ -101,7 +107,8 @@ impl<'a> Reader<'a> {
                 later.0 == kept.0
             });
         }
-        let has_no_way_on = self.grammar.tables.has_gaps && place.partial != Partial::None && self.continuation(&place).is_none();
+        let has_no_way_on =
+            self.grammar.tables.has_gaps && place.partial != Partial::None && self.continuation(&place).is_none();
         place.if_alive().filter(|_| !has_no_way_on)
     }
 
@@ -123,7 +130,9 @@ impl<'a> Reader<'a> {
             }
             Decoded::Partial(partial) => {
                 next.partial = partial;
-                next.strands.extend(place.strands.iter().copied().filter(|&(lexeme, parse)| self.may_become(lexeme, parse, partial)));
+                next.strands.extend(
+                    place.strands.iter().copied().filter(|&(lexeme, parse)| self.may_become(lexeme, parse, partial)),
+                );
             }
             Decoded::Close => return None,
         }
@@ -158,10 +167,18 @@ impl<'a> Reader<'a> {
     pub(super) fn begin_json(&mut self, parse: ParseId, class: Class, byte: u8, next: &mut Place) {
         for index in 0..self.learned.recognizer.others(parse).len() {
             let terminal = self.learned.recognizer.others(parse)[index];
-            if self.grammar.json[terminal as usize].is_some() && self.grammar.compiled.terminals[terminal as usize].first.contains(class) {
+            if self.grammar.json[terminal as usize].is_some()
+                && self.grammar.compiled.terminals[terminal as usize].first.contains(class)
+            {
                 self.stores.truncate(next.stores);
                 self.stores.push(Store::new());
-                let strand = JsonStrand { parse, terminal, store: next.stores, cursor: Cursor::START, marks: self.stores[next.stores].marks() };
+                let strand = JsonStrand {
+                    parse,
+                    terminal,
+                    store: next.stores,
+                    cursor: Cursor::START,
+                    marks: self.stores[next.stores].marks(),
+                };
                 next.stores += 1;
                 self.step_json(strand, byte, next);
             }
@@ -189,11 +206,13 @@ impl<'a> Reader<'a> {
 
     fn after_control(&mut self, place: &Place, control: &Control) -> Option<Place> {
         let as_text = control.is_spelled_out.then(|| self.read(place, control.text.as_bytes())).flatten();
-        let (mut next, class) = (as_text.unwrap_or_else(|| place.successor()), self.grammar.class(control.text.chars().next()?));
+        let (mut next, class) =
+            (as_text.unwrap_or_else(|| place.successor()), self.grammar.class(control.text.chars().next()?));
         for (parse, guard, is_after_ignored) in self.boundaries(place) {
             let recognizer = &mut self.learned.recognizer;
             // The door check sees its text, which an ignored comment would take.
-            let is_taken = place.partial != Partial::None || (is_after_ignored && recognizer.guard(guard).contains(class));
+            let is_taken =
+                place.partial != Partial::None || (is_after_ignored && recognizer.guard(guard).contains(class));
             for &terminal in control.terminals.iter().filter(|_| !is_taken) {
                 if recognizer.others(parse).contains(&terminal) {
                     next.strands.push((BETWEEN, recognizer.after_terminal(parse, terminal)));
@@ -224,7 +243,8 @@ impl<'a> Reader<'a> {
     }
 
     pub(super) fn is_complete(&mut self, place: &Place) -> bool {
-        place.partial == Partial::None && self.boundaries(place).iter().any(|boundary| self.learned.recognizer.is_accepting(boundary.0))
+        place.partial == Partial::None
+            && self.boundaries(place).iter().any(|boundary| self.learned.recognizer.is_accepting(boundary.0))
     }
 
     /// Whether a strand can take one of the characters that `partial` can become.
@@ -232,7 +252,9 @@ impl<'a> Reader<'a> {
         let (grammar, boundaries) = (self.grammar, self.boundaries_of(&[(lexeme, parse)]));
         let recognizer = &mut self.learned.recognizer;
         (lexeme != BETWEEN && grammar.may_take(recognizer, lexeme, UNGUARDED, partial))
-            || boundaries.iter().any(|&(parse, guard, _)| grammar.may_take(recognizer, recognizer.first(parse), guard, partial))
+            || boundaries
+                .iter()
+                .any(|&(parse, guard, _)| grammar.may_take(recognizer, recognizer.first(parse), guard, partial))
     }
 
     /// A superset of the bytes that [`step`](Self::step) takes.
@@ -258,7 +280,12 @@ impl<'a> Reader<'a> {
     }
 
     /// Gives `visit` the tokens below `node` that fit after `place`, for as long as it says to go on.
-    pub(super) fn try_below(&mut self, node: NodeIndex, place: &Place, visit: &mut impl FnMut(&[TokenId]) -> bool) -> bool {
+    pub(super) fn try_below(
+        &mut self,
+        node: NodeIndex,
+        place: &Place,
+        visit: &mut impl FnMut(&[TokenId]) -> bool,
+    ) -> bool {
         let (trie, mut goes_on) = (self.grammar.vocab.trie(), true);
         if trie.height(node) > 0 {
             trie.for_children_in(node, self.next_bytes(place), |byte, child| {

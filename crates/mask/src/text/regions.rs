@@ -104,13 +104,21 @@ impl Reader<'_> {
 
     fn add_region(&mut self, start: StartId, state: LexId) -> u32 {
         let (grammar, (nodes, guard)) = (self.grammar, self.learned.regions.get_start(start));
-        let mut walk = Walk { grammar, trie: grammar.vocab.trie(), learned: &mut self.learned, tokens: Vec::new(), heads: Vec::new(), exits: Vec::new() };
+        let mut walk = Walk {
+            grammar,
+            trie: grammar.vocab.trie(),
+            learned: &mut self.learned,
+            tokens: Vec::new(),
+            heads: Vec::new(),
+            exits: Vec::new(),
+        };
         nodes.iter().for_each(|&node| walk.below(node, state, guard, None, true));
         let Walk { tokens, heads, exits, learned: Learned { regions, .. }, .. } = walk;
 
         let mut region = Region { tokens: SmallVec::new(), exits: Vec::new() };
         for ((classes, length), heads) in heads {
-            let tails = regions.tails.entry(classes).or_insert_with(|| grammar.tails(&regions.stretches[classes as usize]));
+            let tails =
+                regions.tails.entry(classes).or_insert_with(|| grammar.tails(&regions.stretches[classes as usize]));
             region.tokens.push(grammar.columns.tokens(heads, tails, length, grammar.cache_bytes()));
         }
         // The columns' sets are shared, but only while their cache has them.
@@ -145,15 +153,21 @@ impl Learned {
     #[cold]
     fn add_hint(&mut self, grammar: &TextGrammar, state: LexId) -> Hint {
         let Self { recognizer, regions, .. } = self;
-        let summary = |classes: &mut dyn Iterator<Item = u32>| classes.fold(0, |all, class| all | grammar.classes[class as usize].summary.0);
+        let summary = |classes: &mut dyn Iterator<Item = u32>| {
+            classes.fold(0, |all, class| all | grammar.classes[class as usize].summary.0)
+        };
         let stretch = recognizer.stretch(state, grammar.tables.longest_token as u32).map(|stretch| Stretch {
             length: stretch.length,
             is_exact: stretch.is_exact,
-            outside: Summary(Summary::INVALID.0 | summary(&mut (0..grammar.classes.len() as u32).filter(|&class| !stretch.classes.contains(class)))),
+            outside: Summary(
+                Summary::INVALID.0
+                    | summary(&mut (0..grammar.classes.len() as u32).filter(|&class| !stretch.classes.contains(class))),
+            ),
             leaving: Summary(summary(&mut stretch.leaving.iter())),
             classes: regions.stretches.insert_full(stretch.classes).0 as u32,
         });
-        let exits = (0..).map_while(|number| recognizer.end(state, number).map(|(_, follow)| grammar.first_bytes(follow)));
+        let exits =
+            (0..).map_while(|number| recognizer.end(state, number).map(|(_, follow)| grammar.first_bytes(follow)));
         let exit_bytes = exits.fold(ByteSet::EMPTY, |all, bytes| all | bytes);
         let hint = Hint { first_bytes: grammar.first_bytes(recognizer.live(state)), exit_bytes, stretch };
         if regions.hints.len() <= state as usize {
@@ -187,11 +201,14 @@ impl Walk<'_> {
     fn below(&mut self, node: NodeIndex, state: LexId, guard: GuardId, taken: Option<Stretch>, is_start: bool) {
         let hint = self.learned.hint(self.grammar, state);
         let Learned { recognizer, regions, .. } = &*self.learned;
-        let is_open = |stretch: &Stretch| guard == UNGUARDED || !recognizer.guard(guard).meets(&regions.stretches[stretch.classes as usize]);
+        let is_open = |stretch: &Stretch| {
+            guard == UNGUARDED || !recognizer.guard(guard).meets(&regions.stretches[stretch.classes as usize])
+        };
         let ahead = hint.stretch.filter(|stretch| taken.is_none() && is_open(stretch));
         let mut spot = Spot { state, guard, taken, ahead };
 
-        let (mut bytes, is_head) = (hint.first_bytes, self.trie.child_range(Trie::ROOT).contains(&node) && self.trie.label(node).is_ascii());
+        let (mut bytes, is_head) =
+            (hint.first_bytes, self.trie.child_range(Trie::ROOT).contains(&node) && self.trie.label(node).is_ascii());
         if let Some(stretch) = ahead {
             let foreign = bytes & !ByteSet::ASCII;
             if node == Trie::ROOT && !foreign.is_empty() {
@@ -211,15 +228,22 @@ impl Walk<'_> {
     fn children(&mut self, node: NodeIndex, bytes: ByteSet, spot: Spot, partial: Partial) {
         let trie = self.trie;
         trie.for_children_in(node, bytes, |byte, child| {
-            let fits = |stretch: Stretch| self.grammar.columns.summaries[child as usize].0 & stretch.outside.0 == 0 && trie.height(child) < stretch.length;
+            let fits = |stretch: Stretch| {
+                self.grammar.columns.summaries[child as usize].0 & stretch.outside.0 == 0
+                    && trie.height(child) < stretch.length
+            };
             if spot.taken.is_some_and(|stretch| !self.may_have_more(child, stretch, 1)) {
                 return;
-            } else if spot.ahead.is_some_and(fits) && (node != Trie::ROOT || trie.tokens_under(child).len() <= FEW_TOKENS) {
+            } else if spot.ahead.is_some_and(fits)
+                && (node != Trie::ROOT || trie.tokens_under(child).len() <= FEW_TOKENS)
+            {
                 return self.tokens.extend_from_slice(trie.tokens_under(child));
             }
             match partial.feed_text(byte) {
                 Some(Decoded::Character(character)) => self.character(child, character, spot),
-                Some(Decoded::Partial(partial)) if self.grammar.may_take(&mut self.learned.recognizer, spot.state, spot.guard, partial) => {
+                Some(Decoded::Partial(partial))
+                    if self.grammar.may_take(&mut self.learned.recognizer, spot.state, spot.guard, partial) =>
+                {
                     self.tokens.extend_from_slice(trie.tokens_at(child));
                     self.children(child, ByteSet::ALL, spot, partial);
                 }
@@ -231,8 +255,13 @@ impl Walk<'_> {
     /// Steps to `node`, whose byte ends `character`.
     fn character(&mut self, node: NodeIndex, character: char, spot: Spot) {
         let (class, Learned { recognizer, regions, .. }) = (self.grammar.class(character), &mut *self.learned);
-        let Some(state) = recognizer.step(spot.state, class).filter(|_| !recognizer.guard(spot.guard).contains(class)) else { return };
-        let taken = spot.taken.filter(|stretch| stretch.length > 0 && regions.stretches[stretch.classes as usize].contains(class));
+        let Some(state) = recognizer.step(spot.state, class).filter(|_| !recognizer.guard(spot.guard).contains(class))
+        else {
+            return;
+        };
+        let taken = spot
+            .taken
+            .filter(|stretch| stretch.length > 0 && regions.stretches[stretch.classes as usize].contains(class));
         if taken.is_none() {
             self.tokens.extend_from_slice(self.trie.tokens_at(node));
         }
@@ -240,7 +269,9 @@ impl Walk<'_> {
             return;
         }
         let exit_bytes = self.learned.hint(self.grammar, state).exit_bytes;
-        if !exit_bytes.is_empty() && self.trie.child_range(node).any(|child| exit_bytes.contains(self.trie.label(child))) {
+        if !exit_bytes.is_empty()
+            && self.trie.child_range(node).any(|child| exit_bytes.contains(self.trie.label(child)))
+        {
             for end in (0..).map_while(|number| self.learned.recognizer.end(state, number).map(|end| end.0)) {
                 match self.exits.iter_mut().find(|exit| exit.0 == end) {
                     Some((_, nodes)) => nodes.push(node),
@@ -248,14 +279,21 @@ impl Walk<'_> {
                 }
             }
         }
-        self.below(node, state, UNGUARDED, taken.map(|stretch| Stretch { length: stretch.length - 1, ..stretch }), false);
+        self.below(
+            node,
+            state,
+            UNGUARDED,
+            taken.map(|stretch| Stretch { length: stretch.length - 1, ..stretch }),
+            false,
+        );
     }
 
     /// Whether a token at or below `node` could fit that is not among those of a stretch. `own` is 1 if the node's own character
     /// counts towards its length.
     #[inline]
     fn may_have_more(&self, node: NodeIndex, stretch: Stretch, own: u32) -> bool {
-        self.grammar.columns.summaries[node as usize].0 & stretch.leaving.0 != 0 || (!stretch.is_exact && self.trie.height(node) + own > stretch.length)
+        self.grammar.columns.summaries[node as usize].0 & stretch.leaving.0 != 0
+            || (!stretch.is_exact && self.trie.height(node) + own > stretch.length)
     }
 
     fn add_head(&mut self, head: u8, stretch: Stretch) {

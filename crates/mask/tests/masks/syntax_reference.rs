@@ -10,7 +10,8 @@ use crate::reference::checked_mask;
 use crate::support::{BYTES, O200K, single_bytes, vocab_of};
 use crate::syntax::admits;
 
-const STRINGS: [&str; 10] = [r#""a""#, r#""b""#, r#""ab""#, r#""ba""#, r#""(""#, r#"")""#, r#""é""#, r#"" ""#, r#""""#, r#""1""#];
+const STRINGS: [&str; 10] =
+    [r#""a""#, r#""b""#, r#""ab""#, r#""ba""#, r#""(""#, r#"")""#, r#""é""#, r#"" ""#, r#""""#, r#""1""#];
 const CLASSES: [&str; 7] = ["[a-z]", "[ab]", "[^)]", "[^a]", "[0-9a-j]", "[a-zà-ÿ]", "[ (]"];
 const PATTERNS: [&str; 10] = [
     "/[a-z]+/",
@@ -24,29 +25,38 @@ const PATTERNS: [&str; 10] = [
     "/ +a/",
     r#"%json {"type": ["integer", "string", "array"], "maxLength": 2, "items": {"const": 1}}"#,
 ];
-const IGNORED: [&str; 6] = ["", "", "%ignore \" \"\n", "%ignore / +/\n", "%ignore /\\s+|1[^)]*/\n", "%ignore /\\)a*/\n%ignore \" \"\n"];
+const IGNORED: [&str; 6] =
+    ["", "", "%ignore \" \"\n", "%ignore / +/\n", "%ignore /\\s+|1[^)]*/\n", "%ignore /\\)a*/\n%ignore \" \"\n"];
 const PIECES: [&str; 14] = ["a", "b", "a", "c", "z", "1", " ", " ", "(", ")", "é", "語", "\"", "]"];
 
 fn expression(rng: &mut StdRng, leaves: &[&str], depth: usize) -> String {
-    let parts = |rng: &mut StdRng| Vec::from_iter((0..rng.random_range(2..4)).map(|_| expression(rng, leaves, depth - 1)));
+    let parts =
+        |rng: &mut StdRng| Vec::from_iter((0..rng.random_range(2..4)).map(|_| expression(rng, leaves, depth - 1)));
     match rng.random_range(0..if depth == 0 { 4 } else { 10 }) {
         0 | 1 => (*STRINGS.choose(rng).unwrap()).to_owned(),
         2 => (*leaves.choose(rng).unwrap()).to_owned(),
         3 => format!("r{}", rng.random_range(0..3)),
         4..7 => format!("({})", parts(rng).join(" ")),
         7 => format!("({})", parts(rng).join(" | ")),
-        _ => format!("({}){}", expression(rng, leaves, depth - 1), ["*", "+", "?", "{2}", "{1,4}"].choose(rng).unwrap()),
+        _ => {
+            format!("({}){}", expression(rng, leaves, depth - 1), ["*", "+", "?", "{2}", "{1,4}"].choose(rng).unwrap())
+        }
     }
 }
 
 fn generated(rng: &mut StdRng) -> Notation {
-    let rules = |rng: &mut StdRng, leaves, sign| {
-        String::from_iter((0..3).map(|rule| format!("r{rule} {sign} {} | {}\n", expression(rng, leaves, 2), expression(rng, leaves, 1))))
-    };
+    let rules =
+        |rng: &mut StdRng, leaves, sign| {
+            String::from_iter((0..3).map(|rule| {
+                format!("r{rule} {sign} {} | {}\n", expression(rng, leaves, 2), expression(rng, leaves, 1))
+            }))
+        };
     match rng.random_range(0..5) {
         0 | 1 => Notation::Gbnf(format!("root ::= r0\n{}", rules(rng, &CLASSES, "::="))),
         2 | 3 => Notation::Lark(format!("start: r0\n{}{}", rules(rng, &PATTERNS, ":"), IGNORED.choose(rng).unwrap())),
-        _ => Notation::Regex(expression(rng, &CLASSES, 3).replace('"', "").replace("r0", r"\w").replace("r1", ".").replace("r2", r"\s")),
+        _ => Notation::Regex(
+            expression(rng, &CLASSES, 3).replace('"', "").replace("r0", r"\w").replace("r1", ".").replace("r2", r"\s"),
+        ),
     }
 }
 
@@ -76,13 +86,17 @@ fn walk(notation: &Notation, syntax: &Syntax, vocab: &Vocab, steps: usize, rng: 
     for _ in 0..steps {
         let allowed = checked_mask(&mut matcher, vocab, &|| format!("{notation:?}"));
         let mut ended = matcher.clone();
-        let ending = ended.completion(usize::MAX).unwrap_or_else(|| panic!("no ending after {matcher:?} in {notation:?}"));
+        let ending =
+            ended.completion(usize::MAX).unwrap_or_else(|| panic!("no ending after {matcher:?} in {notation:?}"));
         ending.iter().for_each(|&token| ended.advance(token).unwrap_or_else(|_| panic!("{ended:?} in {notation:?}")));
         let text = str::from_utf8(ended.text()).unwrap();
         assert!(ended.is_complete() && door.check(text).is_ok(), "{text:?} in {notation:?}: {:?}", door.check(text));
 
         let forced = matcher.forced_bytes();
-        assert!(ended.text()[matcher.text().len()..].starts_with(&forced), "{forced:?} after {matcher:?} in {notation:?}");
+        assert!(
+            ended.text()[matcher.text().len()..].starts_with(&forced),
+            "{forced:?} after {matcher:?} in {notation:?}"
+        );
         let texts = Vec::from_iter(allowed.into_iter().filter(|&token| !vocab.bytes(token).is_empty()));
         let Some(&token) = texts.choose(rng) else { return };
         matcher.advance(token).unwrap();
@@ -95,7 +109,9 @@ fn compiled(count: usize, seed: u64) -> impl Iterator<Item = (Notation, Syntax, 
         let mut rng = StdRng::seed_from_u64(seed);
         let notation = generated(&mut rng);
         match Syntax::new(&notation) {
-            Err(refusal) if refusal.kind() == RefusalKind::Unsatisfiable || matches!(notation, Notation::Regex(_)) => None,
+            Err(refusal) if refusal.kind() == RefusalKind::Unsatisfiable || matches!(notation, Notation::Regex(_)) => {
+                None
+            }
             syntax => Some((notation.clone(), syntax.unwrap_or_else(|refusal| panic!("{refusal}: {notation:?}")), rng)),
         }
     });
@@ -128,11 +144,18 @@ fn where_nothing_is_ignored_the_masks_admit_exactly_what_the_door_check_accepts(
             let mut text = Vec::from_iter(grammar.sample(30, seed).unwrap_or_default().chars().map(String::from));
             for _ in 0..seed % 3 {
                 let at = rng.random_range(0..=text.len());
-                text.splice(at..text.len().min(at + rng.random_range(0..2)), PIECES.choose(&mut rng).map(|&piece| piece.to_owned()));
+                text.splice(
+                    at..text.len().min(at + rng.random_range(0..2)),
+                    PIECES.choose(&mut rng).map(|&piece| piece.to_owned()),
+                );
             }
             let text = text.concat();
             let (is_admitted, is_accepted) = (admits(&grammar, &text), door.check(&text).is_ok());
-            assert!(is_admitted == is_accepted || (is_accepted && !is_exact), "{text:?} in {notation:?}: {:?}", door.check(&text));
+            assert!(
+                is_admitted == is_accepted || (is_accepted && !is_exact),
+                "{text:?} in {notation:?}: {:?}",
+                door.check(&text)
+            );
             verdicts[usize::from(is_admitted)] += 1;
         }
     }

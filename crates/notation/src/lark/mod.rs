@@ -41,9 +41,19 @@ pub(crate) fn read(text: &str) -> Result<Rules> {
         return Err(fault);
     }
 
-    let mut this = Lowering { definitions: &definitions, rules: Rules::default(), known: HashMap::new(), pending: Vec::new(), pieces: 0 };
+    let mut this = Lowering {
+        definitions: &definitions,
+        rules: Rules::default(),
+        known: HashMap::new(),
+        pending: Vec::new(),
+        pieces: 0,
+    };
     let start = Node::Leaf(Leaf::Name("start".to_owned(), Vec::new()), 1);
-    this.rules.rules.push(Rule { name: "start".to_owned(), line: definitions["start"].line, body: Expr::Choice(Vec::new()) });
+    this.rules.rules.push(Rule {
+        name: "start".to_owned(),
+        line: definitions["start"].line,
+        body: Expr::Choice(Vec::new()),
+    });
     this.pending.push((0, start));
     while let Some((number, body)) = this.pending.pop() {
         this.rules.rules[number].body = this.expr(&body)?;
@@ -91,7 +101,9 @@ impl Lowering<'_> {
         let (name, arguments) = match leaf {
             Leaf::Name(name, arguments) => (name, arguments),
             Leaf::Control(name) => return Ok(self.rules.terminal(name, line, TerminalKind::Control(name.clone()))),
-            Leaf::Json(schema) => return Ok(self.rules.terminal("JSON that fits its schema", line, JsonTerminal::of(schema.clone()))),
+            Leaf::Json(schema) => {
+                return Ok(self.rules.terminal("JSON that fits its schema", line, JsonTerminal::of(schema.clone())));
+            }
             _ => {
                 let kind = self.pattern(node, false)?;
                 return Ok(self.rules.terminal(shown, line, kind));
@@ -99,7 +111,11 @@ impl Lowering<'_> {
         };
         let Definition { line, parameters, body, is_lazy } = &self.definitions[name];
         if arguments.len() != parameters.len() {
-            return Err(Fault::invalid(format!("{name} takes {} arguments, and is given {}", parameters.len(), arguments.len())));
+            return Err(Fault::invalid(format!(
+                "{name} takes {} arguments, and is given {}",
+                parameters.len(),
+                arguments.len()
+            )));
         } else if shown.len() > MAX_NAME_BYTES {
             return Err(Fault::new(FaultKind::Limit, format!("the arguments of {name:.40} grow without end")));
         }
@@ -123,13 +139,15 @@ impl Lowering<'_> {
     fn hir(&mut self, node: &Node, within: &mut Vec<String>, depth: usize) -> Result<Hir> {
         self.count_a_piece()?;
         let depth = deeper(depth)?;
-        let mut all = |parts: &[Node]| parts.iter().map(|part| self.hir(part, within, depth)).collect::<Result<Vec<_>>>();
+        let mut all =
+            |parts: &[Node]| parts.iter().map(|part| self.hir(part, within, depth)).collect::<Result<Vec<_>>>();
         match node {
             Node::Sequence(parts) => Ok(Hir::concat(all(parts)?)),
             Node::Choice(parts) => {
                 // Lark tries the longest first.
                 let mut choices = all(parts)?;
-                let lengths = |hir: &Hir| (hir.properties().maximum_len().unwrap_or(usize::MAX), hir.properties().minimum_len());
+                let lengths =
+                    |hir: &Hir| (hir.properties().maximum_len().unwrap_or(usize::MAX), hir.properties().minimum_len());
                 choices.sort_by_key(|hir| std::cmp::Reverse(lengths(hir)));
                 Ok(Hir::alternation(choices))
             }
@@ -153,9 +171,11 @@ impl Lowering<'_> {
                 within.pop();
                 hir
             }
-            Node::Leaf(_, line) => {
-                Err(Fault::invalid(format!("{:.40} cannot be a part of a terminal; use it in a rule", node.to_string())).at(*line))
-            }
+            Node::Leaf(_, line) => Err(Fault::invalid(format!(
+                "{:.40} cannot be a part of a terminal; use it in a rule",
+                node.to_string()
+            ))
+            .at(*line)),
         }
     }
 

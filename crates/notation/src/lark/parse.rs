@@ -87,7 +87,9 @@ impl fmt::Display for Node {
         match self {
             Self::Leaf(Leaf::Name(name, arguments), _) if arguments.is_empty() => f.write_str(name),
             Self::Leaf(Leaf::Name(name, _), _) => write!(f, "{name}{{{}}}", joined(", ")),
-            Self::Leaf(Leaf::Text(text, has_free_case), _) => write!(f, "{text:?}{}", if *has_free_case { "i" } else { "" }),
+            Self::Leaf(Leaf::Text(text, has_free_case), _) => {
+                write!(f, "{text:?}{}", if *has_free_case { "i" } else { "" })
+            }
             Self::Leaf(Leaf::Range(first, last), _) => write!(f, "{first:?}..{last:?}"),
             Self::Leaf(Leaf::Regex(source, flags), _) => write!(f, "/{source}/{flags}"),
             Self::Leaf(Leaf::Control(name), _) => f.write_str(name),
@@ -206,13 +208,16 @@ impl<'a> Parser<'a> {
         let (module, names) = if self.eat("(") {
             (path, self.list(")", |this| this.name().map(|name| (name, name)))?)
         } else {
-            let (module, name) = path.rsplit_once('.').ok_or_else(|| self.scanner.expected("a module and a name, as in common.WS"))?;
+            let (module, name) =
+                path.rsplit_once('.').ok_or_else(|| self.scanner.expected("a module and a name, as in common.WS"))?;
             (module, vec![(name, if self.eat("->") { self.name()? } else { name })])
         };
         for (name, alias) in names {
             let body = library::terminal(module, name, line).ok_or_else(|| match module {
                 "common" | "unicode" => Fault::invalid(format!("{module} has no terminal {name}")),
-                _ => Fault::unsupported(format!("only common and unicode can be imported; copy {name} into this grammar")),
+                _ => Fault::unsupported(format!(
+                    "only common and unicode can be imported; copy {name} into this grammar"
+                )),
             })?;
             // Lark lets a terminal be imported twice.
             if self.file.definitions.get(alias).is_none_or(|earlier| earlier.body.to_string() != body.to_string()) {
@@ -226,7 +231,8 @@ impl<'a> Parser<'a> {
         self.skip(false);
         self.scanner.take_while(|mark| "?!".contains(mark));
         let name = self.name()?;
-        let parameters = if self.eat("{") { self.list("}", |this| this.name().map(str::to_owned))? } else { Vec::new() };
+        let parameters =
+            if self.eat("{") { self.list("}", |this| this.name().map(str::to_owned))? } else { Vec::new() };
         if self.eat(".") && self.scanner.take_while(|digit| digit.is_ascii_digit() || "+-".contains(digit)).is_empty() {
             return Err(self.scanner.expected("a priority"));
         }
@@ -247,7 +253,9 @@ impl<'a> Parser<'a> {
     fn attribute(&mut self) -> Result<Option<Node>> {
         let name = self.name()?;
         if !["lazy", "suffix", "capture"].contains(&name) {
-            return Err(Fault::unsupported(format!("the attribute {name:.40} is not supported; lazy, suffix and capture are")));
+            return Err(Fault::unsupported(format!(
+                "the attribute {name:.40} is not supported; lazy, suffix and capture are"
+            )));
         }
         let value = if self.eat("=") { self.atom(1)? } else { None };
         Ok((name != "capture").then(|| value.unwrap_or(Node::Sequence(Vec::new()))))
@@ -305,7 +313,8 @@ impl<'a> Parser<'a> {
             }
             Some(first) if first.is_ascii_alphabetic() || first == '_' => {
                 let name = self.name()?.to_owned();
-                let is_count = |rest: &str| rest.trim_start().starts_with(|first: char| first.is_ascii_digit() || first == ',');
+                let is_count =
+                    |rest: &str| rest.trim_start().starts_with(|first: char| first.is_ascii_digit() || first == ',');
                 let has_arguments = !self.scanner.rest.get(1..).is_some_and(is_count) && self.scanner.eat("{");
                 let depth = self.scanner.deeper(depth)?;
                 let argument = |this: &mut Self| this.atom(depth)?.ok_or_else(|| this.scanner.expected("an argument"));
@@ -371,6 +380,8 @@ impl<'a> Parser<'a> {
         let not_json = |cause: String| Fault::invalid(format!("what follows is not JSON that can be read: {cause}"));
         values.next().ok_or_else(|| self.scanner.expected("JSON"))?.map_err(|error| not_json(error.to_string()))?;
         let text = self.scanner.take(values.byte_offset());
-        read_schema(text).map_err(|_| not_json("it repeats a key, or has an integer beyond 64 bits in an enum or a const".to_owned()))
+        read_schema(text).map_err(|_| {
+            not_json("it repeats a key, or has an integer beyond 64 bits in an enum or a const".to_owned())
+        })
     }
 }

@@ -21,9 +21,9 @@ use serde_json::Value;
 use self::cache::Key;
 pub use self::dfa::{Dfa, State};
 pub(crate) use self::quote::{Quote, Source, Window};
-use crate::{Limits, Refusal};
 use crate::refusal::{Fault, Result};
 use crate::term::UNBOUNDED;
+use crate::{Limits, Refusal};
 
 /// A set of strings, known to lie between two automata. They differ for a format that is generated in part, and
 /// for a set that no automaton describes.
@@ -91,7 +91,9 @@ fn compile(source: &str, limits: &Limits) -> Result<Dfa> {
 /// The strings that a pattern in the syntax of the `regex` crate matches whole. It may have look-aheads.
 pub fn whole_match(source: &str, limits: &Limits) -> std::result::Result<Dfa, Refusal> {
     let parsed = syntax::parse_translated(format!(r"\A(?:{source})\z"));
-    parsed.and_then(|hir| determinize::search(&hir, limits.automaton_states)).map_err(|fault| fault.into_refusal(&Value::Null))
+    parsed
+        .and_then(|hir| determinize::search(&hir, limits.automaton_states))
+        .map_err(|fault| fault.into_refusal(&Value::Null))
 }
 
 /// The strings that every automaton marked `true` accepts, and none marked `false`.

@@ -69,7 +69,7 @@ impl<const IS_CHAT: bool> Dialect for Ollama<IS_CHAT> {
         } else {
             request::generate(fields, served)?
         };
-        if parts.messages.is_empty() && parts.schema.is_some() {
+        if parts.messages.is_empty() && parts.shape.is_some() {
             return Err(Failure::invalid(
                 if IS_CHAT { "messages" } else { "prompt" },
                 "a format needs something to answer",

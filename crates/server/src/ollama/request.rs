@@ -9,6 +9,7 @@ use crate::failure::Result;
 use crate::fields::Fields;
 use crate::parts::RequestParts;
 use crate::served::Served;
+use crate::shape::Shape;
 use crate::tools;
 
 /// Options about loading and truncating. The model is loaded already, and a prompt is never truncated.
@@ -64,9 +65,9 @@ fn read_settings<'a>(fields: &mut Fields, served: &'a Served) -> Result<RequestP
     let wants_logprobs = fields.switch("logprobs")?;
     parts.read_logprobs(fields, wants_logprobs)?;
     match fields.take("format").filter(|format| format != "") {
-        Some(format) if format == "json" => parts.answer_with_any_object(),
+        Some(format) if format == "json" => parts.answer_with_any_object("format".to_owned())?,
         Some(Value::String(_)) => return Err(fields.invalid("format", "it must be \"json\", or a schema as an object")),
-        Some(schema) => parts.schema = Some((schema, "format".to_owned())),
+        Some(schema) => parts.answer_with(Shape::Json(schema), "format".to_owned())?,
         None => {}
     }
 

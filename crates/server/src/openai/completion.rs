@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use turnstile::{Finish, Generation, Message, Usage};
 
 use super::{Label, WITHOUT_EFFECT, no_messages, plain_message, read_format, server_sent, text_in};
+use crate::custom::CustomTools;
 use crate::decoding::Part;
 use crate::exchange::{Dialect, merged, reasoning};
 use crate::failure::{Failure, Result};
@@ -21,6 +22,7 @@ pub(crate) struct Completion {
     /// Whether a stream's usage gets a chunk of its own, with no choices.
     has_usage_chunk: bool,
     choices: usize,
+    custom_tools: CustomTools,
     /// How many bytes of the first call's arguments have been streamed.
     arguments_sent: usize,
 }
@@ -54,7 +56,11 @@ impl Dialect for Completion {
         parts.read_extensions(&mut fields)?;
         parts.read_stop(&mut fields)?;
         tools::read(&mut fields, &mut parts, |_| {})?;
-        Ok((Self { label: Label::new(served), has_usage_chunk, choices, arguments_sent: 0 }, parts.read_rest(fields)?))
+        let custom_tools = parts.custom_tools.clone();
+        Ok((
+            Self { label: Label::new(served), has_usage_chunk, choices, custom_tools, arguments_sent: 0 },
+            parts.read_rest(fields)?,
+        ))
     }
 
     fn without_messages(&self) -> Result<Value> {
@@ -144,7 +150,10 @@ impl Completion {
 
     fn calls(&self, replies: &[Generation], choice: usize) -> impl Iterator<Item = Value> {
         let earlier: usize = replies[..choice].iter().map(|reply| reply.tool_calls.len()).sum();
-        (earlier..).zip(&replies[choice].tool_calls).map(|(index, call)| self.call(index, &call.name, &call.text))
+        (earlier..).zip(&replies[choice].tool_calls).map(|(index, call)| match self.custom_tools.input_of(call) {
+            Some(input) => json!({"id": self.label.call_id(index), "type": "custom", "custom": {"name": call.name, "input": input}}),
+            None => self.call(index, &call.name, &call.text),
+        })
     }
 
     fn call(&self, index: usize, name: &str, arguments: &str) -> Value {

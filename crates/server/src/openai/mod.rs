@@ -15,13 +15,14 @@ use axum::response::sse::{Event, KeepAlive};
 use axum::response::{IntoResponse, Sse};
 use futures_util::{Stream, StreamExt};
 use serde_json::{Value, json};
-use turnstile::Message;
+use turnstile::{Message, Notation};
 
 use crate::exchange::MOST_SILENCE;
 use crate::failure::{Failure, Result};
 use crate::fields::Fields;
 use crate::parts::RequestParts;
 use crate::served::Served;
+use crate::shape::Shape;
 pub(crate) use completion::Completion;
 pub(crate) use response::Response;
 pub(crate) use store::Store;
@@ -100,16 +101,19 @@ fn text_in(message: &mut Fields, name: &str) -> Result<String> {
 /// Reads `response_format` or `text.format`. The first nests the schema's fields under `json_schema`.
 fn read_format(parent: &mut Fields, name: &str, parts: &mut RequestParts<'_>) -> Result<()> {
     let Some(format) = parent.take(name) else { return Ok(()) };
+    if format["type"] == "structural_tag" {
+        return parts.answer_with(Shape::Text(Notation::StructuralTag(format)), parent.path_of(name));
+    }
     let mut format = Fields::of(format, parent.path_of(name))?;
     match format.required::<String>("type")?.as_str() {
         "text" => {}
-        "json_object" if format.peek("schema").is_none() => parts.answer_with_any_object(),
+        "json_object" if format.peek("schema").is_none() => parts.answer_with_any_object(parent.path_of(name))?,
         "json_schema" if format.peek("json_schema").is_some() => {
             let mut named = format.object("json_schema")?;
             read_named_schema(&mut named, parts).and_then(|()| named.finish())?;
         }
         "json_schema" | "json_object" => read_named_schema(&mut format, parts)?,
-        _ => return Err(format.unsupported("type", "it must be text, json_object or json_schema")),
+        _ => return Err(format.unsupported("type", "it must be text, json_object, json_schema or structural_tag")),
     }
     format.finish()
 }
@@ -121,8 +125,7 @@ fn read_named_schema(named: &mut Fields, parts: &mut RequestParts<'_>) -> Result
     }
     // A schema is enforced whether or not it is called strict.
     named.ignore(&["name", "strict"]);
-    parts.schema = Some((schema, named.path_of("schema")));
-    Ok(())
+    parts.answer_with(Shape::Json(schema), named.path_of("schema"))
 }
 
 fn no_messages(param: &str) -> Result<Value> {

@@ -3,9 +3,10 @@
 use axum::response::sse::Event;
 use futures_util::{Stream, StreamExt};
 use serde_json::{Value, json};
-use turnstile::{Finish, Generation};
+use turnstile::{Finish, Generation, ToolCall};
 
 use super::{Label, Store, no_messages, response_request, server_sent};
+use crate::custom::CustomTools;
 use crate::decoding::Part;
 use crate::exchange::{Dialect, merged, reasoning};
 use crate::failure::{Failure, Result};
@@ -21,6 +22,7 @@ pub(crate) struct Response {
     /// It is off if the request says so.
     store: Store,
     input: Vec<Value>,
+    custom_tools: CustomTools,
     /// The item that pieces are going into, with its text so far.
     open: Option<(Part, String)>,
     /// How many bytes of the first call's arguments have been streamed.
@@ -47,7 +49,17 @@ impl Dialect for Response {
         let parts = response_request::read(fields, &input, served)?;
         let (label, input) = (Label::new(served), input.into_iter().map(|(item, _)| item).collect());
         Ok((
-            Self { label, settings, store, input, open: None, arguments_sent: 0, items_done: 0, events_sent: 0 },
+            Self {
+                label,
+                settings,
+                store,
+                input,
+                custom_tools: parts.custom_tools.clone(),
+                open: None,
+                arguments_sent: 0,
+                items_done: 0,
+                events_sent: 0,
+            },
             parts,
         ))
     }
@@ -64,7 +76,7 @@ impl Dialect for Response {
         if let Some((message, logprobs)) = message.as_mut().zip(reply.logprobs.as_ref()) {
             message["content"][0]["logprobs"] = json!(logprobs);
         }
-        let calls = reply.tool_calls.iter().enumerate().map(|(index, call)| self.call(index, &call.name, &call.text));
+        let calls = reply.tool_calls.iter().enumerate().map(|(index, call)| self.whole_call(index, call));
         let written = usage.completion_tokens + usage.reasoning_tokens;
         let output = Vec::from_iter(reasoning.into_iter().chain(message).chain(calls));
         self.store.keep(&format!("resp_{}", self.label.key), &self.input, &output);
@@ -118,10 +130,11 @@ impl Dialect for Response {
             if has_message(reply) && self.arguments_sent == 0 { self.open(Part::Text) } else { Vec::new() };
         events.extend(self.close(status));
         for (index, call) in reply.tool_calls.iter().enumerate() {
-            let item = self.call(index, &call.name, &call.text);
-            events.extend(self.more_of_call(&item, &call.text[self.arguments_sent..]));
+            let item = self.whole_call(index, call);
+            let text = self.custom_tools.input_of(call).unwrap_or(&call.text);
+            events.extend(self.more_of_call(&item, &text[self.arguments_sent..]));
             self.arguments_sent = 0;
-            let done = self.call_event(&item, "done", json!({"name": item["name"], "arguments": call.text}));
+            let done = self.call_event(&item, "done", json!({"name": item["name"], text_key(&item): text}));
             events.extend([done, self.item_event("done", item)]);
         }
         events.push(self.event(status, json!({"response": self.whole(std::slice::from_ref(reply))})));
@@ -174,9 +187,19 @@ impl Response {
         item
     }
 
+    fn whole_call(&self, index: usize, call: &ToolCall) -> Value {
+        let mut item = self.call(index, &call.name, &call.text);
+        let Some((input, members)) = self.custom_tools.input_of(call).zip(item.as_object_mut()) else { return item };
+        members.shift_remove("arguments");
+        merged(
+            item,
+            json!({"id": format!("ctc_{}{index}", self.label.key), "type": "custom_tool_call", "input": input}),
+        )
+    }
+
     /// The first piece of a call opens its item.
     fn more_of_call(&mut self, item: &Value, piece: &str) -> Vec<Value> {
-        let empty = merged(item.clone(), json!({"arguments": "", "status": "in_progress"}));
+        let empty = merged(item.clone(), json!({text_key(item): "", "status": "in_progress"}));
         let mut events = Vec::from_iter((self.arguments_sent == 0).then(|| self.item_event("added", empty)));
         events.push(self.call_event(item, "delta", json!({"delta": piece})));
         self.arguments_sent += piece.len();
@@ -185,7 +208,8 @@ impl Response {
 
     fn call_event(&mut self, item: &Value, stage: &str, fields: Value) -> Value {
         let place = json!({"item_id": item["id"], "output_index": self.items_done});
-        self.event(&format!("function_call_arguments.{stage}"), merged(place, fields))
+        let kind = item["type"].as_str().unwrap_or_default();
+        self.event(&format!("{kind}_{}.{stage}", text_key(item)), merged(place, fields))
     }
 
     /// The events that make an item of `part` the open one.
@@ -233,6 +257,11 @@ impl Response {
         self.events_sent += 1;
         merged(json!({"type": format!("response.{kind}"), "sequence_number": self.events_sent - 1}), fields)
     }
+}
+
+/// Where the item of a call has what the model wrote.
+fn text_key(item: &Value) -> &'static str {
+    if item["type"] == "custom_tool_call" { "input" } else { "arguments" }
 }
 
 fn status(reply: &Generation) -> &'static str {

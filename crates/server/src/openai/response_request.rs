@@ -92,14 +92,14 @@ fn read_item(mut item: Fields, messages: &mut Vec<Message>, reasoning: &mut Stri
             let message = plain_message(&item.required::<String>("role")?, &mut item)?;
             messages.push(message.with_reasoning(std::mem::take(reasoning)));
         }
-        "function_call" => {
+        "function_call" | "custom_tool_call" => {
             let call = tools::past_call(item.optional("call_id")?, &mut item)?;
             match messages.last_mut().and_then(Message::calls_mut) {
                 Some(calls) => calls.push(call),
                 None => messages.push(Message::tool_calls("", [call]).with_reasoning(std::mem::take(reasoning))),
             }
         }
-        "function_call_output" => {
+        "function_call_output" | "custom_tool_call_output" => {
             let (id, text) = (item.optional("call_id")?, text_in(&mut item, "output")?);
             messages.push(Message::tool_result_by(id, None, text));
         }

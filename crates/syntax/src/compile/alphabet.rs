@@ -39,7 +39,8 @@ impl Alphabet {
         let (mut classes, mut count, mut renamed) = (vec![0; starts.len() - 1], 1, FxHashMap::default());
         for set in &sets {
             for &(first, last) in set {
-                let spans = starts.partition_point(|&start| start < first)..starts.partition_point(|&start| start <= last);
+                let spans =
+                    starts.partition_point(|&start| start < first)..starts.partition_point(|&start| start <= last);
                 work.spend(spans.len())?;
                 for class in &mut classes[spans] {
                     let fresh = count + renamed.len() as Class;
@@ -78,7 +79,8 @@ impl Alphabet {
 
     /// The spans that have some of `codes`, each with its class.
     pub fn spans(&self, codes: RangeInclusive<u32>) -> impl Iterator<Item = (RangeInclusive<u32>, Class)> {
-        let spans = (self.span_of(*codes.start())..self.classes.len()).take_while(move |&span| self.starts[span] <= *codes.end());
+        let spans = (self.span_of(*codes.start())..self.classes.len())
+            .take_while(move |&span| self.starts[span] <= *codes.end());
         spans.map(|span| (self.starts[span]..=self.starts[span + 1] - 1, self.classes[span]))
     }
 

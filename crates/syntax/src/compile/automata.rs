@@ -74,7 +74,8 @@ impl Table {
                 }
             }
         }
-        let mut distances = Vec::from_iter(self.is_accepting.iter().map(|&is_accepting| if is_accepting { 0 } else { NEVER }));
+        let mut distances =
+            Vec::from_iter(self.is_accepting.iter().map(|&is_accepting| if is_accepting { 0 } else { NEVER }));
         let mut queue = VecDeque::from_iter((0..distances.len()).filter(|&state| distances[state] == 0));
         while let Some(state) = queue.pop_front() {
             for &source in &sources[state] {

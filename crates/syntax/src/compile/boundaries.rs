@@ -19,7 +19,8 @@ impl Compiled {
         }
         // A keyword is not followed by a letter if that reads as a name, even where no name is expected.
         let (keywords, others): (Vec<_>, Vec<_>) = sources.iter().partition(|(_, hir)| is_spelled_out(hir));
-        let letters = BitSet::from_iter(('a'..='z').chain('A'..='Z').chain(['_']).map(|letter| self.alphabet.of(letter)));
+        let letters =
+            BitSet::from_iter(('a'..='z').chain('A'..='Z').chain(['_']).map(|letter| self.alphabet.of(letter)));
         for &(keyword, _) in keywords {
             let word = self.shortest_text(keyword);
             if word.len() < 2 || !letters.contains(word[0]) {
@@ -28,8 +29,10 @@ impl Compiled {
             work.spend(others.len())?;
             let run = |start| word.iter().try_fold(start, |state, &class| self.automata.step(state, class));
             let after = others.iter().filter_map(|(other, _)| run(self.terminal(*other).start()?));
-            let matches = after.flat_map(|state| self.automata.edges(state)).filter(|edge| self.automata.distance(edge.1) == 0);
-            self.terminals[keyword as usize].guard = matches.map(|edge| edge.0).filter(|&class| letters.contains(class)).collect();
+            let matches =
+                after.flat_map(|state| self.automata.edges(state)).filter(|edge| self.automata.distance(edge.1) == 0);
+            self.terminals[keyword as usize].guard =
+                matches.map(|edge| edge.0).filter(|&class| letters.contains(class)).collect();
         }
         Ok(())
     }
@@ -39,7 +42,8 @@ impl Compiled {
         let mut ignored = self.ignored.iter().map(|&id| self.terminal(id)).filter(|terminal| {
             let after = terminal.start().and_then(|start| self.automata.step(start, class));
             let mut json = self.terminals.iter().filter(|other| matches!(other.kind, Kind::Json(_)));
-            after.is_some_and(|state| self.automata.distance(state) == 0) && !json.any(|json| json.first.meets(&terminal.guard))
+            after.is_some_and(|state| self.automata.distance(state) == 0)
+                && !json.any(|json| json.first.meets(&terminal.guard))
         });
         ignored.next().map(|terminal| terminal.guard.iter().chain([class]).collect())
     }
@@ -90,7 +94,11 @@ impl Compiled {
             }
         }
         for terminal in &mut self.terminals {
-            terminal.follow.add(&if terminal.is_ignored() { any_start.without(&terminal.guard) } else { ignored_starts.clone() });
+            terminal.follow.add(&if terminal.is_ignored() {
+                any_start.without(&terminal.guard)
+            } else {
+                ignored_starts.clone()
+            });
         }
         Ok(())
     }
@@ -101,7 +109,9 @@ fn is_spelled_out(hir: &Hir) -> bool {
     let is_in_word = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'_';
     match hir.kind() {
         HirKind::Literal(literal) => literal.0.iter().copied().all(is_in_word),
-        HirKind::Class(class) => matches!(codes_of(class)[..], [(upper, end), (lower, _), ..] if upper == end && upper + 32 == lower),
+        HirKind::Class(class) => {
+            matches!(codes_of(class)[..], [(upper, end), (lower, _), ..] if upper == end && upper + 32 == lower)
+        }
         HirKind::Concat(parts) | HirKind::Alternation(parts) => parts.iter().all(is_spelled_out),
         _ => false,
     }

@@ -45,7 +45,9 @@ pub(super) trait Construction: Sized {
                 let starts = parts.iter().map(|part| self.expr(part, next)).collect::<Result<_>>()?;
                 self.push(Node::Fork(starts))
             }
-            Expr::Repeat(part, least, most) => self.repeat((*least, *most), true, next, |this, next| this.expr(part, next)),
+            Expr::Repeat(part, least, most) => {
+                self.repeat((*least, *most), true, next, |this, next| this.expr(part, next))
+            }
         }
     }
 
@@ -110,7 +112,9 @@ impl Construction for Nfa<'_> {
         let rules = self.rules;
         match *leaf {
             Expr::Rule(rule) => self.expr(&rules.rules[rule].body, next),
-            Expr::Terminal(terminal) if let TerminalKind::Pattern(hir, _) = &rules.terminals[terminal].kind => self.hir(hir, next),
+            Expr::Terminal(terminal) if let TerminalKind::Pattern(hir, _) = &rules.terminals[terminal].kind => {
+                self.hir(hir, next)
+            }
             _ => unreachable!("only patterns are regular"),
         }
     }
@@ -120,10 +124,12 @@ impl Nfa<'_> {
     fn hir(&mut self, hir: &Hir, next: NodeId) -> Result<NodeId> {
         match hir.kind() {
             HirKind::Empty | HirKind::Look(_) => Ok(next),
-            HirKind::Literal(literal) => String::from_utf8_lossy(&literal.0).chars().rev().try_fold(next, |next, character| {
-                self.classes.push(self.alphabet.of(character));
-                self.push(Node::Read((self.classes.len() as u32 - 1, self.classes.len() as u32), next))
-            }),
+            HirKind::Literal(literal) => {
+                String::from_utf8_lossy(&literal.0).chars().rev().try_fold(next, |next, character| {
+                    self.classes.push(self.alphabet.of(character));
+                    self.push(Node::Read((self.classes.len() as u32 - 1, self.classes.len() as u32), next))
+                })
+            }
             HirKind::Class(class) => {
                 let span = *self.spans.entry(std::ptr::from_ref(hir).addr()).or_insert_with(|| {
                     let first = self.classes.len() as u32;
@@ -133,7 +139,9 @@ impl Nfa<'_> {
                 self.push(Node::Read(span, next))
             }
             HirKind::Repetition(repetition) => {
-                self.repeat((repetition.min, repetition.max), repetition.greedy, next, |this, next| this.hir(&repetition.sub, next))
+                self.repeat((repetition.min, repetition.max), repetition.greedy, next, |this, next| {
+                    this.hir(&repetition.sub, next)
+                })
             }
             HirKind::Capture(group) => self.hir(&group.sub, next),
             HirKind::Concat(parts) => parts.iter().rev().try_fold(next, |next, part| self.hir(part, next)),
@@ -153,7 +161,9 @@ pub(super) fn codes_of(class: &hir::Class) -> Codes {
 }
 
 fn too_many_states(most: usize) -> Fault {
-    limit(format!("enforcing this takes an automaton of more than {most} states; lower its counts, or make it less ambiguous"))
+    limit(format!(
+        "enforcing this takes an automaton of more than {most} states; lower its counts, or make it less ambiguous"
+    ))
 }
 
 struct Subsets<'a> {
@@ -196,8 +206,16 @@ impl Subsets<'_> {
 }
 
 /// The automaton of `expr`, whose terminals are patterns and whose rules do not recur.
-pub(super) fn determinize(expr: &Expr, ending: Ending, rules: &Rules, alphabet: &Alphabet, max_states: usize, work: &mut Work) -> Result<Table> {
-    let mut nfa = Nfa { rules, alphabet, nodes: vec![Node::End], classes: Vec::new(), spans: FxHashMap::default(), max_states };
+pub(super) fn determinize(
+    expr: &Expr,
+    ending: Ending,
+    rules: &Rules,
+    alphabet: &Alphabet,
+    max_states: usize,
+    work: &mut Work,
+) -> Result<Table> {
+    let mut nfa =
+        Nfa { rules, alphabet, nodes: vec![Node::End], classes: Vec::new(), spans: FxHashMap::default(), max_states };
     let start = nfa.expr(expr, MATCH);
     work.spend(nfa.nodes.len())?;
     let (nodes, reached) = (&nfa.nodes[..], vec![0; nfa.nodes.len()]);

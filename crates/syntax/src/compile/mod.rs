@@ -120,7 +120,11 @@ struct Work(usize);
 impl Work {
     fn spend(&mut self, steps: usize) -> Result<()> {
         self.0 = self.0.saturating_sub(steps);
-        if self.0 > 0 { Ok(()) } else { Err(limit("compiling this takes too much work; lower its counts, or write it more simply")) }
+        if self.0 > 0 {
+            Ok(())
+        } else {
+            Err(limit("compiling this takes too much work; lower its counts, or write it more simply"))
+        }
     }
 }
 

@@ -112,13 +112,22 @@ impl Positions {
             start.terminals.iter().for_each(|&(first, next)| this.begun_by_terminal[first as usize].push((rule, next)));
             start.calls.iter().for_each(|&(first, next)| this.begun_by_rule[first as usize].push((rule, next)));
         }
-        this.ancestors = (0..bodies.len()).map(|rule| this.find_ancestors(rule as RuleId, work)).collect::<Result<_>>()?;
+        this.ancestors =
+            (0..bodies.len()).map(|rule| this.find_ancestors(rule as RuleId, work)).collect::<Result<_>>()?;
         Ok(this)
     }
 
-    fn add_rule(&mut self, rule: RuleId, start: u32, nodes: &[Node<Symbol>], terminals: &[Terminal], work: &mut Work) -> Result<()> {
+    fn add_rule(
+        &mut self,
+        rule: RuleId,
+        start: u32,
+        nodes: &[Node<Symbol>],
+        terminals: &[Terminal],
+        work: &mut Work,
+    ) -> Result<()> {
         let first = self.all.len();
-        let (mut found, mut numbers, mut reached) = (vec![start], FxHashMap::from_iter([(start, first as PositionId)]), FxHashMap::default());
+        let (mut found, mut numbers, mut reached) =
+            (vec![start], FxHashMap::from_iter([(start, first as PositionId)]), FxHashMap::default());
         self.starts.push(first as PositionId);
         while let Some(&node) = found.get(self.all.len() - first) {
             let (mut position, mut pending) = (Position { rule, ..Position::default() }, vec![node]);
@@ -155,9 +164,14 @@ impl Positions {
             for id in (Self::ACCEPT as usize + 1..self.all.len()).rev() {
                 let position = &self.all[id];
                 work.spend(1 + position.terminals.len() + position.calls.len())?;
-                let reads = position.terminals.iter().map(|&(terminal, next)| (terminals[terminal as usize].length, next));
+                let reads =
+                    position.terminals.iter().map(|&(terminal, next)| (terminals[terminal as usize].length, next));
                 let calls = position.calls.iter().map(|&(rule, next)| (self.lengths[rule as usize], next));
-                let least = reads.chain(calls).map(|(length, next)| plus(length, self.all[next as usize].rest)).min().unwrap_or(NEVER);
+                let least = reads
+                    .chain(calls)
+                    .map(|(length, next)| plus(length, self.all[next as usize].rest))
+                    .min()
+                    .unwrap_or(NEVER);
                 let rule = position.rule as usize;
                 if self.starts[rule] as usize == id && least < self.lengths[rule] {
                     (self.lengths[rule], has_changed) = (least, true);
@@ -170,7 +184,9 @@ impl Positions {
         self.all[Self::ROOT as usize].rest = self.lengths[0];
         let can_end = Vec::from_iter(self.all.iter().map(|position| position.rest != NEVER));
         for position in &mut self.all {
-            position.terminals.retain(|&(terminal, next)| terminals[terminal as usize].length != NEVER && can_end[next as usize]);
+            position
+                .terminals
+                .retain(|&(terminal, next)| terminals[terminal as usize].length != NEVER && can_end[next as usize]);
             position.calls.retain(|&(rule, next)| self.lengths[rule as usize] != NEVER && can_end[next as usize]);
             for edges in [&mut position.terminals, &mut position.calls] {
                 edges.sort_unstable();
@@ -187,7 +203,9 @@ impl Positions {
             if !found.contains_key(&rule) {
                 found.insert(rule, length);
                 let parents = self.begun_by_rule[rule as usize].iter();
-                queue.extend(parents.map(|&(parent, next)| Reverse((plus(length, self.all[next as usize].rest), parent))));
+                queue.extend(
+                    parents.map(|&(parent, next)| Reverse((plus(length, self.all[next as usize].rest), parent))),
+                );
             }
         }
         let mut found = Vec::from_iter(found);

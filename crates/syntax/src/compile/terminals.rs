@@ -48,11 +48,14 @@ pub(super) struct Builder<'a> {
 
 impl<'a> Builder<'a> {
     pub(super) fn new(rules: &'a Rules, excluded: &'a BitSet, limits: &Limits) -> Result<Self> {
-        let (mut sets, mut characters, mut asserting) = (FxHashSet::default(), FxHashSet::from_iter([' ']), FxHashMap::default());
+        let (mut sets, mut characters, mut asserting) =
+            (FxHashSet::default(), FxHashSet::from_iter([' ']), FxHashMap::default());
         for (number, terminal) in rules.terminals.iter().enumerate() {
             match &terminal.kind {
                 TerminalKind::Pattern(hir, _) => collect_sets(hir, &mut sets, &mut characters),
-                TerminalKind::Words(words) | TerminalKind::Without(words) => characters.extend(words.iter().flat_map(|word| word.chars())),
+                TerminalKind::Words(words) | TerminalKind::Without(words) => {
+                    characters.extend(words.iter().flat_map(|word| word.chars()))
+                }
                 TerminalKind::Control(name) => characters.extend(name.chars().next()),
                 TerminalKind::Json(_) => characters.extend(JSON_STARTS.chars()),
                 TerminalKind::Asserting(source) => {
@@ -92,7 +95,8 @@ impl<'a> Builder<'a> {
         let (rules, mut bodies) = (self.rules, vec![None; self.rules.rules.len()]);
         while let Some(rule) = self.pending.pop() {
             if bodies[rule].is_none() {
-                bodies[rule] = Some(self.lower(&rules.rules[rule].body).map_err(|fault| fault.at(rules.rules[rule].line))?);
+                bodies[rule] =
+                    Some(self.lower(&rules.rules[rule].body).map_err(|fault| fault.at(rules.rules[rule].line))?);
             }
         }
         Ok(bodies)
@@ -137,7 +141,8 @@ impl<'a> Builder<'a> {
             return None;
         } else if !self.numbers.contains_key(expr) {
             let max_states = self.max_states.min(MAX_FUSED.size as usize);
-            let table = determinize(expr, Ending::Anywhere, self.rules, &self.alphabet, max_states, &mut self.fusing).ok()?;
+            let table =
+                determinize(expr, Ending::Anywhere, self.rules, &self.alphabet, max_states, &mut self.fusing).ok()?;
             let number = self.add_lexeme(table, Kind::Lexeme);
             self.numbers.insert(expr.clone(), number);
         }
@@ -179,7 +184,9 @@ impl<'a> Builder<'a> {
         }
         let terminal = &self.rules.terminals[number];
         let added = match &terminal.kind {
-            TerminalKind::Control(name) => self.add_other(Kind::Control(name.clone(), terminal.line), name.chars().take(1)),
+            TerminalKind::Control(name) => {
+                self.add_other(Kind::Control(name.clone(), terminal.line), name.chars().take(1))
+            }
             TerminalKind::Json(_) => self.add_other(Kind::Json(number), JSON_STARTS.chars()),
             _ => {
                 let table = self.table(number)?;
@@ -193,7 +200,9 @@ impl<'a> Builder<'a> {
     fn table(&mut self, number: usize) -> Result<Table> {
         let Self { rules, alphabet, work, .. } = self;
         let table = match &rules.terminals[number].kind {
-            TerminalKind::Pattern(_, ending) => determinize(&Expr::Terminal(number), *ending, rules, alphabet, self.max_states, work),
+            TerminalKind::Pattern(_, ending) => {
+                determinize(&Expr::Terminal(number), *ending, rules, alphabet, self.max_states, work)
+            }
             TerminalKind::Words(words) => Ok(Table::of_words(words, alphabet)),
             TerminalKind::Without(words) => Table::without_words(words, alphabet, work),
             _ => {
@@ -213,14 +222,17 @@ impl<'a> Builder<'a> {
     fn add_lexeme(&mut self, table: Table, kind: fn(u32) -> Kind) -> usize {
         let is_optional = table.is_accepting[0];
         let start = self.automata.add(table, self.terminals.len() as TerminalId, self.excluded);
-        let length = self.automata.edges(start).iter().map(|edge| 1 + self.automata.distance(edge.1)).min().unwrap_or(NEVER);
-        let (first, used, [follow, guard]) = (self.automata.live(start), self.automata.used_from(start), Default::default());
+        let length =
+            self.automata.edges(start).iter().map(|edge| 1 + self.automata.distance(edge.1)).min().unwrap_or(NEVER);
+        let (first, used, [follow, guard]) =
+            (self.automata.live(start), self.automata.used_from(start), Default::default());
         self.terminals.push(Terminal { kind: kind(start), first, used, follow, guard, length, is_optional });
         self.terminals.len() - 1
     }
 
     fn add_other(&mut self, kind: Kind, starts: impl Iterator<Item = char>) -> usize {
-        let (first, [used, follow, guard]) = (starts.map(|start| self.alphabet.of(start)).collect(), Default::default());
+        let (first, [used, follow, guard]) =
+            (starts.map(|start| self.alphabet.of(start)).collect(), Default::default());
         self.terminals.push(Terminal { kind, first, used, follow, guard, length: 1, is_optional: false });
         self.terminals.len() - 1
     }
@@ -233,10 +245,14 @@ impl<'a> Builder<'a> {
             let mut table = self.table(number)?;
             table.trim(self.excluded);
             let guards = table.edges.iter().zip(&table.is_accepting);
-            let guards = Vec::from_iter(guards.map(|(edges, ends)| ends.then(|| BitSet::from_iter(edges.iter().map(|edge| edge.0)))));
+            let guards = Vec::from_iter(
+                guards.map(|(edges, ends)| ends.then(|| BitSet::from_iter(edges.iter().map(|edge| edge.0)))),
+            );
             let distinct = FxHashSet::from_iter(guards.iter().flatten());
             if distinct.len() > MAX_GUARDS {
-                return Err(limit("what is ignored here can end in too many ways").at(self.rules.terminals[number].line));
+                return Err(
+                    limit("what is ignored here can end in too many ways").at(self.rules.terminals[number].line)
+                );
             }
             for guard in distinct {
                 let is_accepting = guards.iter().map(|own| own.as_ref() == Some(guard)).collect();
@@ -251,7 +267,9 @@ impl<'a> Builder<'a> {
     /// The pattern of each terminal that is one of the notation's.
     pub(super) fn sources(&self) -> Vec<(TerminalId, &'a Hir)> {
         let source = |(expr, &number): (&Expr, &usize)| match expr {
-            Expr::Terminal(own) if let TerminalKind::Pattern(hir, _) = &self.rules.terminals[*own].kind => Some((number as TerminalId, hir)),
+            Expr::Terminal(own) if let TerminalKind::Pattern(hir, _) = &self.rules.terminals[*own].kind => {
+                Some((number as TerminalId, hir))
+            }
             _ => None,
         };
         self.numbers.iter().filter_map(source).collect()
@@ -263,7 +281,9 @@ impl<'a> Builder<'a> {
             match expr {
                 Expr::Terminal(_) | Expr::Rule(_) => is_empty(expr).then(|| expr.clone()),
                 Expr::Repeat(_, 0, _) => None,
-                Expr::Choice(parts) => parts.iter().map(|part| first_empty(part, is_empty)).collect::<Option<Vec<_>>>()?.pop(),
+                Expr::Choice(parts) => {
+                    parts.iter().map(|part| first_empty(part, is_empty)).collect::<Option<Vec<_>>>()?.pop()
+                }
                 _ => expr.parts().iter().find_map(|part| first_empty(part, is_empty)),
             }
         }
@@ -297,7 +317,9 @@ fn collect_sets(hir: &Hir, sets: &mut FxHashSet<Codes>, characters: &mut FxHashS
 fn size_of_pattern(hir: &Hir) -> u64 {
     let size = match hir.kind() {
         HirKind::Literal(literal) => literal.0.len() as u64,
-        HirKind::Repetition(repetition) => size_of_pattern(&repetition.sub) * u64::from(repetition.max.unwrap_or(repetition.min).max(1)),
+        HirKind::Repetition(repetition) => {
+            size_of_pattern(&repetition.sub) * u64::from(repetition.max.unwrap_or(repetition.min).max(1))
+        }
         kind => kind.subs().iter().map(size_of_pattern).sum(),
     };
     size.clamp(1, MAX_FUSED.size + 1)

@@ -41,7 +41,12 @@ struct Row {
 
 impl Lexer {
     pub(super) fn new() -> Self {
-        Self { states: Lists::new(), rows: Vec::new(), terminal_sets: Lists::new(), guards: IndexSet::from_iter([BitSet::default()]) }
+        Self {
+            states: Lists::new(),
+            rows: Vec::new(),
+            terminal_sets: Lists::new(),
+            guards: IndexSet::from_iter([BitSet::default()]),
+        }
     }
 }
 
@@ -108,10 +113,13 @@ impl Recognizer {
             targets.clear();
             targets.extend(on_one_class.iter().map(|edge| edge.1));
             row.live.insert(on_one_class[0].0);
-            row.next.push(row.next.last().copied().filter(|_| is_as_before).unwrap_or_else(|| self.lexer.states.number(&targets)));
+            row.next.push(
+                row.next.last().copied().filter(|_| is_as_before).unwrap_or_else(|| self.lexer.states.number(&targets)),
+            );
         }
 
-        let matched = threads.iter().filter(|&&thread| automata.distance(thread) == 0).map(|&thread| automata.terminal(thread));
+        let matched =
+            threads.iter().filter(|&&thread| automata.distance(thread) == 0).map(|&thread| automata.terminal(thread));
         let (ignored, terminals): (Vec<_>, Vec<_>) = matched.partition(|&id| compiled.terminal(id).is_ignored());
         for id in ignored {
             let guard = self.guard_of(compiled.terminal(id).guard.clone());

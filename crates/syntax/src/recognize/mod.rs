@@ -32,7 +32,13 @@ pub struct Recognizer {
 impl Recognizer {
     /// One that knows no state yet.
     pub fn new(compiled: Arc<Compiled>) -> Self {
-        Self { compiled, lexer: lexer::Lexer::new(), parser: parser::Parser::new(), runs: stretch::Runs::default(), bytes: 0 }
+        Self {
+            compiled,
+            lexer: lexer::Lexer::new(),
+            parser: parser::Parser::new(),
+            runs: stretch::Runs::default(),
+            bytes: 0,
+        }
     }
 
     /// An estimate of the memory that it holds, in bytes.

@@ -64,7 +64,16 @@ impl Parser {
         let mut contexts = Lists::new();
         contexts.number(&[(RuleId::MAX, ACCEPTED)]);
         let (states, cores, scans) = (Lists::new(), Lists::new(), FxHashMap::default());
-        Self { states, about_states: Vec::new(), contexts, returns: Vec::new(), costs: vec![0], cores, about_cores: Vec::new(), scans }
+        Self {
+            states,
+            about_states: Vec::new(),
+            contexts,
+            returns: Vec::new(),
+            costs: vec![0],
+            cores,
+            about_cores: Vec::new(),
+            scans,
+        }
     }
 
     pub(super) fn heap_size(&self) -> usize {
@@ -155,7 +164,10 @@ impl Core {
             other => !other.first.without(guard).is_empty(),
         };
         let mut ignored = compiled.ignored.clone();
-        while let Some(index) = ignored.iter().position(|&id| is_accepting || expected.iter().any(|&next| can_follow(next, &compiled.terminal(id).guard))) {
+        while let Some(index) = ignored
+            .iter()
+            .position(|&id| is_accepting || expected.iter().any(|&next| can_follow(next, &compiled.terminal(id).guard)))
+        {
             expected.push(ignored.swap_remove(index));
         }
         let first = number_of(&sorted(expected.iter().filter_map(|&id| compiled.terminal(id).start()).collect()));
@@ -212,10 +224,13 @@ impl Recognizer {
     /// The fewest characters that finish the text, if no separator is needed and JSON counts as one.
     pub fn cost(&mut self, state: ParseId) -> u32 {
         let (positions, Parser { contexts, costs, states, .. }) = (&self.compiled.positions, &mut self.parser);
-        let cost = |costs: &[u32], &(position, context): &Item| plus(positions.get(position).rest, costs[context as usize]);
+        let cost =
+            |costs: &[u32], &(position, context): &Item| plus(positions.get(position).rest, costs[context as usize]);
         // A context's calls lead only to older ones.
         for entries in contexts.all.iter().skip(costs.len()) {
-            let ways = entries[1..].iter().map(|(outer, item)| plus(positions.climb(entries[0].0, *outer).unwrap_or(NEVER), cost(costs, item)));
+            let ways = entries[1..]
+                .iter()
+                .map(|(outer, item)| plus(positions.climb(entries[0].0, *outer).unwrap_or(NEVER), cost(costs, item)));
             costs.push(ways.min().unwrap_or(NEVER));
         }
         states.get(state).iter().map(|item| cost(costs, item)).min().unwrap_or(NEVER)
@@ -248,13 +263,17 @@ impl Recognizer {
     }
 
     fn add_scan(&mut self, state: ParseId, number: u32) -> ParseId {
-        let several = number.checked_sub(self.compiled.terminals.len() as u32).map(|set| &**self.lexer.terminal_sets.get(set));
+        let several =
+            number.checked_sub(self.compiled.terminals.len() as u32).map(|set| &**self.lexer.terminal_sets.get(set));
         let (positions, parser, mut items) = (&self.compiled.positions, &mut self.parser, Vec::new());
         let (own, core) = (parser.states.get(state).clone(), parser.about_states[state as usize].core as usize);
         for &terminal in several.unwrap_or(&[number]) {
             for &(position, context) in &*own {
                 let edges = &positions.get(position).terminals;
-                for edge in edges[edges.partition_point(|edge| edge.0 < terminal)..].iter().take_while(|edge| edge.0 == terminal) {
+                for edge in edges[edges.partition_point(|edge| edge.0 < terminal)..]
+                    .iter()
+                    .take_while(|edge| edge.0 == terminal)
+                {
                     parser.reach(positions, (edge.1, context), &mut items);
                 }
             }

@@ -45,8 +45,13 @@ impl Recognizer {
     /// The widest stretch from `state`, for tokens of at most `horizon` characters.
     pub fn stretch(&mut self, state: LexId, horizon: u32) -> Option<Stretch> {
         let (compiled, threads) = (&*self.compiled, self.lexer.states.get(state));
-        let weight = |thread: State| compiled.alphabet.weight(compiled.automata.edges(thread).iter().map(|edge| edge.0));
-        let own = threads.iter().copied().max_by_key(|&thread| weight(thread)).filter(|&thread| weight(thread) >= LEAST_WEIGHT)?;
+        let weight =
+            |thread: State| compiled.alphabet.weight(compiled.automata.edges(thread).iter().map(|edge| edge.0));
+        let own = threads
+            .iter()
+            .copied()
+            .max_by_key(|&thread| weight(thread))
+            .filter(|&thread| weight(thread) >= LEAST_WEIGHT)?;
         let run = self.runs.entry(own).or_insert_with(|| {
             self.bytes += size_of::<Run>();
             Run::widest(compiled, own, horizon)
@@ -55,7 +60,8 @@ impl Recognizer {
 
         // While each longer text matches too, the lexeme cannot end before a character of the stretch.
         let unguarded = compiled.unguarded.as_ref().filter(|_| matches.1 && length == u32::MAX);
-        let inner_ends = unguarded.map_or_else(|| classes.clone(), |unguarded| classes.without(&classes.without(unguarded)));
+        let inner_ends =
+            unguarded.map_or_else(|| classes.clone(), |unguarded| classes.without(&classes.without(unguarded)));
         for &thread in &**threads {
             let (terminal, live) = (compiled.terminal_of(thread), compiled.automata.live(thread));
             let runs_along = thread != own && live.meets(&classes);
@@ -82,8 +88,12 @@ impl Run {
         let mut edges = compiled.automata.edges(state).to_vec();
         edges.sort_unstable_by_key(|edge| edge.1);
         let weight = |edges: &[(u32, State)]| compiled.alphabet.weight(edges.iter().map(|edge| edge.0));
-        let widest = edges.chunk_by(|a, b| a.1 == b.1).max_by_key(|edges| weight(edges)).filter(|edges| weight(edges) >= LEAST_WEIGHT)?;
-        Some(Self::over(compiled, state, widest.iter().map(|edge| edge.0).collect(), horizon)).filter(|run| run.stretch.1 > 1 || run.stretch.2)
+        let widest = edges
+            .chunk_by(|a, b| a.1 == b.1)
+            .max_by_key(|edges| weight(edges))
+            .filter(|edges| weight(edges) >= LEAST_WEIGHT)?;
+        Some(Self::over(compiled, state, widest.iter().map(|edge| edge.0).collect(), horizon))
+            .filter(|run| run.stretch.1 > 1 || run.stretch.2)
     }
 
     /// Goes breadth first, to the first state that lacks one of `classes`.

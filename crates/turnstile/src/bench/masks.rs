@@ -3,13 +3,14 @@
 use std::time::Instant;
 
 use serde::Serialize;
-use turnstile_mask::{Grammar, apply_mask};
-use turnstile_schema::internal::parse;
+use turnstile_mask::apply_mask;
 
 use super::{microseconds, percentile, timed};
 use crate::constraint::Mask;
 use crate::load::Tokenizer;
-use crate::{Context, Error, Limits, ModelError, Refusal, Style};
+use crate::replay::Replay;
+use crate::source::Source;
+use crate::{Context, Error, Style};
 
 /// Documents are walked until there are this many steps.
 const STEPS: usize = 4096;
@@ -50,32 +51,31 @@ pub struct MaskTimes {
 }
 
 impl MaskBench {
-    /// `schema` is JSON text, and each of its random documents takes at most `max_tokens` tokens.
+    /// Each of its random documents takes at most `max_tokens` tokens.
     pub fn run(
-        schema: &str,
+        source: &Source,
         context: &Context,
         tokenizer: &Tokenizer,
         style: Style,
         max_tokens: usize,
     ) -> Result<Self, Error> {
-        let (vocab, limits, start) = (tokenizer.vocab(), Limits::default(), Instant::now());
+        let (vocab, start) = (tokenizer.vocab(), Instant::now());
         turnstile_mask::prepare(vocab);
         let set_up_ms = microseconds(start.elapsed()) / 1e3;
 
-        let compile = || -> Result<Grammar, Refusal> {
-            Grammar::new(&turnstile_mask::Schema::grounded(parse(schema, &limits)?, context, &limits)?, vocab, style)
-        };
         let (mut mask, start) = (vec![0; vocab.mask_words()], Instant::now());
-        let grammar = compile()?;
+        let grammar = source.masks(context)?.grammar(vocab, style)?;
         grammar.matcher().fill_mask(&mut mask)?;
         let first_mask_us = microseconds(start.elapsed());
 
         // The walks have a grammar of their own, so that they leave nothing in the caches of the one that is timed.
-        let (walker, mut logits) = (compile()?, vec![0.0; vocab.width()]);
+        let (walker, mut logits) = (Replay::of(&source.masks(context)?, tokenizer, style)?, vec![0.0; vocab.width()]);
         let (mut steps, mut applying, mut masks) = (Vec::new(), 0.0, Vec::new());
         for seed in 0.. {
             let mut matcher = grammar.matcher();
-            for token in tokenizer.0.encode(&walker.sample(max_tokens, seed)?).map_err(ModelError::Prompt)? {
+            let (tokens, _) = walker.spell_start(&walker.sample(max_tokens, seed)?);
+            // The end id gives even an empty text a step.
+            for token in tokens.into_iter().chain([vocab.end_ids()[0]]) {
                 steps.push(timed(|| matcher.advance(token).and_then(|()| matcher.fill_mask(&mut mask)))?);
                 applying += timed(|| apply_mask(&mask, std::hint::black_box(&mut logits)))?;
                 if steps.len() % (STEPS / KEPT_MASKS) == 1 {

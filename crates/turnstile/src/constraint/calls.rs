@@ -12,12 +12,12 @@
 
 use std::sync::Arc;
 
-use turnstile_mask::{Grammar, TokenId, Vocab};
+use turnstile_mask::{Grammar, Matcher, TokenId, Vocab};
 use turnstile_vocab::internal::allow;
 
 use super::{
-    Advance, Closing, Constraint, Document, EscapeTokens, ForcedText, FreeMasks, Json, Next, Output, Role,
-    nothing_to_roll_back,
+    Advance, Closing, Constraint, Document, EscapeTokens, ForcedText, FreeMasks, InputGrammars, Json, Next, Output,
+    Role, nothing_to_roll_back,
 };
 use crate::utf8::complete_text;
 use crate::{Error, Finish};
@@ -37,6 +37,8 @@ pub(crate) struct CallSyntax {
     pub next: Option<NextCall>,
     /// The fewest tokens that a reply with a call can take.
     pub least_tokens: usize,
+    /// There are none unless some tool is custom.
+    pub inputs: Option<Arc<InputGrammars>>,
 }
 
 /// The tokens after a call, in a syntax that repeats.
@@ -104,7 +106,7 @@ impl ToolCalls {
         let mut calls = Self {
             vocab: vocab.clone(),
             free_mask: Arc::clone(&masks.text_or_end),
-            call: Json::new(&syntax.first, vocab, escapes),
+            call: Json::new(&syntax.first, vocab, escapes).with_inputs(syntax.inputs.clone()),
             syntax,
             answer_is_free: answer.as_ref().is_none_or(|answer| answer.pointer().is_none()),
             answer,
@@ -334,6 +336,10 @@ impl Constraint for ToolCalls {
             return self.answer.as_ref()?.document();
         }
         Some(Document { json: &self.call, call: Some(self.finished_calls.len()), is_wrapped: false })
+    }
+
+    fn grammar_text(&self) -> Option<&Matcher> {
+        self.answer.as_ref().filter(|_| !self.has_called())?.grammar_text()
     }
 
     fn output(&self) -> Output {

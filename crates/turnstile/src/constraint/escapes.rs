@@ -50,7 +50,7 @@ fn left_open(mut text: &[u8]) -> Option<&[u8]> {
     while let Some(at) = text.iter().position(|&byte| byte == b'\\') {
         let length = if text.get(at + 1).is_none_or(|&byte| byte == b'u') { 6 } else { 2 };
         let escape = &text[at..text.len().min(at + length)];
-        if length == 6 && !NEEDED.iter().any(|needed| starts_with(needed.as_bytes(), escape)) {
+        if length == 6 && !NEEDED.iter().any(|(_, needed)| starts_with(needed.as_bytes(), escape)) {
             return None;
         } else if escape.len() < length {
             return Some(escape);
@@ -60,20 +60,20 @@ fn left_open(mut text: &[u8]) -> Option<&[u8]> {
     Some(&[])
 }
 
-/// The one escape of each character that has to have one.
-static NEEDED: LazyLock<Vec<String>> = LazyLock::new(|| {
-    let characters = ['"', '\\'].into_iter().chain('\0'..' ');
-    let json = characters.map(|character| serde_json::Value::from(character.to_string()).to_string());
-    json.map(|json| json[1..json.len() - 1].to_owned()).collect()
+/// Each character that has to have an escape, with its one escape.
+pub(super) static NEEDED: LazyLock<Vec<(u8, String)>> = LazyLock::new(|| {
+    let json =
+        b"\"\\".iter().copied().chain(0..b' ').map(|byte| (byte, serde_json::json!(char::from(byte)).to_string()));
+    json.map(|(byte, json)| (byte, json[1..json.len() - 1].to_owned())).collect()
 });
 
-fn starts_with(escape: &[u8], start: &[u8]) -> bool {
+pub(super) fn starts_with(escape: &[u8], start: &[u8]) -> bool {
     escape.get(..start.len()).is_some_and(|own| own.eq_ignore_ascii_case(start))
 }
 
 fn can_end_as_needed(matcher: &mut Matcher, vocab: &Vocab, token: TokenId, open: &[u8]) -> bool {
     let before = matcher.token_count();
-    NEEDED.iter().filter(|needed| starts_with(needed.as_bytes(), open)).any(|needed| {
+    NEEDED.iter().filter(|(_, needed)| starts_with(needed.as_bytes(), open)).any(|(_, needed)| {
         let rest = vocab.spell(&needed.as_bytes()[open.len()..]).unwrap_or_default();
         let is_taken = std::iter::once(token).chain(rest).all(|token| matcher.advance(token).is_ok());
         matcher.rollback(matcher.token_count() - before).is_ok() && is_taken

@@ -1,15 +1,17 @@
 //! A JSON document under a schema's masks.
 
-use turnstile_mask::{Grammar, Matcher, TokenId, Vocab};
+use std::sync::Arc;
+
+use turnstile_mask::{Grammar, MatchError, Matcher, TokenId, Vocab};
 use turnstile_vocab::internal::{is_allowed, tokens_in};
 
 use super::escapes::open_escape;
-use super::{Advance, Closing, Constraint, Document, EscapeTokens, ForcedText, Next, Output, Role, field_between};
+use super::inputs::Inputs;
+use super::{
+    Advance, Closing, Constraint, Document, EscapeTokens, ForcedText, InputGrammars, Next, Output, Role, masked,
+};
 use crate::meaning::Trial;
 use crate::{Error, Finish};
-
-/// Tokenizers split text into words first, so what comes earlier than this has no say in how forced text is split.
-const CONTEXT_BYTES: usize = 32;
 
 #[derive(Clone)]
 pub(crate) struct Json {
@@ -17,16 +19,27 @@ pub(crate) struct Json {
     matcher: Matcher,
     /// With these, only the escapes that JSON needs are written.
     escapes: Option<EscapeTokens>,
+    /// For a call, if some tool is custom.
+    inputs: Option<Inputs>,
 }
 
 impl Json {
     pub(crate) fn new(grammar: &Grammar, vocab: &Vocab, escapes: Option<EscapeTokens>) -> Self {
-        Self { vocab: vocab.clone(), matcher: grammar.matcher(), escapes }
+        Self { vocab: vocab.clone(), matcher: grammar.matcher(), escapes, inputs: None }
+    }
+
+    pub(super) fn with_inputs(self, grammars: Option<Arc<InputGrammars>>) -> Self {
+        Self { inputs: grammars.map(Inputs::new), ..self }
+    }
+
+    /// Whether it is a call of a custom tool, whose name has been written.
+    pub(crate) fn is_custom_call(&self) -> bool {
+        self.inputs.as_ref().is_some_and(|inputs| inputs.is_custom_call(self.text()))
     }
 
     /// An empty document of another grammar, with the same settings.
     pub(super) fn sibling(&self, grammar: &Grammar) -> Self {
-        Self::new(grammar, &self.vocab, self.escapes.clone())
+        Self { inputs: self.inputs.clone(), ..Self::new(grammar, &self.vocab, self.escapes.clone()) }
     }
 
     pub(crate) fn matcher(&self) -> &Matcher {
@@ -45,11 +58,6 @@ impl Json {
         Some(Trial::new(matcher, &self.vocab))
     }
 
-    /// The tokens of its shortest ending.
-    pub(crate) fn tokens_to_end(&self) -> Option<usize> {
-        self.matcher.clone().completion(usize::MAX).map(|tokens| tokens.len())
-    }
-
     pub(crate) fn text(&self) -> &[u8] {
         self.matcher.text()
     }
@@ -66,6 +74,9 @@ impl Json {
 impl Constraint for Json {
     fn fill_mask(&mut self, mask: &mut [u32]) -> Result<Next, Error> {
         self.matcher.fill_mask(mask)?;
+        if let Some(inputs) = &mut self.inputs {
+            inputs.narrow(self.matcher.text(), mask, &self.vocab)?;
+        }
         if let Some(escapes) = &self.escapes {
             escapes.remove_needless(mask, &mut self.matcher, &self.vocab);
         }
@@ -83,7 +94,11 @@ impl Constraint for Json {
     }
 
     fn offers_a_choice(&mut self, forced: Option<TokenId>) -> bool {
-        if self.matcher.is_complete() || self.matcher.is_too_deep() || !open_escape(self.text()).is_empty() {
+        if self.matcher.is_complete()
+            || self.matcher.is_too_deep()
+            || self.inputs.is_some()
+            || !open_escape(self.text()).is_empty()
+        {
             return false;
         }
         // A longer token of forced text is allowed beside its own first byte.
@@ -99,6 +114,10 @@ impl Constraint for Json {
             return Ok(Advance::Finished(Finish::Length));
         }
         self.matcher.advance(token)?;
+        if self.inputs.as_mut().is_some_and(|inputs| !inputs.admit(self.matcher.text())) {
+            self.matcher.rollback(1)?;
+            return Err(MatchError::NotAllowed { token, offset: self.text().len() }.into());
+        }
         Ok(Advance::Wrote(token, Role::Answer))
     }
 
@@ -107,36 +126,12 @@ impl Constraint for Json {
     }
 
     fn forced(&mut self) -> ForcedText {
-        let bytes = self.matcher.forced_bytes();
-        if bytes.is_empty() {
-            return ForcedText::default();
-        }
-        let settled = self.matcher.settled_bytes(&bytes);
-        let recent = &self.text()[self.text().len().saturating_sub(CONTEXT_BYTES)..];
-        let before = recent.utf8_chunks().last().map_or("", |chunk| chunk.valid()).to_owned();
-        ForcedText { bytes, settled, before }
+        let of_input = self.inputs.as_mut().and_then(|inputs| inputs.forced(self.matcher.text()));
+        of_input.unwrap_or_else(|| masked::forced(&mut self.matcher))
     }
 
     fn close(&mut self, max_tokens: usize) -> Result<Option<Closing>, Error> {
-        let mut original = self.matcher.clone();
-        // The request's limit was found large enough before the first token, so a refusal here is no fault of its own.
-        let steered = self.matcher.close_within(max_tokens).map_err(|refusal| Error::Internal(refusal.to_string()))?;
-
-        // Goes back to the last token that the closed document has in common with the original.
-        let common_bytes = original.text().iter().zip(self.text()).take_while(|(a, b)| a == b).count();
-        let (mut closed, mut ending) = (self.matcher.clone(), Vec::new());
-        loop {
-            original.rollback(original.token_count().saturating_sub(closed.token_count()))?;
-            let end = closed.text().len();
-            if closed.token_count() == original.token_count() && end == original.text().len() && end <= common_bytes {
-                break;
-            }
-            let after = closed.pointer();
-            closed.rollback(1)?;
-            ending.push((self.text()[closed.text().len()..end].to_vec(), field_between(closed.pointer(), after)));
-        }
-        ending.reverse();
-        Ok(Some(Closing { kept: closed.token_count(), ending, steered }))
+        masked::close(&mut self.matcher, max_tokens).map(Some)
     }
 
     fn fork(&self) -> Box<dyn Constraint> {
@@ -152,7 +147,6 @@ impl Constraint for Json {
     }
 
     fn stable_output(&mut self, closes_within: Option<usize>) -> Output {
-        let is_kept = closes_within.is_none_or(|tokens| self.matcher.completion(tokens).is_some());
-        if is_kept { self.output() } else { Output::default() }
+        Output::of_text(masked::stable_text(&mut self.matcher, closes_within))
     }
 }

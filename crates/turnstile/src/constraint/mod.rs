@@ -1,25 +1,30 @@
 //! What a sequence may write, token by token.
 //!
-//! There are two simple constraints, [`FreeText`] and [`Json`], and two that are built from others: [`Thinking`] puts
-//! reasoning before any constraint, and [`ToolCalls`] offers calls beside one. So a thinking model with tools and a
+//! There are three simple constraints, [`FreeText`], [`Json`] and [`GrammarText`], and two that are built from others: [`Thinking`]
+//! puts reasoning before any constraint, and [`ToolCalls`] offers calls beside one. So a thinking model with tools and a
 //! schema has `Thinking(ToolCalls(Json))`, and the sequence that follows it knows of none of the three.
 
 mod calls;
 mod escapes;
 mod free_value;
+mod grammar_text;
+mod inputs;
 mod json;
+mod masked;
 #[cfg(test)]
 mod tests;
 mod text;
 mod thinking;
 mod wrapped;
 
-use turnstile_mask::TokenId;
+use turnstile_mask::{Matcher, TokenId};
 
 use crate::{Error, Finish};
 pub(crate) use calls::{CallSyntax, NextCall, ToolCalls};
 pub(crate) use escapes::EscapeTokens;
 pub(crate) use free_value::FreeValue;
+pub(crate) use grammar_text::GrammarText;
+pub(crate) use inputs::InputGrammars;
 pub(crate) use json::Json;
 pub(crate) use text::{FreeMasks, FreeText};
 pub(crate) use thinking::{Thinking, ThinkingTokens};
@@ -63,9 +68,25 @@ pub(crate) trait Constraint: Send + Sync {
         None
     }
 
-    /// The JSON pointer of the value being written.
+    /// The matcher of the answer that is being written, if that is a grammar's text.
+    fn grammar_text(&self) -> Option<&Matcher> {
+        None
+    }
+
+    /// The matcher of either. Free text has none.
+    fn matcher(&self) -> Option<&Matcher> {
+        self.document().map(|document| document.json.matcher()).or(self.grammar_text())
+    }
+
+    /// The JSON pointer of the value being written. A grammar's text is one value.
     fn pointer(&self) -> Option<String> {
-        self.document().map(|document| document.outside(&document.json.matcher().pointer()))
+        let pointer = self.matcher()?.pointer();
+        Some(self.document().map_or_else(String::new, |document| document.outside(&pointer)))
+    }
+
+    /// The tokens of the shortest ending.
+    fn tokens_to_end(&self) -> Option<usize> {
+        self.matcher()?.clone().completion(usize::MAX).map(|tokens| tokens.len())
     }
 
     /// What has been written.

@@ -43,10 +43,11 @@ pub(crate) struct FreeText {
 }
 
 impl FreeText {
-    pub(crate) fn new(vocab: &Vocab, masks: &FreeMasks, stop_strings: &[String]) -> Self {
+    /// `mask` is [`FreeMasks::text_or_end`].
+    pub(crate) fn new(vocab: &Vocab, mask: &Arc<[u32]>, stop_strings: &[String]) -> Self {
         Self {
             vocab: vocab.clone(),
-            mask: Arc::clone(&masks.text_or_end),
+            mask: Arc::clone(mask),
             stop_strings: stop_strings.into(),
             text: Vec::new(),
             stop: None,

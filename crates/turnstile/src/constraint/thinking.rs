@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use turnstile_mask::{TokenId, Vocab};
+use turnstile_mask::{Matcher, TokenId, Vocab};
 use turnstile_vocab::internal::allow;
 use turnstile_vocab::tokenizer::Tokenizer;
 
@@ -195,6 +195,10 @@ impl Constraint for Thinking {
 
     fn document(&self) -> Option<Document<'_>> {
         self.answer.document().filter(|_| matches!(self.stage, Stage::Undecided | Stage::Answer))
+    }
+
+    fn grammar_text(&self) -> Option<&Matcher> {
+        self.answer.grammar_text().filter(|_| matches!(self.stage, Stage::Undecided | Stage::Answer))
     }
 
     fn output(&self) -> Output {

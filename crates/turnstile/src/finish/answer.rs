@@ -8,6 +8,14 @@ use crate::prepare::Prepared;
 use crate::utf8::{complete_text, without_cut_character};
 use crate::{Error, Mode, Request, Schema, Violation};
 
+/// The keyword of the violation in a grammar's text that was cut by the token limit.
+pub(crate) const CUT_TEXT: &str = "token_limit";
+
+/// That violation.
+pub fn cut_text() -> Violation {
+    Violation::new("", CUT_TEXT, "The token limit cut the text short.")
+}
+
 /// `is_whole` says that the answer ended, or was closed, and was not cut.
 pub(super) fn check_answer(prepared: &mut Prepared, bytes: &[u8], is_whole: bool) -> Result<Checked, Error> {
     let Prepared { request, warnings, .. } = prepared;
@@ -18,7 +26,10 @@ pub(super) fn check_answer(prepared: &mut Prepared, bytes: &[u8], is_whole: bool
             Checked { value: text.as_str().into(), text, ..Checked::default() }
         }
     };
-    if checked.errors.is_empty() {
+    if !is_whole && request.notation().is_some() {
+        // What was cut may fit, as `DELETE FROM t` does.
+        checked.errors = vec![cut_text()];
+    } else if checked.errors.is_empty() {
         checked.errors.extend(request.rules.iter().flat_map(|rule| rule.check(&checked.text, &checked.value)));
         checked.errors.dedup();
     } else if is_whole && request.options.mode == Mode::Turnstile {

@@ -11,6 +11,7 @@ use super::{Checked, masks_were_wrong};
 use crate::constraint::Output;
 use crate::outline::Outline;
 use crate::prepare::Prepared;
+use crate::request::INPUT_KEY;
 use crate::utf8::complete_text;
 use crate::{Error, Finish, Tool, ToolCall, Violation};
 
@@ -35,6 +36,10 @@ pub(super) fn check_calls(prepared: &mut Prepared, output: &Output, finish: Fini
                     violation.message += &format!(" That is in the call of {}.", call.name);
                     violation
                 })),
+            }
+            if let Some(input) = &tool.input {
+                let text = call.arguments[INPUT_KEY].as_str().unwrap_or_default();
+                input.door_check().check(text).map_err(|violations| masks_were_wrong(document, &violations))?;
             }
             checked.calls.push(call);
         }

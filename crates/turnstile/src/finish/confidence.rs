@@ -67,6 +67,21 @@ pub(super) fn of_values(sequence: &Sequence, text: &[u8], overruled: &[Overruled
     outline.leaves().map(|node| outline.pointer(node)).map(|pointer| (pointer.clone(), probability(&pointer))).collect()
 }
 
+/// A grammar's text is one value. Where it is bent, that counts how little the model wanted any valid one.
+pub(super) fn of_text(sequence: &Sequence) -> BTreeMap<String, f64> {
+    let observations = sequence.records().iter().filter_map(|record| record.observation.as_ref());
+    let shares = observations.filter_map(|observation| {
+        let scores = observation.scores.as_ref()?;
+        let own = if observation.is_chosen { scores.logprob.exp() / scores.allowed_mass } else { 1.0 };
+        Some(f64::from(own * if sequence.wanted_text().is_some() { scores.allowed_mass } else { 1.0 }).min(1.0))
+    });
+    let restated = sequence.wanted_text().and_then(|wanted| wanted.restated);
+    BTreeMap::from([(
+        String::new(),
+        if sequence.closing().is_some() { 0.0 } else { restated.unwrap_or_else(|| shares.product()) },
+    )])
+}
+
 /// Fields of one object that quote the same passage share their confidence. A small model repeats a passage in the fields
 /// that the text has nothing for, and grows surer with each repeat.
 pub(super) fn share_among_repeats(confidence: &mut BTreeMap<String, f64>, document: &Value, schema: &Schema) {

@@ -13,7 +13,9 @@ use crate::constraint::Output;
 use crate::prepare::Prepared;
 use crate::sequence::Sequence;
 use crate::{Attempt, Error, Finish, Generation, Mode, OnLimit, Timing, ToolCall, Trace, Usage, Violation};
+pub(crate) use answer::CUT_TEXT;
 use answer::check_answer;
+pub use answer::cut_text;
 pub use calls::CUT_CALL;
 pub(crate) use calls::call_so_far;
 use calls::check_calls;
@@ -86,8 +88,8 @@ impl Attempts {
         };
 
         // Masked text that is cut has no error to repair: it needs more room.
-        let options = &self.prepared.request.options;
-        let is_masked_and_cut = options.mode == Mode::Turnstile && options.on_limit == Some(OnLimit::Cut);
+        let request = &self.prepared.request;
+        let is_masked_and_cut = request.options.mode == Mode::Turnstile && request.chosen_on_limit() == OnLimit::Cut;
         let needs_room = finish == Finish::Length && (is_masked_and_cut || !output.call_documents.is_empty());
         let is_about_calls = !output.call_documents.is_empty();
         let has_repairs_left = self.failed.len() <= self.prepared.request.most_repairs(is_about_calls);
@@ -144,7 +146,10 @@ impl Attempts {
         if let (Value::String(_), None) = (&value, &prepared.request.schema) {
             value = text.as_str().into();
         }
-        let mut confidence = has_confidence.then(|| confidence::of_values(sequence, &output.text, &overruled));
+        let mut confidence = has_confidence.then(|| match prepared.request.notation() {
+            Some(_) => confidence::of_text(sequence),
+            None => confidence::of_values(sequence, &output.text, &overruled),
+        });
         if let (Some(confidence), Some(schema)) = (&mut confidence, &prepared.request.schema) {
             confidence::share_among_repeats(confidence, &value, schema);
         }

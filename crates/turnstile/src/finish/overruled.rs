@@ -59,6 +59,15 @@ pub(super) fn sort(
             }),
         }
     }
+    if let Some(wanted) = sequence.wanted_text() {
+        let value = Overruled { path: String::new(), wanted: wanted.text.clone(), call: None };
+        match wanted.restated {
+            Some(_) => restated.push(value),
+            None => {
+                bent.push(Bent { value, written: checked.text.as_str().into(), is_choice: false, is_nulled: false })
+            }
+        }
+    }
     (bent, restated)
 }
 

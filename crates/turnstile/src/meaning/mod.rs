@@ -13,11 +13,13 @@ mod parts;
 mod search;
 #[cfg(test)]
 mod tests;
+mod text;
 mod wanted;
 
 use serde_json::Value;
 
 pub(crate) use search::Trial;
+pub(crate) use text::FreeAnswer;
 pub(crate) use wanted::{Wanted, value_end};
 
 use amount::Amount;

@@ -11,7 +11,7 @@ use turnstile_mask::Grammar;
 use turnstile_model::Grouping;
 use turnstile_vocab::tokenizer::Tokenizer;
 
-use crate::constraint::{CallSyntax, NextCall};
+use crate::constraint::{CallSyntax, InputGrammars, NextCall};
 use crate::scheduler::common_prefix;
 use crate::{Context, Error, KeyOrder, Limits, ModelError, Refusal, RefusalKind, Request, Style, Tool, Whitespace};
 
@@ -51,7 +51,8 @@ struct BySize;
 
 impl Weighter<Key, Compiled> for BySize {
     fn weight(&self, _: &Key, compiled: &Compiled) -> u64 {
-        let held: usize = compiled.tools.iter().map(|tool| tool.schema.heap_size()).sum();
+        let held: usize =
+            compiled.tools.iter().map(|tool| tool.input.as_ref().unwrap_or(&tool.schema).heap_size()).sum();
         ((compiled.bytes + held) as u64).max(CACHE_BYTES / CACHED_SETS as u64)
     }
 }
@@ -80,7 +81,11 @@ impl CallFormat {
         // With its own white space a model writes the tokens that it was trained on, and an indented call is still seen as
         // one. But white space must not decide between a call and a document.
         let key = Key {
-            tools: request.tools.iter().map(|tool| (tool.name.clone(), Arc::as_ptr(&tool.schema.0).addr())).collect(),
+            tools: request
+                .tools
+                .iter()
+                .map(|tool| (tool.name.clone(), Arc::as_ptr(&tool.input.as_ref().unwrap_or(&tool.schema).0).addr()))
+                .collect(),
             allows_parallel_calls: request.allows_parallel_calls,
             key_order: request.options.key_order.unwrap_or(KeyOrder::Any),
             is_spaced: self.format.opening.is_empty() && (request.requires_call || request.has_masks()),
@@ -121,7 +126,12 @@ impl CallFormat {
             _ => None,
         };
         let trigger = format!("{}{{\"{}\"", if self.is_list() { "[" } else { "" }, self.keys().0);
-        let syntax = Arc::new(CallSyntax { opening, first, trigger, next, least_tokens });
+        let custom = tools.iter().filter_map(|tool| Some((tool.name.clone(), tool.input.as_ref()?)));
+        let custom = custom
+            .map(|(name, input)| Ok((name, input.grammar(tokenizer.vocab(), style)?)))
+            .collect::<Result<Vec<_>, Refusal>>()?;
+        let inputs = (!custom.is_empty()).then(|| Arc::new(InputGrammars::new(custom, self.keys(), tokenizer.vocab())));
+        let syntax = Arc::new(CallSyntax { opening, first, trigger, next, least_tokens, inputs });
         Ok(Compiled { syntax, tools: tools.to_vec(), bytes: schema.heap_size() })
     }
 

@@ -22,6 +22,7 @@ impl Limits {
         prompt: &mut Vec<TokenId>,
         model: &Loaded,
         options: &Options,
+        may_think: bool,
         markup: usize,
         is_enough: impl Fn(usize) -> bool,
         warnings: &mut Warnings,
@@ -29,14 +30,18 @@ impl Limits {
         if prompt.is_empty() {
             return Err(ModelError::Template("it turns this prompt into no tokens at all".to_owned()).into());
         }
-        let (context, thinking) = (model.config.context(), ThinkingTokens::after(prompt, &model.tokenizer));
+        let (context, thinking) =
+            (model.config.context(), ThinkingTokens::after(prompt, &model.tokenizer).filter(|_| may_think));
         let left =
             context.saturating_sub(prompt.len() + markup + thinking.as_ref().map_or(0, ThinkingTokens::overhead));
         if left == 0 || (left < options.max_tokens && !is_enough(left)) {
             return Err(Error::PromptTooLong { tokens: prompt.len(), context });
         }
         if thinking.is_none() && options.max_thinking_tokens > Some(0) {
-            warnings.add("this model does not think, so the thinking limit has no effect".to_owned());
+            warnings.add(format!(
+                "{}, so the thinking limit has no effect",
+                if may_think { "this model does not think" } else { "the grammar has the reasoning in it" }
+            ));
         }
 
         let mut fit = |name: &str, wanted: usize, room: usize| {

@@ -6,6 +6,7 @@ mod calls;
 mod contexts;
 mod history;
 mod limits;
+pub(crate) mod notation;
 mod prompt;
 mod sketch;
 
@@ -15,7 +16,7 @@ use std::time::{Duration, Instant};
 use serde_json::json;
 use turnstile_mask::{Grammar, TokenId};
 
-use crate::constraint::{CallSyntax, Constraint, FreeText, Json, Thinking, ToolCalls, Wrapped};
+use crate::constraint::{CallSyntax, Constraint, FreeText, GrammarText, Json, Thinking, ToolCalls, Wrapped};
 use crate::draft::Drafter;
 use crate::engine::Loaded;
 use crate::generation::Warnings;
@@ -77,6 +78,13 @@ impl Prepared {
         }
         warnings.extend(engine.0.placement.fallback().map(str::to_owned));
         warnings.extend(request.idle_settings());
+        let description = request.notation().filter(|_| request.options.show_schema).and_then(notation::description);
+        if description.is_some_and(|text| text.len() > notation::MAX_SHOWN_BYTES) {
+            warnings.add(
+                "the answer's form is enforced, but is too long to be shown to the model; describe it in the prompt"
+                    .to_owned(),
+            );
+        }
 
         let calls = call_syntax(engine, &mut request, &mut warnings)?;
         let grammar = answer_grammar(engine, &request)?;
@@ -111,14 +119,15 @@ impl Prepared {
     /// The attempt that follows those that `failed`.
     pub(crate) fn attempt(&mut self, failed: &[Attempt], sampler: Sampler) -> Result<Sequence, Error> {
         let mut prompt = self.encode_prompt(failed)?;
-        let continued = self.continued_tokens()?;
+        let (continued, on_limit) = (self.continued_tokens()?, self.request.chosen_on_limit());
+        let may_think = self.may_think();
         let Self { engine, request: Request { options, .. }, grammar, wrapper, calls, warnings, .. } = self;
         let is_enough = |tokens| {
             calls.as_ref().is_none_or(|calls| tokens >= calls.least_tokens)
                 && grammar.as_ref().is_none_or(|grammar| grammar.check_budget(tokens).is_ok())
         };
         let markup = if wrapper.is_some() { Wrapped::MARKUP_TOKENS } else { continued.len() };
-        let limits = Limits::after(&mut prompt, &engine.0, options, markup, is_enough, warnings)?;
+        let limits = Limits::after(&mut prompt, &engine.0, options, may_think, markup, is_enough, warnings)?;
         prompt.extend(continued);
 
         let Loaded { tokenizer, config, free_masks, .. } = &*engine.0;
@@ -126,7 +135,7 @@ impl Prepared {
         let for_confidence = options.confidence.then_some(TOKENS_FOR_CONFIDENCE);
         let settings = sequence::Settings {
             max_tokens: limits.answer,
-            on_limit: options.on_limit.unwrap_or_default(),
+            on_limit,
             context: config.context(),
             drafter: options.skip_forced.then_some(drafter),
             scores: options.trace.then_some(0).max(options.top_logprobs).max(for_confidence),
@@ -146,6 +155,12 @@ impl Prepared {
         Sequence::new(self.engine.0.tokenizer.vocab(), prompt, self.constraint(limits), sampler, settings)
     }
 
+    /// A grammar that has the token that ends reasoning sees to the reasoning itself.
+    fn may_think(&self) -> bool {
+        let ids = self.engine.0.tokenizer.thinking_ids().zip(self.grammar.as_ref());
+        ids.is_none_or(|([_, close], grammar)| grammar.controls().iter().all(|control| control.1 != close))
+    }
+
     fn continued_tokens(&self) -> Result<Vec<TokenId>, ModelError> {
         match self.request.messages.last().filter(|_| self.request.options.continue_final_message) {
             Some(last) => self.engine.0.tokenizer.encode_after("\n", last.text()).map_err(ModelError::Prompt),
@@ -158,8 +173,9 @@ impl Prepared {
         let escapes = (self.request.options.escapes == Escapes::Needed).then(|| self.engine.0.escape_tokens.clone());
         let mut constraint: Box<dyn Constraint> = match (&self.wrapper, &self.grammar) {
             (Some(wrapper), _) => Box::new(Wrapped::new(vocab, Json::new(wrapper, vocab, escapes.clone()))),
+            (None, Some(grammar)) if self.request.is_of_text() => Box::new(GrammarText::new(grammar, vocab)),
             (None, Some(grammar)) => Box::new(Json::new(grammar, vocab, escapes.clone())),
-            (None, None) => Box::new(FreeText::new(vocab, masks, &self.request.options.stop)),
+            (None, None) => Box::new(FreeText::new(vocab, &masks.text_or_end, &self.request.options.stop)),
         };
         if let Some(syntax) = &self.calls {
             let answer = (!self.request.requires_call).then_some(constraint);
@@ -243,7 +259,7 @@ fn answer_grammar(engine: &Engine, request: &Request) -> Result<Option<Grammar>,
 /// There is none if the answer can be an object, or the model is shown no sketch.
 fn wrapper_grammar(engine: &Engine, request: &Request, bare: &Grammar) -> Option<Grammar> {
     let (vocab, options) = (engine.0.tokenizer.vocab(), &request.options);
-    let mut trial = Json::new(bare, vocab, None).trial_after(&[])?;
+    let mut trial = Json::new(bare, vocab, None).trial_after(&[]).filter(|_| !request.is_of_text())?;
     let is_sketched = options.show_schema && options.schema_prompt == SchemaPrompt::Sketch;
     if !is_sketched || !request.tools.is_empty() || trial.takes("{") {
         return None;
@@ -258,7 +274,8 @@ impl Prepared {
     /// The first attempt's constraint, before any token.
     pub(crate) fn fresh_constraint(mut self) -> Box<dyn Constraint> {
         let (mut prompt, options) = (self.encode_prompt(&[]).unwrap(), self.request.options.clone());
-        let limits = Limits::after(&mut prompt, &self.engine.0, &options, 0, |_| true, &mut self.warnings).unwrap();
+        let limits =
+            Limits::after(&mut prompt, &self.engine.0, &options, true, 0, |_| true, &mut self.warnings).unwrap();
         self.constraint(limits)
     }
 

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use turnstile_model::{message, spaced_json};
 
 use super::history::{self, join};
-use super::sketch;
+use super::{notation, sketch};
 use crate::constraint::WRAPPER_KEY;
 use crate::request::{Speaker, takes_any_object};
 use crate::{Attempt, Message, Request, SchemaPrompt, Whitespace};
@@ -93,7 +93,7 @@ fn messages(request: &Request, is_wrapped: bool) -> Vec<Message> {
     for (prompt, answer) in &request.examples {
         let wrapped = json!({WRAPPER_KEY: answer});
         let answer = match if is_wrapped { &wrapped } else { answer } {
-            Value::String(text) if request.schema.is_none() => text.clone(),
+            Value::String(text) if request.is_of_text() => text.clone(),
             answer if request.chosen_style().whitespace == Whitespace::Compact => answer.to_string(),
             answer => spaced_json(answer),
         };
@@ -123,6 +123,9 @@ fn instruction(request: &Request, is_wrapped: bool) -> String {
     let is_due = request.tools.is_empty() || has_results(request);
     let is_sketched = request.options.schema_prompt == SchemaPrompt::Sketch;
     let lead = if is_due { "Answer with" } else { "When you have what you need, give your final answer as" };
+    if let Some(notation) = schema.notation() {
+        return notation::shown(notation).map_or_else(String::new, |shown| format!("{lead} {shown}\n\n"));
+    }
     if is_sketched && takes_any_object(schema) {
         let description = schema.json()["description"].as_str().map(|text| format!(" {text}"));
         return format!("{lead} a JSON object.{}\n\n", description.unwrap_or_default());
@@ -170,10 +173,10 @@ fn objection(request: &Request, attempt: &Attempt) -> String {
         text += &format!("- And {} more.\n", attempt.errors.len() - MAX_ERRORS_SHOWN);
     }
     let is_of_calls = attempt.errors.iter().any(|error| error.message.contains(" in the call of "));
-    let wanted = match &request.schema {
-        _ if is_of_calls => "JSON",
-        Some(_) => "JSON document",
-        None => "text",
+    let wanted = match (is_of_calls, request.is_of_text()) {
+        (true, _) => "JSON",
+        (false, false) => "JSON document",
+        (false, true) => "text",
     };
     format!("{text}Answer again with the corrected {wanted}, and nothing else.")
 }

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::{Error, Mode, OnOverrule, Request, Schema, Style};
+use crate::{Error, Mode, Notation, OnLimit, OnOverrule, Request, Schema, Style};
 
 impl Request {
     /// Checks every setting, as generating does first. It needs no model.
@@ -10,6 +10,12 @@ impl Request {
         self.options.validate()?;
         Error::require(!self.messages.is_empty(), "messages", "at least one", "empty")?;
 
+        Error::require(
+            self.options.mode != Mode::Json || self.notation().is_none(),
+            "mode",
+            "another for a text",
+            "json",
+        )?;
         let only_type = self.schema.as_ref().and_then(|schema| schema.json()["type"].as_str());
         let suits_mode = self.options.mode != Mode::Json || only_type.is_none_or(|name| name == "object");
         Error::require(suits_mode, "mode", "another for a schema whose type is not object", "json")?;
@@ -34,7 +40,7 @@ impl Request {
     /// A model copies its examples, faults and all.
     fn validate_example(&self, answer: &Value) -> Result<(), Error> {
         const NAME: &str = "an example's answer";
-        let text = answer.to_string();
+        let text = answer.as_str().filter(|_| self.is_of_text()).map_or_else(|| answer.to_string(), str::to_owned);
         match &self.schema {
             None => {
                 Error::require(answer.is_string(), NAME, "a string if there is no schema", format_args!("{text:.200}"))
@@ -57,7 +63,21 @@ impl Request {
         texts.chain(self.tools.iter().map(|tool| &*tool.description)).map(str::len).chain(calls).sum()
     }
 
-    /// Whether masks hold the answer to JSON.
+    pub(crate) fn notation(&self) -> Option<&Notation> {
+        self.schema.as_ref()?.notation()
+    }
+
+    /// Whether the answer is plain text, free or not.
+    pub(crate) fn is_of_text(&self) -> bool {
+        self.schema.is_none() || self.notation().is_some()
+    }
+
+    /// Closing could turn `DELETE FROM t WHERE` into `DELETE FROM t`, so a grammar's text is closed only on request.
+    pub(crate) fn chosen_on_limit(&self) -> OnLimit {
+        self.options.on_limit.unwrap_or(if self.notation().is_some() { OnLimit::Cut } else { OnLimit::Close })
+    }
+
+    /// Whether the answer is under masks.
     pub(crate) fn has_masks(&self) -> bool {
         self.schema.is_some() && self.options.mode.has_masks()
     }
@@ -110,6 +130,10 @@ impl Request {
             (
                 options.on_overrule != OnOverrule::Warn && !self.has_masks() && self.tools.is_empty(),
                 "without masks no value is overruled, so the setting for that has no effect",
+            ),
+            (
+                options.on_overrule == OnOverrule::Null && self.notation().is_some(),
+                "a text cannot be null, so one that is overruled is only reported",
             ),
             (
                 !has_schema && (has_style || options.extract || options.mode != Mode::Turnstile),

@@ -20,7 +20,7 @@ pub use options::Options;
 pub(crate) use rule::{Rule, read_as};
 pub use sampling::Sampling;
 pub use spec::{OptionKind, OptionSpec};
-pub use tool::{Tool, ToolCall};
+pub use tool::{INPUT_KEY, Tool, ToolCall};
 pub use words::{Escapes, Mode, OnLimit, OnOverrule, SchemaPrompt};
 
 /// A conversation, what its next reply may be, and how to decode that.
@@ -104,7 +104,7 @@ impl Request {
 
     /// Adds a worked example, which the model sees as an earlier exchange. Requests with the same examples read them once.
     ///
-    /// Under a schema `answer` is the document's value, and has to fit. For free text it is a string.
+    /// Under a schema `answer` is the document's value, and has to fit. For a text it is a string.
     pub fn example(mut self, prompt: impl Into<String>, answer: impl Into<Value>) -> Self {
         self.examples.push((prompt.into(), answer.into()));
         self

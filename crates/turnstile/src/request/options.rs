@@ -55,7 +55,7 @@ pub struct Options {
     pub min_tokens: usize,
     /// The most tokens that a thinking model may spend before the answer; 0 turns thinking off. The default is 2048.
     pub max_thinking_tokens: Option<usize>,
-    /// What to do with a document that does not fit in the token limit. The default is close, and for a type cut.
+    /// What to do with a document that does not fit in the token limit. The default is close; for a type or a grammar, cut.
     pub on_limit: Option<OnLimit>,
     /// What to do with a value that does not say what the model meant, because the mask did not allow it.
     #[serde(default)]

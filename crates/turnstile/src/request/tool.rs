@@ -6,9 +6,13 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use turnstile_input::internal::{Reach, each_schema, subschemas_mut};
 
+use crate::prepare::notation;
 use crate::resource::Resource;
+use crate::source::Masks;
 use crate::{Error, Limits, Refusal, RefusalKind, Schema};
 
+/// The one argument of a custom tool.
+pub const INPUT_KEY: &str = "input";
 const MAX_NAME_BYTES: usize = 128;
 /// Each costs one more compilation.
 const MAX_UNMASKED_KEYWORDS: usize = 8;
@@ -38,6 +42,8 @@ pub struct Tool {
     pub(crate) schema: Schema,
     /// What the masks hold the arguments to. It allows more than the schema if they cannot enforce that.
     masked: Arc<Value>,
+    /// For a custom tool, what its input fits.
+    pub(crate) input: Option<Schema>,
 }
 
 /// A call of a [`Tool`]. One in a [`Generation`](crate::Generation) was finished by the model, and has passed the door
@@ -67,11 +73,30 @@ impl Tool {
     ///
     /// If the masks refuse the schema and that was [deferred](crate::SchemaOptions::defer_refusal), each call is checked
     /// afterwards, and repaired like a document.
+    ///
+    /// With a [regular expression](Schema::regex), a choice or a grammar it is a *custom* tool, whose arguments are
+    /// `{"input": text}`.
     pub fn new(name: impl Into<String>, description: impl Into<String>, arguments: &Schema) -> Result<Self, Error> {
+        if let Some(notation) = arguments.notation() {
+            if matches!(arguments.0.masks.as_ref().map_err(Refusal::clone)?, Masks::Syntax(syntax) if syntax.needs_control_tokens())
+            {
+                return Err(Refusal::whole(
+                    RefusalKind::Unsupported,
+                    "a tool's input cannot have a control token".to_owned(),
+                )
+                .into());
+            }
+            let mut input = json!({"type": "string"});
+            if let Some(shown) = notation::shown(notation) {
+                input["description"] = format!("It must be {shown}").into();
+            }
+            let object = json!({"type": "object", "properties": {INPUT_KEY: input}, "required": [INPUT_KEY], "additionalProperties": false});
+            return Ok(Self { input: Some(arguments.clone()), ..Self::new(name, description, &Schema::new(object)?)? });
+        }
         let mut masked = enforceable_part(arguments);
         free_nested_objects(&mut masked, false);
         let (name, description) = (name.into(), description.into());
-        let tool = Self { name, description, schema: arguments.clone(), masked: Arc::new(masked) };
+        let tool = Self { name, description, schema: arguments.clone(), masked: Arc::new(masked), input: None };
         // Templates write the name between quotes as it is.
         let is_plain = !tool.name.contains(|c: char| c.is_control() || c == '"' || c == '\\');
         let expected = "1 to 128 bytes with no quote, backslash or control character";

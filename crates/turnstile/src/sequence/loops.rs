@@ -89,7 +89,7 @@ impl Sequence {
     }
 
     fn loop_from_here(&self, period: usize) -> Loop {
-        let ending = self.constraint.document().and_then(|document| document.json.tokens_to_end());
+        let ending = self.constraint.tokens_to_end();
         Loop { period, noticed_at: self.tokens.len(), ending: ending.unwrap_or(0), is_stopped: false }
     }
 }

@@ -1,5 +1,7 @@
 //! Writes a value again, as the valid value that means what the model wanted.
 
+use turnstile_mask::Matcher;
+
 use super::review::{Finding, Reviewer, Suspect, Verdict};
 use super::{Origin, Sequence, State};
 use crate::meaning::{Trial, Wanted, value_end};
@@ -8,7 +10,7 @@ use crate::{Error, Finish};
 
 /// A stream holds back a string up to this length, since mending may change any of it. In a longer one, mending changes
 /// only what follows the overruled token.
-const HELD_BYTES: usize = 64;
+pub(super) const HELD_BYTES: usize = 64;
 
 impl Sequence {
     /// Takes in the probe of a suspect.
@@ -25,14 +27,14 @@ impl Sequence {
             call: suspect.call,
             pointer: suspect.pointer.clone(),
             path: suspect.path.clone(),
-            is_choice: suspect.trial.offers_only_choices(),
+            is_choice: suspect.is_input || suspect.trial.offers_only_choices(),
             fit: if is_repeat { None } else { wanted.fit(&mut suspect.trial) },
             is_repeat,
             wanted,
             verdict: Verdict::Open,
             probability: 1.0,
         };
-        if self.settings.reviewer.as_ref().is_some_and(|reviewer| reviewer.mends) {
+        if self.settings.reviewer.as_ref().is_some_and(|reviewer| reviewer.mends && !suspect.is_input) {
             let after = value_end(&free_text).and_then(|end| free_text[end..].trim_ascii_start().first().copied());
             self.mend(&mut suspect, &mut finding, after, probe)?;
         }
@@ -106,7 +108,7 @@ impl Sequence {
         let Some(Reviewer { tokenizer, .. }) = self.settings.reviewer.clone() else { return Ok(false) };
         self.rewind(position)?;
         let tokens = loop {
-            let Some(kept) = self.constraint.document().map(|document| document.json.text()) else { return Ok(false) };
+            let Some(kept) = self.constraint.matcher().map(Matcher::text) else { return Ok(false) };
             // A model expects the space before a value as part of its first token.
             if let Some(Ok(rest)) = text.strip_prefix(kept).filter(|_| !kept.ends_with(b" ")).map(str::from_utf8) {
                 let recent = kept[kept.len().saturating_sub(HELD_BYTES)..].utf8_chunks().last();
@@ -120,7 +122,7 @@ impl Sequence {
                 return Ok(false);
             }
         }
-        let needed = self.constraint.document().and_then(|document| document.json.tokens_to_end());
+        let needed = self.constraint.tokens_to_end();
         let fits = needed.is_some_and(|needed| self.usage.completion_tokens + needed <= self.settings.max_tokens);
         if matches!(self.state, State::Finished(Finish::Length)) || !(fits || self.has_ended()) {
             return Ok(false);
@@ -132,6 +134,9 @@ impl Sequence {
     /// How many of the document's last bytes a stream has to hold back.
     pub(super) fn bytes_that_may_be_mended(&self) -> usize {
         let reviewer = self.settings.reviewer.as_ref().filter(|reviewer| reviewer.mends || reviewer.nulls);
+        if let Some(text) = reviewer.and(self.constraint.grammar_text()).map(Matcher::text) {
+            return if text.len() < HELD_BYTES { text.len() } else { 0 };
+        }
         let Some((reviewer, document)) = reviewer.zip(self.constraint.document()) else { return 0 };
         let unreviewed = self.tokens.get(self.usage.prompt_tokens + self.reviewed..).unwrap_or_default();
         let text = document.json.text();

@@ -16,6 +16,9 @@ mod review_tests;
 mod runners_up;
 #[cfg(test)]
 mod tests;
+mod text_review;
+#[cfg(test)]
+mod text_tests;
 mod write;
 
 use std::collections::{BTreeMap, VecDeque};
@@ -76,6 +79,8 @@ struct Probe {
 enum Purpose {
     /// To finish a value without the mask.
     Wanted(Box<Suspect>),
+    /// The same for a grammar's text.
+    WantedText,
     /// To finish a value from a token that the model did not choose.
     RunnerUp(Branch),
 }
@@ -100,6 +105,7 @@ pub(crate) struct Sequence {
     /// How many of the records have been reviewed.
     reviewed: usize,
     findings: Vec<Finding>,
+    wanted_text: Option<text_review::WantedText>,
     /// See [`rewritten_probability`](Self::rewritten_probability).
     rewritten: BTreeMap<String, f64>,
     repetition: Option<Loop>,
@@ -152,6 +158,7 @@ impl Sequence {
             probe: None,
             reviewed: 0,
             findings: Vec::new(),
+            wanted_text: None,
             rewritten: BTreeMap::new(),
             repetition: None,
             runners_up: RunnersUp::default(),
@@ -302,7 +309,7 @@ impl Sequence {
         if let State::Choosing(Draft { tokens, masks }) = &self.state
             && span.end == self.tokens.len()
         {
-            let is_watched = self.settings.reviewer.is_some() && self.constraint.document().is_some();
+            let is_watched = self.settings.reviewer.is_some() && self.constraint.matcher().is_some();
             for (verified, mask) in masks.iter().enumerate() {
                 let Settings { biases, min_tokens, against_ending, .. } = &self.settings;
                 let is_short = self.usage.completion_tokens + verified < *min_tokens;
@@ -365,11 +372,15 @@ impl Sequence {
         loop {
             match self.probe.take_if(|probe| probe.is_done()).map(|probe| *probe) {
                 Some(Probe { sequence, purpose: Purpose::Wanted(suspect) }) => self.judge_value(*suspect, &sequence)?,
+                Some(Probe { sequence, purpose: Purpose::WantedText }) => self.judge_text(&sequence)?,
                 Some(Probe { sequence, purpose: Purpose::RunnerUp(branch) }) => {
                     self.add_runner_up(branch, &sequence)?
                 }
                 None if self.probe.is_some() => return Ok(()),
-                None if self.start_review()? || self.null_a_bent_value()? || self.start_runner_up()? => {}
+                None if self.start_text_review()?
+                    || self.start_review()?
+                    || self.null_a_bent_value()?
+                    || self.start_runner_up()? => {}
                 None => break,
             }
         }
@@ -385,7 +396,7 @@ impl Sequence {
 impl Probe {
     fn is_done(&self) -> bool {
         match &self.purpose {
-            Purpose::Wanted(_) => self.sequence.finish().is_some(),
+            Purpose::Wanted(_) | Purpose::WantedText => self.sequence.finish().is_some(),
             Purpose::RunnerUp(branch) => branch.is_done(&self.sequence),
         }
     }

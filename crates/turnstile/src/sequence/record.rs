@@ -1,6 +1,6 @@
 //! What a sequence knows of each token. Observing reads the constraint and the model's scores, and changes neither.
 
-use turnstile_mask::{LeadingSpace, TokenId};
+use turnstile_mask::{LeadingSpace, Matcher, TokenId};
 use turnstile_vocab::internal::{is_allowed, tokens_in};
 
 use super::Sequence;
@@ -83,8 +83,11 @@ impl Sequence {
             }
             Origin::Forced | Origin::Mended => {
                 let is_forced = matches!(origin, Origin::Forced);
-                let document = self.constraint.document().filter(|_| is_forced && self.settings.reviewer.is_some());
-                note.is_watched = document.is_some_and(|document| document.json.matcher().is_at_a_value());
+                let is_at_a_value = || {
+                    self.constraint.grammar_text().is_some()
+                        || self.constraint.matcher().is_some_and(Matcher::is_at_a_value)
+                };
+                note.is_watched = is_forced && self.settings.reviewer.is_some() && is_at_a_value();
                 note.counts_as_forced = is_forced;
                 if is_observed || note.is_watched {
                     note.mask = Some(self.next_mask()?.0);

@@ -47,6 +47,8 @@ pub(super) struct Suspect {
     pub before: Vec<u8>,
     pub trial: Trial,
     pub call: Option<usize>,
+    /// Whether it is the input of a custom tool, of whose grammar the trial knows nothing.
+    pub is_input: bool,
     pub pointer: String,
     pub path: String,
 }
@@ -64,7 +66,7 @@ pub(crate) struct Finding {
     pub path: String,
     pub wanted: Wanted,
     pub fit: Option<Fit>,
-    /// Whether the schema offers only a list of values there.
+    /// Whether the schema offers only a list of values there, or a grammar.
     pub is_choice: bool,
     /// Whether `uniqueItems` refused it.
     pub(super) is_repeat: bool,
@@ -90,6 +92,9 @@ impl Sequence {
     /// Starts a probe for the first suspect among the tokens that have not been reviewed. False if there is none.
     pub(super) fn start_review(&mut self) -> Result<bool, Error> {
         let Some(Reviewer { free_mask, probes: true, .. }) = &self.settings.reviewer else { return Ok(false) };
+        if self.constraint.grammar_text().is_some() {
+            return Ok(false);
+        }
         let scored =
             self.unscored.front().map_or(self.records.len(), |first| first.position - self.usage.prompt_tokens);
         while self.reviewed < scored {
@@ -142,6 +147,7 @@ impl Sequence {
             before,
             trial,
             call: document.call,
+            is_input: document.json.is_custom_call(),
             pointer,
             path,
         })

@@ -91,7 +91,8 @@ pub(super) fn build(
     let owns_space = kind == Kind::SentencePiece && preparation.prefix != Prefix::Never;
     let leading_space = if owns_space { LeadingSpace::Stripped } else { LeadingSpace::Kept };
     let named = controls.iter().map(|control| (control.text.clone(), control.id)).collect();
-    let vocab = Vocab::with_controls(tokens, &end_ids, leading_space, named).map_err(|error| TokenizerError::damaged(path, error))?;
+    let vocab = Vocab::with_controls(tokens, &end_ids, leading_space, named)
+        .map_err(|error| TokenizerError::damaged(path, error))?;
     Ok(Tokenizer { vocab, splitter: Splitter::Json(Box::new(splitter)), preparation, controls })
 }
 
