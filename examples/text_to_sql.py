@@ -28,7 +28,9 @@ COLUMN_{n}: {columns}
 def identifier(name: str, database: sqlite3.Connection) -> str:
     """A name as SQL has it. It is quoted only if it must be, since that is what a model expects."""
     try:
-        if re.fullmatch(r"[A-Za-z_]\w*", name) and database.execute(f"SELECT {name} FROM (SELECT 7 AS [{name}])").fetchone() == (7,):
+        if re.fullmatch(r"[A-Za-z_]\w*", name) and database.execute(
+            f"SELECT {name} FROM (SELECT 7 AS [{name}])"
+        ).fetchone() == (7,):
             return name
     except sqlite3.OperationalError:
         pass
@@ -39,7 +41,8 @@ def tables_of(database: sqlite3.Connection) -> dict[str, list[str]]:
     listed = database.execute("SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite_%'")
     return {
         identifier(table, database): [
-            identifier(column, database) for (column,) in database.execute("SELECT name FROM pragma_table_info(?)", [table])
+            identifier(column, database)
+            for (column,) in database.execute("SELECT name FROM pragma_table_info(?)", [table])
         ]
         for (table,) in listed.fetchall()
     }

@@ -24,7 +24,9 @@ TOKENIZERS = ["HuggingFaceTB/SmolLM2-135M-Instruct", "HuggingFaceTB/SmolLM3-3B"]
 
 def run(command: str, *arguments: object) -> list[dict[str, Any]]:
     line = [os.environ["TURNSTILE_BINARY"], command, FILE, *map(str, arguments)]
-    records = [json.loads(line) for line in subprocess.run(line, stdout=subprocess.PIPE, check=False).stdout.splitlines()]
+    records = [
+        json.loads(line) for line in subprocess.run(line, stdout=subprocess.PIPE, check=False).stdout.splitlines()
+    ]
     assert len(records) == len(CASES) and [record for record in records if record["refused"]] == []
     return records
 

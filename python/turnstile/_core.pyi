@@ -93,7 +93,9 @@ class Batch:
 
 @final
 class Vocabulary:
-    def __new__(cls, tokens: Sequence[bytes], end_ids: Sequence[int], strips_space: bool, controls: Sequence[tuple[str, int]]) -> Self: ...
+    def __new__(
+        cls, tokens: Sequence[bytes], end_ids: Sequence[int], strips_space: bool, controls: Sequence[tuple[str, int]]
+    ) -> Self: ...
     @staticmethod
     def from_json(json: str, size: int, end_ids: Sequence[int]) -> Vocabulary: ...
     @staticmethod

@@ -25,10 +25,17 @@ class Vocabulary:
     """The bytes of every token, and the tables that all grammars share. It takes a moment to build, so keep it.
 
     `tokens` has an entry for each logit, empty for a control token. `strips_leading_space` is for tokenizers that add a
-    space of their own before a text, as SentencePiece does. `control_tokens` has the id of each that a grammar may name.
+    space of their own before a text, as SentencePiece does. `control_tokens` has the ids that a grammar may name.
     """
 
-    def __init__(self, tokens: Sequence[bytes], end_ids: Sequence[int], *, strips_leading_space: bool = False, control_tokens: Mapping[str, int] | None = None) -> None:
+    def __init__(
+        self,
+        tokens: Sequence[bytes],
+        end_ids: Sequence[int],
+        *,
+        strips_leading_space: bool = False,
+        control_tokens: Mapping[str, int] | None = None,
+    ) -> None:
         self._core = _core.Vocabulary(tokens, end_ids, strips_leading_space, list((control_tokens or {}).items()))
 
     @classmethod

@@ -102,7 +102,9 @@ class SchemaLogitsProcessor(LogitsProcessor):
             guide, is_text = self._guides[row], self._schemas[row * len(self._schemas) // rows]._notation is not None
             if offered[0] not in tokens or (guide.cuts_text if is_text else guide.cuts_number)(offered[0]):
                 if is_text and not self._closes_text:
-                    raise TurnstileError(f'row {row}: the text needs more than max_new_tokens; or give on_limit="close"')
+                    raise TurnstileError(
+                        f'row {row}: the text needs more than max_new_tokens; or give on_limit="close"'
+                    )
                 self._note_steering(row)
             kept[row, tokens] = True
         return masked.masked_fill_(~kept.to(masked.device), -torch.inf)

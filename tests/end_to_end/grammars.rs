@@ -12,7 +12,10 @@ fn generate_prints_the_text_itself() {
     let ask = |shape: &[&str], prompt| {
         turnstile(&[&["generate", "--model", real_model(), "--prompt", prompt], shape].concat()).exits(0).stdout
     };
-    assert_eq!(ask(&["--regex", "[0-9]{5}"], "Copy the postcode from: 12 Rue Amelot, 75011 Paris"), "75011\n");
+    assert_eq!(
+        ask(&["--regex", "[0-9]{5}"], "What is the order number in: I was charged twice for order 58213."),
+        "58213\n"
+    );
     assert_eq!(ask(&["--choice", "Rome", "--choice", "Paris"], "What is the capital of France?"), "Paris\n");
 }
 

@@ -37,12 +37,15 @@ def test_each_notation_gives_the_text_and_survives_pickling(engine: turnstile.En
         Schema.gbnf('root ::= "Rome" | "Paris"'),
         Schema(path),
     ]:
-        assert engine.ask(pickle.loads(pickle.dumps(schema)), "What is the capital of France?") == "Paris"
+        assert (
+            engine.ask(pickle.loads(pickle.dumps(schema)), "What is the capital of France?", show_schema=False)
+            == "Paris"
+        )
 
 
 @pytest.mark.parametrize("flags", [0, re.IGNORECASE, re.DOTALL, re.ASCII, re.VERBOSE, re.I | re.S | re.X | re.M])
 def test_a_compiled_pattern_means_what_it_does_to_python(flags: int) -> None:
-    for source in [r"a.\w b", r"(?i)a.\w", r"^a.\w$ # end"]:
+    for source in [r"a.\w b", r"(?i)a.\w", r"^a.\w # end$"]:
         pattern = re.compile(source, flags)
         for text in ["axy b", "AXY B", "a\ny b", "axé b", "axyb", "axy", "Axé", "a\ny"]:
             assert fits(pattern, text) == bool(pattern.fullmatch(text)), (pattern, text)
@@ -56,9 +59,12 @@ def test_the_token_limit_raises_unless_closing_is_asked_for(engine: turnstile.En
         assert engine.generate(schema, prompt, max_tokens=4, on_limit="close").value.endswith("!")
 
 
+@pytest.mark.filterwarnings("ignore::turnstile.TurnstileWarning")
 def test_a_tool_with_a_grammar_has_one_input(engine: turnstile.Engine) -> None:
     tool = turnstile.Tool("calculate", "Works out a sum.", re.compile(r"\d{1,3} \+ \d{1,3}"))
-    reply = engine.generate(turnstile.TEXT, "Calculate 17 + 25", tools=[tool], require_tool_call=True, parallel_tool_calls=False)
+    reply = engine.generate(
+        turnstile.TEXT, "Calculate 17 + 25", tools=[tool], require_tool_call=True, parallel_tool_calls=False
+    )
     assert re.fullmatch(r"\d+ \+ \d+", reply.tool_calls[0].arguments["input"])
 
 

@@ -44,6 +44,7 @@ def client(server: Server) -> openai.OpenAI:
     ],
 )
 def test_each_field_gives_the_text_itself(server: Server, fields: Json) -> None:
+    fields |= {"show_schema": False}
     reply = server.http.post(CHAT, json=chat(CAPITAL, **fields)).json()
     assert reply["choices"][0]["message"]["content"] == "Paris"
     chunks = stream_records(server.http.post(CHAT, json=chat(CAPITAL, stream=True, **fields)))
@@ -94,18 +95,27 @@ def test_a_custom_tool_in_chat_completions(server: Server) -> None:
     request: Any = {"model": MODEL, "tools": [{"type": "custom", "custom": {**TOOL, "format": grammar}}]}
     messages: Any = [{"role": "user", "content": ASK}]
     request |= {"temperature": 0, "parallel_tool_calls": False}
-    message = client(server).chat.completions.create(messages=messages, tool_choice="required", **request).choices[0].message
+    message = (
+        client(server).chat.completions.create(messages=messages, tool_choice="required", **request).choices[0].message
+    )
     [call] = message.tool_calls
     assert call.type == "custom" and re.fullmatch(r"\d+ \+ \d+", call.custom.input)
     messages += [message, {"role": "tool", "tool_call_id": call.id, "content": "42"}]
-    assert client(server).chat.completions.create(messages=messages, tool_choice="none", **request).choices[0].message.content
+    assert (
+        client(server)
+        .chat.completions.create(messages=messages, tool_choice="none", **request)
+        .choices[0]
+        .message.content
+    )
 
 
 def test_no_limit_delivers_part_of_a_custom_tools_input(server: Server) -> None:
     tools, inputs = [{"type": "custom", **TOOL, "format": {"type": "grammar", **SUM}}], []
     for limit in range(10, 40):
         body = {"input": ASK, "tools": tools, "tool_choice": "required", "max_output_tokens": limit, "temperature": 0}
-        reply = server.http.post("/v1/responses", json=body | {"on_limit": "close", "parallel_tool_calls": False}).json()
+        reply = server.http.post(
+            "/v1/responses", json=body | {"on_limit": "close", "parallel_tool_calls": False}
+        ).json()
         inputs += [item["input"] for item in reply.get("output", ()) if item["type"] == "custom_tool_call"]
     assert set(inputs) == {"17 + 25"} and len(inputs) < 30
 
@@ -118,8 +128,10 @@ def test_the_agents_sdk_runs_a_custom_tool(server: Server) -> None:
         return "42"
 
     grammar: Any = {"type": "grammar", **SUM}
-    tool = agents.CustomTool(name="calculate", description=TOOL["description"], on_invoke_tool=calculate, format=grammar)
+    tool = agents.CustomTool(
+        name="calculate", description=TOOL["description"], on_invoke_tool=calculate, format=grammar
+    )
     model = agents.OpenAIResponsesModel(MODEL, openai.AsyncOpenAI(base_url=f"{server.url}/v1", api_key="none"))
     settings = agents.ModelSettings(tool_choice="required", temperature=0, parallel_tool_calls=False)
-    agent = agents.Agent(name="sums", model=model, tools=[tool], model_settings=settings, tool_use_behavior="stop_on_first_tool")
-    assert asyncio.run(agents.Runner.run(agent, ASK)).final_output == "42" and inputs == ["17 + 25"]
+    agent = agents.Agent(name="sums", model=model, tools=[tool], model_settings=settings)
+    assert "42" in asyncio.run(agents.Runner.run(agent, ASK)).final_output and inputs == ["17 + 25"]

@@ -74,7 +74,7 @@ impl<'a> FreeAnswer<'a> {
     }
 
     /// A label or a code may stand anywhere in a sentence that does not deny it. A longer text has to end where the answer or
-    /// its paragraph does, since `DELETE FROM t` is not what `DELETE FROM t LIMIT 1` says.
+    /// its paragraph does, since `DELETE FROM t` is not what `DELETE FROM t, u` says.
     fn stands_alone(&self, words: Range<usize>) -> bool {
         let (start, end) = (self.words[words.start].start, self.words[words.end - 1].end);
         let before = self.text[..start].rsplit(|c: char| !c.is_alphanumeric()).find(|word| !word.is_empty());

@@ -25,3 +25,15 @@ pub(crate) fn description(notation: &Notation) -> Option<String> {
 pub(crate) fn shown(notation: &Notation) -> Option<String> {
     description(notation).filter(|text| text.len() <= MAX_SHOWN_BYTES)
 }
+
+/// `lead` is as in "Answer with". A small model that is told to answer with one of a list tends to copy the first, so choices
+/// are only named.
+pub(super) fn instruction(notation: &Notation, lead: &str) -> Option<String> {
+    let shown = shown(notation)?;
+    Some(match notation {
+        Notation::Choice(texts) if !texts.iter().any(|text| text.contains([',', '\n'])) => {
+            format!("The possible answers are: {}.", texts.join(", "))
+        }
+        _ => format!("{lead} {shown}"),
+    })
+}

@@ -124,7 +124,7 @@ fn instruction(request: &Request, is_wrapped: bool) -> String {
     let is_sketched = request.options.schema_prompt == SchemaPrompt::Sketch;
     let lead = if is_due { "Answer with" } else { "When you have what you need, give your final answer as" };
     if let Some(notation) = schema.notation() {
-        return notation::shown(notation).map_or_else(String::new, |shown| format!("{lead} {shown}\n\n"));
+        return notation::instruction(notation, lead).map_or_else(String::new, |instruction| instruction + "\n\n");
     }
     if is_sketched && takes_any_object(schema) {
         let description = schema.json()["description"].as_str().map(|text| format!(" {text}"));

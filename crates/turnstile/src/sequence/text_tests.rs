@@ -64,7 +64,7 @@ fn a_bent_text_is_reported_and_one_that_the_model_would_have_put_in_a_sentence_i
         (&label, ["It is not billing.", "billing"], true),
         (&label, ["It is not delivery.", "billing"], true),
         (&postcode, ["Either 69002 or 13001.", "75011"], true),
-        (&delete(), ["DELETE FROM t LIMIT 1", "DELETE FROM t"], true),
+        (&delete(), ["DELETE FROM t, u", "DELETE FROM t"], true),
         (&delete(), ["DELETE FROM t\nWHERE id = 1", "DELETE FROM t"], true),
         (&delete(), ["DELETE FROM t;", "DELETE FROM t"], false),
         (&delete(), ["```sql\nDELETE FROM t\n```", "DELETE FROM t"], false),
