@@ -175,7 +175,7 @@ def validate(schema: Any, text: str, *, extract: bool = False) -> Any:
         raise TypeError(f"validate takes a document's JSON text as a str, and not a {type(text).__name__}")
     schema = compiled(schema)
     warn(schema.warnings)
-    return schema._check(text.removeprefix("\ufeff"), extract)
+    return schema._check(text if schema._notation else text.removeprefix("\ufeff"), extract)
 
 
 def score(

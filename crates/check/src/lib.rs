@@ -44,4 +44,5 @@ pub use turnstile_notation::Notation;
 pub mod internal {
     pub use crate::depth::check_chains;
     pub use crate::door::{parse_schema, repeated_key};
+    pub use crate::grammar::TOO_AMBIGUOUS;
 }

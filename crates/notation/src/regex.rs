@@ -15,7 +15,7 @@ const LOOK_AROUNDS: [&str; 4] = ["?=", "?!", "?<=", "?<!"];
 
 /// A pattern that a whole text has to match.
 pub(crate) fn whole(source: &str) -> Result<TerminalKind> {
-    let Respeller { out, looks_around, .. } = Respeller::run(source, "")?;
+    let (out, looks_around) = Respeller::run(source, "")?;
     let hir = parse(&without_look_arounds(&out))?;
     let hir = without_anchor(&without_anchor(&hir, false), true);
     let has_assertions = looks_around || !hir.properties().look_set().is_empty();
@@ -24,7 +24,7 @@ pub(crate) fn whole(source: &str) -> Result<TerminalKind> {
 
 /// A part of a terminal.
 pub(crate) fn piece(source: &str, flags: &str) -> Result<Hir> {
-    let Respeller { out, looks_around, .. } = Respeller::run(&source.replace(STRING_INSIDE.0, STRING_INSIDE.1), flags)?;
+    let (out, looks_around) = Respeller::run(&source.replace(STRING_INSIDE.0, STRING_INSIDE.1), flags)?;
     let hir = parse(&without_look_arounds(&out))?;
     if looks_around || !hir.properties().look_set().is_empty() {
         let what = if looks_around { "a look-around" } else { r"an anchor such as ^, $ or \b" };
@@ -80,8 +80,12 @@ struct Respeller<'a> {
     scanner: Scanner<'a>,
     out: String,
     is_ascii: bool,
+    /// `regex-syntax` would fold the case of all Unicode, in which `ſ` is an `s`.
+    folds_ascii: bool,
     is_verbose: bool,
     looks_around: bool,
+    /// For each open group, whether it is a look-ahead.
+    groups: Vec<bool>,
 }
 
 /// What an escape, or a member of a class, stands for.
@@ -91,7 +95,8 @@ enum Atom {
 }
 
 impl<'a> Respeller<'a> {
-    fn run(source: &'a str, flags: &str) -> Result<Respeller<'static>> {
+    /// The new spelling, and whether it has a look-around.
+    fn run(source: &'a str, flags: &str) -> Result<(String, bool)> {
         let (mut scanner, mut flags) = (Scanner::new(source), flags.to_owned());
         while let Some((letters, _)) = scanner.rest.strip_prefix("(?").and_then(|rest| rest.split_once(')'))
             && !letters.is_empty()
@@ -100,21 +105,17 @@ impl<'a> Respeller<'a> {
             flags += letters;
             scanner.take(letters.len() + 3);
         }
-        let out =
-            String::from_iter("ims".chars().filter(|&flag| flags.contains(flag)).map(|flag| format!("(?{flag})")));
+        let (is_ascii, is_verbose) = (flags.contains('a'), flags.contains('x'));
+        let folds_ascii = is_ascii && flags.contains('i');
+        let kept = if folds_ascii { "ms" } else { "ims" };
+        let out = String::from_iter(kept.chars().filter(|&flag| flags.contains(flag)).map(|flag| format!("(?{flag})")));
         let mut this =
-            Self { scanner, out, is_ascii: flags.contains('a'), is_verbose: flags.contains('x'), looks_around: false };
+            Self { scanner, out, is_ascii, folds_ascii, is_verbose, looks_around: false, groups: Vec::new() };
         while !this.scanner.rest.is_empty() {
             // The lines of a pattern are not those of its grammar.
             this.piece().map_err(|fault| Fault { line: 0, ..fault })?;
         }
-        Ok(Respeller {
-            scanner: Scanner::new(""),
-            out: this.out,
-            is_ascii: false,
-            is_verbose: false,
-            looks_around: this.looks_around,
-        })
+        Ok((this.out, this.looks_around))
     }
 
     fn piece(&mut self) -> Result<()> {
@@ -146,7 +147,16 @@ impl<'a> Respeller<'a> {
                 let atom = self.escape(false)?;
                 self.push(&atom);
             }
-            Some(plain) if plain.is_alphanumeric() || ").|^$".contains(plain) => self.out.push(plain),
+            Some(')') => {
+                self.groups.pop();
+                self.out.push(')');
+            }
+            // Python's also matches before a last line break.
+            Some('$') if self.groups.last() == Some(&true) && self.scanner.rest.starts_with([')', '|']) => {
+                self.out += r"(?:$|\x{A}\z)"
+            }
+            Some(plain) if self.folds_ascii && plain.is_ascii_alphabetic() => self.push(&Atom::Character(plain.into())),
+            Some(plain) if plain.is_alphanumeric() || ".|^$".contains(plain) => self.out.push(plain),
             Some(other) => self.push(&Atom::Character(other.into())),
             None => {}
         }
@@ -169,25 +179,28 @@ impl<'a> Respeller<'a> {
                 return Err(cannot(what));
             }
         }
+        self.groups.push(self.scanner.rest.starts_with("?=") || self.scanner.rest.starts_with("?!"));
         if let Some(opening) = LOOK_AROUNDS.iter().find(|opening| self.scanner.eat(opening)) {
             self.out += &format!("({opening}");
             self.looks_around = true;
         } else if self.scanner.eat("?#") {
             self.scanner.take_while(|character| character != ')');
             self.scanner.expect(")")?;
+            self.groups.pop();
         } else if self.scanner.eat("?P<") || self.scanner.eat("?<") {
             self.scanner.take_while(|character| character.is_alphanumeric() || character == '_');
             self.scanner.expect(">")?;
             self.out += "(?:";
         } else if self.scanner.eat("?") {
             let flags = self.scanner.take_while(|letter| letter.is_ascii_alphabetic() || letter == '-');
-            if let Some(flag) = flags.chars().find(|&flag| !"ims-".contains(flag)) {
+            if let Some(flag) = flags.chars().find(|&flag| !if self.is_ascii { "ms-" } else { "ims-" }.contains(flag)) {
                 return Err(Fault::unsupported(format!(
-                    "the flag {flag} is not supported here; a and x have to come first in a pattern"
+                    "the flag {flag} is not supported here; a and x, and with a also i, have to come first in a pattern"
                 )));
             }
             let end = if self.scanner.eat(")") { ")" } else { self.scanner.expect(":").map(|()| ":")? };
             self.out += &format!("(?{flags}{end}");
+            self.groups.pop_if(|_| end == ")");
         } else {
             self.out += "(?:";
         }
@@ -199,11 +212,12 @@ impl<'a> Respeller<'a> {
         self.out += if is_negated { "[^" } else { "[" };
         loop {
             let first = self.member(is_negated)?;
-            self.push(&first);
-            if matches!(first, Atom::Character(_)) && !self.scanner.rest.starts_with("-]") && self.scanner.eat("-") {
-                let last = self.member(is_negated)?;
-                self.out += if matches!(last, Atom::Character(_)) { "-" } else { r"\-" };
-                self.push(&last);
+            let is_range =
+                matches!(first, Atom::Character(_)) && !self.scanner.rest.starts_with("-]") && self.scanner.eat("-");
+            match (&first, is_range.then(|| self.member(is_negated)).transpose()?) {
+                (&Atom::Character(first), Some(Atom::Character(last))) => self.push_range(first, last),
+                (_, Some(class)) => [first, Atom::Character('-'.into()), class].iter().for_each(|atom| self.push(atom)),
+                (_, None) => self.push(&first),
             }
             if self.scanner.eat("]") {
                 self.out.push(']');
@@ -262,9 +276,18 @@ impl<'a> Respeller<'a> {
 
     fn push(&mut self, atom: &Atom) {
         match atom {
+            &Atom::Character(code) if self.folds_ascii => self.push_range(code, code),
             Atom::Character(code) => self.out += &format!("\\x{{{code:X}}}"),
             Atom::Class(class) => self.out += class,
         }
+    }
+
+    /// It is a class of its own, which may stand inside another.
+    fn push_range(&mut self, first: u32, last: u32) {
+        let letters =
+            (first..=last.min(127)).filter_map(char::from_u32).filter(|c| self.folds_ascii && c.is_ascii_alphabetic());
+        let other_case = String::from_iter(letters.map(|letter| char::from(letter as u8 ^ 0x20)));
+        self.out += &format!("[\\x{{{first:X}}}-\\x{{{last:X}}}{other_case}]");
     }
 }
 

@@ -1,40 +1,22 @@
-//! Earley's parser, with Aycock and Horspool's rule for what can be empty, and Leo's for right recursion.
+//! Earley's parser, with Aycock and Horspool's rule for what can be empty.
 
 use std::collections::BTreeMap;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use turnstile_notation::{Expr, Fault, FaultKind, Rules};
 
 use super::GrammarCheck;
-use super::terminals::Terminal;
+use super::origins::{Item, Origin, Origins, START};
+use super::productions::{Productions, Symbol};
 
-const MAX_SYMBOLS: usize = 1 << 21;
-/// The items that a parse may add, and the bytes that its terminals may read: so many, and so many more for each byte.
+/// The items that a parse may look at, and the bytes that its terminals may read: so many, and so many more for each byte.
 const WORK: (usize, usize) = (100_000_000, 1_000);
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Symbol {
-    Terminal(usize),
-    Rule(usize),
-    /// Of a production of this rule.
-    End(usize),
-}
-
-/// The grammar in plain BNF.
-pub(super) struct Productions {
-    /// All productions, one after another. The first is the whole text's.
-    symbols: Vec<Symbol>,
-    /// Where those of each rule start.
-    starts: Vec<Vec<usize>>,
-    empty_rules: Vec<bool>,
-    empty_terminals: Vec<bool>,
-}
-
-/// The place of its dot in the symbols, and where in the text its production began.
-type Item = (usize, usize);
+/// The same for the items that it may hold.
+const HELD: (usize, usize) = (10_000_000, 100);
+/// At every so many bytes, a terminal stops if an earlier start of it has gone the same way for the same items.
+const MEETING_BYTES: usize = 8;
 
 /// The whole text's rule has been read.
-const ACCEPTED: Item = (1, 0);
+const ACCEPTED: Item = (1, START);
 
 /// Why a text does not fit.
 #[derive(Default)]
@@ -48,127 +30,37 @@ pub(super) struct Failure {
     pub is_too_much_work: bool,
 }
 
-impl Productions {
-    pub(super) fn new(rules: &Rules, terminals: &[Terminal]) -> Result<Self, Fault> {
-        let mut this = Self {
-            symbols: vec![Symbol::Rule(0), Symbol::End(usize::MAX)],
-            starts: vec![Vec::new(); rules.rules.len()],
-            empty_rules: Vec::new(),
-            empty_terminals: terminals.iter().map(|terminal| !terminal.read("").ends.is_empty()).collect(),
-        };
-        for (number, rule) in rules.rules.iter().enumerate() {
-            let body = this.symbol(&rule.body).map_err(|fault| fault.at(rule.line))?;
-            this.add(number, &[body]);
-        }
-        this.empty_rules = vec![false; this.starts.len()];
-        let mut has_changed = true;
-        while std::mem::take(&mut has_changed) {
-            for rule in 0..this.starts.len() {
-                let is_empty = |&start: &usize| {
-                    matches!(
-                        this.symbols[start..].iter().find(|symbol| !this.can_be_empty(**symbol)),
-                        Some(Symbol::End(_))
-                    )
-                };
-                if !this.empty_rules[rule] && this.starts[rule].iter().any(is_empty) {
-                    (this.empty_rules[rule], has_changed) = (true, true);
-                }
-            }
-        }
-        Ok(this)
-    }
-
-    fn can_be_empty(&self, symbol: Symbol) -> bool {
-        match symbol {
-            Symbol::Terminal(terminal) => self.empty_terminals[terminal],
-            Symbol::Rule(rule) => self.empty_rules[rule],
-            Symbol::End(_) => false,
-        }
-    }
-
-    fn add(&mut self, rule: usize, symbols: &[Symbol]) {
-        self.starts[rule].push(self.symbols.len());
-        self.symbols.extend(symbols.iter().chain([&Symbol::End(rule)]));
-    }
-
-    fn new_rule<'a>(&mut self, productions: impl IntoIterator<Item = &'a [Symbol]>) -> Symbol {
-        self.starts.push(Vec::new());
-        productions.into_iter().for_each(|symbols| self.add(self.starts.len() - 1, symbols));
-        Symbol::Rule(self.starts.len() - 1)
-    }
-
-    fn symbol(&mut self, expr: &Expr) -> Result<Symbol, Fault> {
-        let parts = expr.parts().iter().map(|part| self.symbol(part)).collect::<Result<Vec<_>, _>>()?;
-        Ok(match *expr {
-            Expr::Terminal(terminal) => Symbol::Terminal(terminal),
-            Expr::Rule(rule) => Symbol::Rule(rule),
-            Expr::Sequence(_) => self.new_rule([&parts[..]]),
-            Expr::Choice(_) => self.new_rule(parts.chunks(1)),
-            Expr::Repeat(_, least, most) => {
-                if self.symbols.len() + 4 * most.unwrap_or(least) as usize > MAX_SYMBOLS {
-                    return Err(Fault::new(FaultKind::Limit, "its counts are too large to be written out"));
-                }
-                let more = match most {
-                    Some(most) => (least..most)
-                        .fold(None, |rest, _| Some(self.new_rule([&[][..], &[&parts[..], rest.as_slice()].concat()]))),
-                    None => Some(self.new_rule([&[][..], &[Symbol::Rule(self.starts.len()), parts[0]]])),
-                };
-                self.new_rule([&[&vec![parts[0]; least as usize], more.as_slice()].concat()[..]])
-            }
-        })
-    }
-}
-
-/// The items of earlier places that wait for a rule.
-#[derive(Default)]
-struct Waiting {
-    /// By place and rule.
-    items: FxHashMap<(usize, usize), Vec<Item>>,
-    /// Where a chain of rules that each end in the next leads.
-    tops: FxHashMap<(usize, usize), (usize, usize)>,
-}
-
-impl Waiting {
-    /// The items that go on when `rule`, begun at `origin`, has ended.
-    fn after(&mut self, symbols: &[Symbol], origin: usize, rule: usize) -> impl Iterator<Item = Item> {
-        let (mut key, mut chain) = ((origin, rule), Vec::new());
-        loop {
-            key = self.tops.get(&key).copied().unwrap_or(key);
-            match self.items.get(&key).map(Vec::as_slice) {
-                Some(&[(dot, origin)]) if let (Symbol::End(rule), true) = (symbols[dot + 1], dot > 0) => {
-                    chain.push(std::mem::replace(&mut key, (origin, rule)));
-                }
-                _ => break,
-            }
-        }
-        self.tops.extend(chain.into_iter().map(|link| (link, key)));
-        self.items.get(&key).into_iter().flatten().map(|&(dot, origin)| (dot + 1, origin))
-    }
-}
-
 impl GrammarCheck {
     pub(super) fn parse(&self, text: &str) -> Result<(), Failure> {
-        let (Productions { symbols, starts, .. }, mut work) = (&self.productions, WORK.0 + WORK.1 * text.len());
-        let (mut ahead, mut waiting, mut failure) =
-            (BTreeMap::from([(0, vec![(0, 0)])]), Waiting::default(), Failure::default());
-        let mut seen = FxHashSet::default();
+        let Productions { symbols, starts, .. } = &self.productions;
+        let (mut ahead, mut origins, mut failure) =
+            (BTreeMap::from([(0, vec![(0, START)])]), Origins::new(symbols), Failure::default());
+        let (mut seen, mut readers, mut met) = (FxHashSet::default(), FxHashMap::default(), FxHashSet::default());
+        let (mut work, mut held) = (0, 1);
+        let within_limits = |work: usize, held: usize| match work > WORK.0 + WORK.1 * text.len()
+            || held > HELD.0 + HELD.1 * text.len()
+        {
+            true => Err(Failure { is_too_much_work: true, ..Failure::default() }),
+            false => Ok(()),
+        };
         while let Some((place, mut pending)) = ahead.pop_first() {
             let mut scanning = BTreeMap::<usize, Vec<Item>>::new();
+            held -= pending.len();
             seen.clear();
+            origins.next_place();
             while let Some(item @ (dot, origin)) = pending.pop() {
-                work = work.checked_sub(1).ok_or(Failure { is_too_much_work: true, ..Failure::default() })?;
+                work += 1;
+                within_limits(work + origins.work, held + origins.held + met.len() + pending.len())?;
                 if !seen.insert(item) {
                     continue;
                 }
                 match symbols[dot] {
                     Symbol::Terminal(terminal) => scanning.entry(terminal).or_default().push(item),
-                    Symbol::Rule(rule) => {
-                        let items = waiting.items.entry((place, rule)).or_default();
-                        pending.extend(starts[rule].iter().filter(|_| items.is_empty()).map(|&start| (start, place)));
-                        items.push(item);
+                    Symbol::Rule(rule) if origins.wait(item, rule) => {
+                        pending.extend(starts[rule].iter().map(|&start| (start, Origin::Here(rule))))
                     }
-                    Symbol::End(rule) if origin < place => pending.extend(waiting.after(symbols, origin, rule)),
-                    Symbol::End(_) => {}
+                    Symbol::Rule(_) => {}
+                    Symbol::End(_) => pending.extend_from_slice(origins.sequel(origin)),
                 }
                 pending.extend(self.productions.can_be_empty(symbols[dot]).then_some((dot + 1, origin)));
             }
@@ -178,27 +70,44 @@ impl GrammarCheck {
             }
             (failure.place, failure.expected, failure.may_end) = (place, scanning.keys().copied().collect(), may_end);
 
-            for (&terminal, items) in scanning
-                .iter()
-                .map(|(terminal, items)| (terminal, Some(items)))
-                .chain(self.ignored.iter().map(|terminal| (terminal, None)))
-            {
-                let reading = self.terminals[terminal].read(&text[place..]);
-                work = work.saturating_sub(reading.reach);
+            let expected = scanning.iter().map(|(terminal, items)| (terminal, Some(items)));
+            for (&terminal, items) in expected.chain(self.ignored.iter().map(|terminal| (terminal, None))) {
+                let mut reader = None;
+                let reading = self.terminals[terminal].read_unless(&text[place..], |offset, state| {
+                    let Some(items) = items.filter(|_| offset > 0 && (place + offset).is_multiple_of(MEETING_BYTES))
+                    else {
+                        return false;
+                    };
+                    let reader = *reader.get_or_insert_with(|| {
+                        let mut key = Vec::from_iter(items.iter().map(|&(dot, origin)| (dot, origins.settled(origin))));
+                        key.sort_unstable();
+                        key.dedup();
+                        let number = readers.len();
+                        *readers.entry(key).or_insert_with_key(|key| {
+                            held += key.len();
+                            number
+                        })
+                    });
+                    !met.insert((reader, place + offset, state))
+                });
+                work += reading.reach;
                 if failure.furthest.is_none_or(|furthest| place + reading.reach > furthest.2) {
                     failure.furthest = Some((terminal, place, place + reading.reach));
                 }
-                let mut ends = reading.ends.iter().filter(|&&end| end > 0).map(|end| place + end);
-                match (items, ends.clone().next_back()) {
-                    (Some(items), _) => ends.by_ref().for_each(|end| {
-                        ahead.entry(end).or_default().extend(items.iter().map(|&(dot, origin)| (dot + 1, origin)))
-                    }),
-                    (None, Some(longest)) => ahead
-                        .entry(longest)
-                        .or_default()
-                        .extend(scanning.values().flatten().chain(may_end.then_some(&ACCEPTED))),
-                    (None, None) => {}
-                }
+                // What is ignored is taken at its longest, and leaves the items as they are.
+                let ends = &reading.ends[reading.ends.partition_point(|&end| end == 0)..];
+                let (ends, going_on) = match (items, ends) {
+                    (_, []) => continue,
+                    (Some(items), _) => (ends, Vec::from_iter(items.iter().map(|&(dot, origin)| (dot + 1, origin)))),
+                    (None, _) => (
+                        &ends[ends.len() - 1..],
+                        scanning.values().flatten().copied().chain(may_end.then_some(ACCEPTED)).collect(),
+                    ),
+                };
+                let going_on = Vec::from_iter(going_on.into_iter().map(|(dot, origin)| (dot, origins.settled(origin))));
+                held += ends.len() * going_on.len();
+                within_limits(work, held)?;
+                ends.iter().for_each(|end| ahead.entry(place + end).or_default().extend_from_slice(&going_on));
             }
         }
         Err(failure)

@@ -17,12 +17,12 @@ impl GrammarCheck {
             return "The grammar can read this text in too many ways for it to be checked; make it less ambiguous."
                 .to_owned();
         }
-        match (&self.terminals[0].kind, self.keyword) {
-            (Kind::Words(words), "choice") => {
+        match (self.terminals.first().map(|terminal| &terminal.kind), self.keyword) {
+            (Some(Kind::Words(words)), "choice" | "regex") => {
                 let choices = listed(words.iter().map(|word| format!("{word:?}")).collect());
                 return format!("The text must be exactly {choices}, but it is {}.", quoted(text, 80));
             }
-            (Kind::Asserting(_), "regex") => {
+            (Some(Kind::Asserting(_)), "regex") => {
                 return format!("The text must match the regular expression, but it is {}.", quoted(text, 80));
             }
             _ => {}

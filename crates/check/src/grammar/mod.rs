@@ -5,6 +5,8 @@
 
 mod earley;
 mod explain;
+mod origins;
+mod productions;
 mod terminals;
 
 use std::ops::Range;
@@ -14,8 +16,11 @@ use turnstile_input::Context;
 use turnstile_notation::{Fault, Notation};
 
 use crate::{SchemaError, Violation};
-use earley::Productions;
+use productions::Productions;
 use terminals::Terminal;
+
+/// The keyword of the violation in a text that could not be checked.
+pub const TOO_AMBIGUOUS: &str = "limit";
 
 pub(crate) struct GrammarCheck {
     productions: Productions,
@@ -45,9 +50,10 @@ impl GrammarCheck {
     }
 
     pub(crate) fn check(&self, text: &str) -> Result<Value, Vec<Violation>> {
-        self.parse(text)
-            .map(|()| text.into())
-            .map_err(|failure| vec![Violation::new("", self.keyword, self.explain(text, &failure))])
+        self.parse(text).map(|()| text.into()).map_err(|failure| {
+            let keyword = if failure.is_too_much_work { TOO_AMBIGUOUS } else { self.keyword };
+            vec![Violation::new("", keyword, self.explain(text, &failure))]
+        })
     }
 
     /// The whole text, or else that less the white space around it, or the one text that fits among its Markdown fences.

@@ -1,6 +1,7 @@
 //! Finds every text that a terminal matches at one place.
 
 use regex_automata::nfa::thompson::{self, NFA, State, WhichCaptures};
+use regex_automata::util::primitives::StateID;
 use rustc_hash::FxHashSet;
 use serde::de::IgnoredAny;
 use turnstile_input::Context;
@@ -66,10 +67,15 @@ impl Terminal {
     }
 
     pub(super) fn read(&self, text: &str) -> Reading {
+        self.read_unless(text, |_, _| false)
+    }
+
+    /// A pattern that may end anywhere leaves out the ends that follow a state of its automaton, at an offset, that `is_known`.
+    pub(super) fn read_unless(&self, text: &str, is_known: impl FnMut(usize, StateID) -> bool) -> Reading {
         let places = || text.char_indices().map(|(at, _)| at).chain([text.len()]);
         let mut reading = Reading::default();
         match &self.kind {
-            Kind::Pattern(nfa, ending) => return simulate(nfa, *ending, text.as_bytes()),
+            Kind::Pattern(nfa, ending) => return simulate(nfa, *ending, text.as_bytes(), is_known),
             Kind::Asserting(automaton) => reading.ends.extend(automaton.sweep(text)[text.len()].then_some(text.len())),
             Kind::Words(words) => {
                 reading.ends.extend(words.iter().filter(|word| text.starts_with(*word)).map(String::len));
@@ -101,7 +107,7 @@ fn json_ends(text: &str) -> Vec<usize> {
 }
 
 /// Follows all of the automaton's threads at once, in the order in which a backtracking engine would try them.
-fn simulate(nfa: &NFA, ending: Ending, text: &[u8]) -> Reading {
+fn simulate(nfa: &NFA, ending: Ending, text: &[u8], mut is_known: impl FnMut(usize, StateID) -> bool) -> Reading {
     let (mut reading, mut pending) = (Reading::default(), vec![nfa.start_anchored()]);
     let (mut seen, mut edges) = (FxHashSet::default(), Vec::new());
     loop {
@@ -109,7 +115,7 @@ fn simulate(nfa: &NFA, ending: Ending, text: &[u8]) -> Reading {
         edges.clear();
         while let Some(state) = pending.pop() {
             match nfa.state(state) {
-                _ if !seen.insert(state) => {}
+                _ if !seen.insert(state) || (ending == Ending::Anywhere && is_known(reading.reach, state)) => {}
                 State::ByteRange { trans } => edges.push(*trans),
                 State::Sparse(sparse) => edges.extend_from_slice(&sparse.transitions),
                 State::Union { alternates } => pending.extend(alternates.iter().rev()),

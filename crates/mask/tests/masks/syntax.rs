@@ -317,3 +317,27 @@ fn a_long_text_under_right_recursion_is_read_by_both() {
     let notation = Notation::Gbnf("root ::= item (\",\" root)?\nitem ::= \"(\" root \")\" | \"x\"".into());
     means(&notation, &[&["(x)"; 30_000].join(",")], &[]);
 }
+
+#[test]
+fn a_long_text_under_an_ambiguous_repetition_is_read_by_both() {
+    let text = "hello world ".repeat(4000);
+    for grammar in [
+        "start: W+\nW: /[a-z ]+/",
+        "start: (TEXT | bold)+\nbold: \"**\" TEXT \"**\"\nTEXT: /[^*]+/",
+        "root ::= line+\nline ::= [a-z ]+ \"\\n\"?",
+        "root ::= (text | \"*\" root \"*\")*\ntext ::= [a-z ]+",
+        "root ::= word root?\nword ::= [a-z ]+",
+    ] {
+        means(&Notation::grammar(grammar), &[&text], &[&format!("{text}*")]);
+    }
+}
+
+#[test]
+fn the_door_check_explains_a_literal_and_a_grammar_with_no_terminal() {
+    for (notation, words) in
+        [(Notation::Regex("hello".into()), "\"hello\""), (Notation::Gbnf("root ::= ()".into()), "the end")]
+    {
+        let faults = DoorCheck::of_notation(&notation, &Context::new()).unwrap().check("help").unwrap_err();
+        assert!(faults[0].message.contains(words), "{faults:?}");
+    }
+}

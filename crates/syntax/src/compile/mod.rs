@@ -76,7 +76,7 @@ impl Compiled {
         let mut builder = Builder::new(rules, excluded, limits)?;
         let bodies = builder.lower_rules()?;
         let ignored = builder.split_ignored()?;
-        let positions = Positions::new(&bodies, &builder.terminals, &mut builder.work)?;
+        let positions = Positions::new(rules, &bodies, &builder.terminals, &mut builder.work)?;
         if positions.is_empty_language() {
             return Err(builder.why_empty(&bodies, &positions));
         }

@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use rustc_hash::FxHashMap;
-use turnstile_notation::Expr;
+use turnstile_notation::{Expr, Rules};
 
 use super::determinize::{Construction, Node};
 use super::{NEVER, Result, Terminal, TerminalId, Work, limit, plus};
@@ -89,7 +89,7 @@ impl Positions {
     /// It gets here when the text is whole.
     pub(crate) const ACCEPT: PositionId = 1;
 
-    pub(super) fn new(bodies: &[Option<Expr>], terminals: &[Terminal], work: &mut Work) -> Result<Self> {
+    pub(super) fn new(rules: &Rules, bodies: &[Option<Expr>], terminals: &[Terminal], work: &mut Work) -> Result<Self> {
         let root = Position { calls: vec![(0, Self::ACCEPT)], ..Position::default() };
         let mut this = Self {
             all: vec![root, Position::default()],
@@ -102,9 +102,12 @@ impl Positions {
         };
         let mut nodes = Nodes(Vec::new());
         for (rule, body) in (0..).zip(bodies) {
-            let end = nodes.push(Node::End)?;
-            let start = nodes.expr(body.as_ref().unwrap_or(&Expr::Choice(Vec::new())), end)?;
-            this.add_rule(rule, start, &nodes.0, terminals, work)?;
+            let mut add = || {
+                let end = nodes.push(Node::End)?;
+                let start = nodes.expr(body.as_ref().unwrap_or(&Expr::Choice(Vec::new())), end)?;
+                this.add_rule(rule, start, &nodes.0, terminals, work)
+            };
+            add().map_err(|fault| fault.at(rules.rules.get(rule as usize).map_or(0, |rule| rule.line)))?;
         }
         this.measure(terminals, work)?;
         for (rule, &start) in (0..).zip(&this.starts) {

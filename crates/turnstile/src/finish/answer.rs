@@ -2,6 +2,8 @@
 
 use serde_json::Value;
 
+use turnstile_check::internal::TOO_AMBIGUOUS;
+
 use super::{Checked, masks_were_wrong};
 use crate::generation::Warnings;
 use crate::prepare::Prepared;
@@ -32,7 +34,7 @@ pub(super) fn check_answer(prepared: &mut Prepared, bytes: &[u8], is_whole: bool
     } else if checked.errors.is_empty() {
         checked.errors.extend(request.rules.iter().flat_map(|rule| rule.check(&checked.text, &checked.value)));
         checked.errors.dedup();
-    } else if is_whole && request.options.mode == Mode::Turnstile {
+    } else if is_whole && request.options.mode == Mode::Turnstile && checked.errors[0].keyword != TOO_AMBIGUOUS {
         return Err(masks_were_wrong(&checked.text, &checked.errors));
     }
     if !checked.errors.is_empty() {

@@ -6,7 +6,11 @@ use turnstile_mask::Matcher;
 
 /// An answer that has no more than these after a text has nothing to add to it.
 const CLOSING_MARKS: &str = ".;!\"'`*";
-const NEGATIONS: [&str; 5] = ["not", "no", "t", "never", "non"];
+/// Other marks are part of the word that they touch, as in `C++`.
+const BEFORE_A_WORD: &str = "\"'`*([“‘#$€£¥";
+const AFTER_A_WORD: &str = "\"'`*)]”’.,;:!?%";
+/// The `t` is that of "isn't".
+const NEGATIONS: [&str; 10] = ["not", "no", "t", "cannot", "never", "neither", "nor", "nobody", "none", "nothing"];
 
 /// A free answer, cut into words, numbers and marks. `-1,250.5` is one number.
 pub(crate) struct FreeAnswer<'a> {
@@ -77,9 +81,19 @@ impl<'a> FreeAnswer<'a> {
     /// its paragraph does, since `DELETE FROM t` is not what `DELETE FROM t, u` says.
     fn stands_alone(&self, words: Range<usize>) -> bool {
         let (start, end) = (self.words[words.start].start, self.words[words.end - 1].end);
-        let before = self.text[..start].rsplit(|c: char| !c.is_alphanumeric()).find(|word| !word.is_empty());
-        let is_denied = before.is_some_and(|word| NEGATIONS.contains(&&*word.to_lowercase()));
-        let paragraph = self.text[end..].split("\n\n").next().unwrap_or_default();
+        let (before, after) = (&self.text[..start], &self.text[end..]);
+        let is_apart =
+            |touching: Option<&str>, marks: &str| touching.unwrap_or_default().chars().all(|c| marks.contains(c));
+        if !is_apart(
+            before.rsplit(char::is_whitespace).next().map(|word| word.rsplit([':', '=']).next().unwrap_or(word)),
+            BEFORE_A_WORD,
+        ) || !is_apart(after.split(char::is_whitespace).next(), AFTER_A_WORD)
+        {
+            return false;
+        }
+        let clause = before.rsplit(['.', ',', ';', ':', '!', '?', '\n']).next().unwrap_or_default().to_lowercase();
+        let is_denied = clause.split(|c: char| !c.is_alphanumeric()).any(|word| NEGATIONS.contains(&word));
+        let paragraph = after.split("\n\n").next().unwrap_or_default();
         let goes_on = paragraph.contains(|c: char| !c.is_whitespace() && !CLOSING_MARKS.contains(c));
         !is_denied && !(goes_on && self.text[start..end].contains(char::is_whitespace))
     }

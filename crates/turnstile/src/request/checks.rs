@@ -13,7 +13,7 @@ impl Request {
         Error::require(
             self.options.mode != Mode::Json || self.notation().is_none(),
             "mode",
-            "another for a text",
+            "turnstile, door or sign under a regular expression, a choice or a grammar",
             "json",
         )?;
         let only_type = self.schema.as_ref().and_then(|schema| schema.json()["type"].as_str());
