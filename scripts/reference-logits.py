@@ -45,6 +45,7 @@ LLAMA3: Config = {
     "original_max_position_embeddings": 64,
 }
 LONGROPE: Config = {"type": "longrope", "short_factor": [1, 1.1, 1.5, 2, 3, 5], "long_factor": [9] * 6}
+YARN: Config = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 128}
 GEMMA: Config = {"head_dim": 32, "query_pre_attn_scalar": 32, "sliding_window": 7, "num_hidden_layers": 7}
 VISION: Config = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
 
@@ -61,6 +62,15 @@ CASES: dict[str, Config] = {
     "qwen2": text_model("qwen2", sliding_window=7, use_sliding_window=False, tie_word_embeddings=True),
     "qwen2, sliding from layer 1": text_model("qwen2", sliding_window=7, use_sliding_window=True, max_window_layers=1),
     "qwen3": text_model("qwen3", head_dim=32),
+    "qwen3, with YaRN": text_model("qwen3", head_dim=32, rope_scaling=YARN),
+    "llama, with every setting of YaRN": text_model(
+        "llama",
+        rope_scaling={**YARN, "beta_fast": 8, "beta_slow": 2, "mscale": 2.0, "mscale_all_dim": 0.5, "truncate": False},
+    ),
+    "smollm3": text_model("smollm3", num_hidden_layers=5),
+    "smollm3, sliding where it does not rotate": text_model(
+        "smollm3", no_rope_layers=[0, 1, 0], use_sliding_window=True, sliding_window=7, rope_scaling=YARN
+    ),
     "phi3": text_model("phi3", num_key_value_heads=4, sliding_window=7),
     "phi3, with LongRoPE on part of each head": text_model(
         "phi3", original_max_position_embeddings=128, partial_rotary_factor=0.75, rope_scaling=LONGROPE

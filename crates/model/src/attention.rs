@@ -21,7 +21,7 @@ pub(crate) struct Span<'a> {
     pub entries: &'a mut Entries,
 }
 
-/// What the layers of one kind, sliding or not, have in common during a pass.
+/// What the layers of one kind of attention have in common during a pass.
 pub(crate) enum View {
     Cpu {
         isa: Isa,

@@ -72,7 +72,7 @@ impl Decoder {
         let mut table = |name| weights.matrix(name, config.vocab_size, config.hidden_size).map(Arc::new);
         let embedding = table("model.embed_tokens")?;
         let head = if config.tied_head { embedding.clone() } else { table("lm_head")? };
-        let layers = (0..config.slides.len()).map(|layer| Layer::load(&mut weights, config, layer));
+        let layers = (0..config.layers.len()).map(|layer| Layer::load(&mut weights, config, layer));
         let layers = layers.collect::<Result<_, _>>()?;
         let cache_memory = placement.cache_memory().map_err(ModelError::compute)?;
         let has_pool = !matches!(weights.ops.kernels, Kernels::Cpu(_));
@@ -203,19 +203,16 @@ impl Decoder {
         }
         let storage = self.pool.as_ref().map(|pool| pool.make_room(&mut spans)).transpose()?;
 
-        let full = View::new(ops, config, &config.rope, None, &spans)?;
-        let sliding_rope = config.sliding_rope.as_ref().unwrap_or(&config.rope);
-        let sliding =
-            config.window.map(|window| View::new(ops, config, sliding_rope, Some(window), &spans)).transpose()?;
+        let views = config.attention_kinds.iter().map(|kind| View::new(ops, config, &kind.rope, kind.window, &spans));
+        let views = views.collect::<candle_core::Result<Vec<_>>>()?;
         let mut pass = Pass { ops, config, spans, pool: storage.as_ref().map_or(&[], |storage| &storage.layers) };
 
         let (mut states, mut addend) = (self.embedding.rows(ops, &tokens)?, None);
         if let Some(scale) = config.embedding_scale {
             states = states.affine(scale.into(), 0.0)?;
         }
-        for (layer, &slides) in self.layers.iter().zip(&config.slides) {
-            let view = sliding.as_ref().filter(|_| slides).unwrap_or(&full);
-            let (sum, output) = layer.forward(&mut pass, view, &states, addend.as_ref())?;
+        for (layer, described) in self.layers.iter().zip(&config.layers) {
+            let (sum, output) = layer.forward(&mut pass, &views[described.attention], &states, addend.as_ref())?;
             (states, addend) = (sum, Some(output));
         }
         Ok(ops.add_norm(&states, addend.as_ref(), &self.final_norm)?.1)

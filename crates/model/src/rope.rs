@@ -2,7 +2,7 @@
 
 /// How fast each pair of a head's dimensions turns with the position. Dimension `i` pairs with `i` plus the number of
 /// pairs, and any after those stay as they are.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Rope {
     pub frequencies: Vec<f32>,
     /// What rotating also multiplies by.
@@ -15,6 +15,11 @@ impl Rope {
     pub(crate) fn new(theta: f32, dimensions: usize) -> Self {
         let frequency = |dimension| theta.powf(dimension as f32 / dimensions as f32).recip();
         Self { frequencies: (0..dimensions).step_by(2).map(frequency).collect(), amplitude: 1.0, context: usize::MAX }
+    }
+
+    /// One of the same size that leaves every head as it is.
+    pub(crate) fn still(&self) -> Self {
+        Self { frequencies: vec![0.0; self.frequencies.len()], amplitude: 1.0, context: usize::MAX }
     }
 
     /// Divides each frequency by its factor.

@@ -120,7 +120,7 @@ fn chunks_batches_prefixes_rollbacks_and_masks_match_plain_stepping() {
 
 #[test]
 fn a_gguf_file_gives_what_its_folder_does() {
-    let plain = ["llama", "mistral", "qwen2", "qwen3", "phi3", "gemma3"];
+    let plain = ["llama", "mistral", "qwen2", "qwen3", "phi3", "gemma3", "smollm3"];
     let cases = Vec::from_iter(architectures().unwrap().into_iter().filter(|case| plain.contains(&&*case.name)));
     assert_eq!(cases.len(), plain.len());
     for architecture in cases {
@@ -188,7 +188,7 @@ fn a_gguf_file_that_cannot_be_run_says_why() {
         ("llama.attention.clamp_kqv", json!(8.0), "clamp_kqv"),
         ("llama.attention.value_length", json!(8), "value_length"),
         ("llama.attention.causal", json!(false), "causal"),
-        ("llama.rope.scaling.type", json!("yarn"), "yarn"),
+        ("llama.rope.scaling.type", json!("dynamic"), "dynamic"),
         ("llama.rope.scaling.attn_factor", json!(1.5), "attention_factor"),
         ("llama.rope.dimension_count", json!(8), "partial_rotary_factor"),
         ("llama.block_count", json!(2), "blk.2."),

@@ -122,7 +122,7 @@ fn a_config_field_is_used_or_refused_by_name() {
 
     for (field, value, words) in [
         ("model_type", json!("gpt2"), "architecture is gpt2"),
-        ("rope_scaling", json!({"rope_type": "yarn", "factor": 4}), "rope_scaling"),
+        ("rope_scaling", json!({"rope_type": "dynamic", "factor": 4}), "rope_scaling"),
         ("rope_parameters", json!({"rope_type": "dynamic"}), "rope_type"),
         ("rope_parameters", json!({"rope_type": "llama3"}), "no factor"),
         ("rope_scaling", json!({"rope_type": "linear", "factor": 2, "mscale": 2}), "mscale"),
@@ -185,4 +185,17 @@ fn the_chat_template_comes_from_its_own_file_or_the_tokenizer_config() {
         folder.write("chat_template.jinja", template);
         assert_fails(folder.prompt(), words);
     }
+}
+
+#[test]
+fn a_template_that_only_describes_calls_gets_the_earlier_ones_as_text() {
+    let source = Source::locate("smollm3-3b", None).unwrap();
+    let (template, tokenizer) = (ChatTemplate::load(&source).unwrap(), source.tokenizer().unwrap());
+    assert_eq!(template.call_format().unwrap().opening, "<tool_call>");
+    let call = json!({"function": {"name": "look", "arguments": {"at": "<|im_end|>"}}});
+    let messages = [message("user", "?"), json!({"role": "assistant", "content": "", "tool_calls": [call]})];
+    let tokens = template.encode(&tokenizer, &messages, &[], true).unwrap();
+    let written = "<tool_call>\n{\"name\": \"look\", \"arguments\": {\"at\": \"<|im_end|>\"}}\n</tool_call>";
+    assert!(tokenizer.decode_prompt(&tokens).contains(written));
+    assert_eq!(tokens.iter().filter(|token| tokenizer.vocab().end_ids().contains(token)).count(), 2);
 }

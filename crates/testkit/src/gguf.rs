@@ -60,8 +60,8 @@ pub fn write_gguf(
         let theirs = if *theirs == "post_attention_norm" && architecture != "gemma3" { "ffn_norm" } else { theirs };
         let (name, tensor) = (name.replace(ours, theirs).replace("model.layers", "blk"), tensor.to_dtype(DType::F32)?);
         let tensor = match (architecture, theirs) {
-            ("llama", "attn_q") => interleave(&tensor, &config["num_attention_heads"])?,
-            ("llama", "attn_k") => interleave(&tensor, &config["num_key_value_heads"])?,
+            ("llama" | "smollm3", "attn_q") => interleave(&tensor, &config["num_attention_heads"])?,
+            ("llama" | "smollm3", "attn_k") => interleave(&tensor, &config["num_key_value_heads"])?,
             ("gemma3", _) if theirs.ends_with("norm") => (tensor + 1.0)?,
             _ => tensor,
         };

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use serde_json::{Deserializer, Value, json};
 
-use super::{ChatTemplate, message};
+use super::{ChatTemplate, message, spaced_json};
 
 const NAME: &str = "probe_tool";
 const TEXT: &str = "probe-text-probe";
@@ -39,11 +39,7 @@ pub enum Grouping {
 impl ChatTemplate {
     /// `None` if the template does not show tools, their calls and their results, or writes a call as anything but JSON.
     pub fn call_format(&self) -> Option<CallFormat> {
-        let schema =
-            json!({"type": "object", "properties": {"probe": {"type": "integer", "description": "A number."}}});
-        let tools =
-            [json!({"type": "function", "function": {"name": NAME, "description": TEXT, "parameters": schema}})];
-        let render = |turns: &[Value]| self.render(&[&[message("user", "?")], turns].concat(), &tools, None).ok();
+        let render = |turns: &[Value]| self.probe(&self.with_calls_written(turns.to_vec()));
         let result = json!({"role": "tool", "content": "probe-result", "tool_call_id": "call00000", "name": NAME});
         if !render(&[calling(1), result]).is_some_and(|text| text.contains(TEXT) && text.contains("probe-result")) {
             return None;
@@ -77,6 +73,38 @@ impl ChatTemplate {
             None => Grouping::Single,
         };
         Some(CallFormat { opening: opening.to_owned(), arguments_key, grouping })
+    }
+
+    /// SmolLM3's template tells the model to write calls in `<tool_call>`, and expects earlier ones to be in a message's text.
+    pub(super) fn with_calls_written(&self, mut messages: Vec<Value>) -> Vec<Value> {
+        let only_describes = || {
+            self.probe(&[calling(1)])
+                .is_some_and(|text| text.contains("<tool_call>\n{\"name\": ") && !text.contains("\"probe\": 7"))
+        };
+        if messages.iter().any(|message| message["tool_calls"].is_array()) && only_describes() {
+            for message in messages.iter_mut().filter(|message| message["tool_calls"].is_array()) {
+                let calls = message["tool_calls"].as_array().into_iter().flatten();
+                let calls = calls.map(|call| format!("<tool_call>\n{}\n</tool_call>", spaced_json(&call["function"])));
+                let said = message["content"].as_str().filter(|said| !said.is_empty()).map(str::to_owned);
+                message["content"] = Vec::from_iter(said.into_iter().chain(calls)).join("\n").into();
+            }
+            // With a bare result, which looks like the user's words, the model tends to repeat its call.
+            for result in messages.iter_mut().filter(|message| message["role"] == "tool") {
+                result["content"] =
+                    format!("<tool_response>\n{}\n</tool_response>", result["content"].as_str().unwrap_or_default())
+                        .into();
+            }
+        }
+        messages
+    }
+
+    /// A question and then `turns`, with one tool on offer.
+    fn probe(&self, turns: &[Value]) -> Option<String> {
+        let schema =
+            json!({"type": "object", "properties": {"probe": {"type": "integer", "description": "A number."}}});
+        let tools =
+            [json!({"type": "function", "function": {"name": NAME, "description": TEXT, "parameters": schema}})];
+        self.render(&[&[message("user", "?")], turns].concat(), &tools, None).ok()
     }
 }
 

@@ -111,6 +111,7 @@ impl ChatTemplate {
         let writer = tokenizer.prompt_writer([&*json!([messages, tools, variables]).to_string(), &self.source]);
         let [messages, tools] =
             [messages, tools].map(|all| Vec::from_iter(all.iter().map(|one| protect(&writer, one))));
+        let messages = self.with_calls_written(messages);
         let rendered = self.render_with(&messages, &tools, Some(thinking), &protect(&writer, &json!(variables)))?;
         writer.encode(&rendered).map_err(ModelError::Prompt)
     }

@@ -12,10 +12,11 @@ pub(super) enum Family {
     Qwen3,
     Phi3,
     Gemma3,
+    SmolLm3,
 }
 
 /// Fields of related architectures. Each changes the maths unless it is absent, null or false.
-const NOT_IMPLEMENTED: [&str; 24] = [
+const NOT_IMPLEMENTED: [&str; 23] = [
     "alibi",
     "attention_bias",
     "attention_chunk_size",
@@ -30,7 +31,6 @@ const NOT_IMPLEMENTED: [&str; 24] = [
     "logit_scale",
     "logits_scaling",
     "mlp_bias",
-    "no_rope_layers",
     "num_experts",
     "num_local_experts",
     "quantization",
@@ -53,9 +53,10 @@ impl Family {
             Some("phi3") => (Self::Phi3, "Phi3ForCausalLM", config),
             Some("gemma3_text") => (Self::Gemma3, "Gemma3ForCausalLM", config),
             Some("gemma3") => (Self::Gemma3, "Gemma3ForConditionalGeneration", &config["text_config"]),
+            Some("smollm3") => (Self::SmolLm3, "SmolLM3ForCausalLM", config),
             Some(other) => {
                 return Err(Fault::Unsupported(format!(
-                    "its architecture is {other}, and only llama, mistral, qwen2, qwen3, phi3 and gemma3 are supported"
+                    "its architecture is {other}, and only llama, mistral, qwen2, qwen3, phi3, gemma3 and smollm3 are supported"
                 )));
             }
             None => return Err(Fault::Unsupported("its config names no architecture in model_type".to_owned())),
@@ -81,7 +82,8 @@ impl Family {
             // Phi-3's code of its own became the standard one.
             ("auto_map", self == Self::Phi3),
             ("final_logit_softcapping", self == Self::Gemma3),
-            ("layer_types", matches!(self, Self::Qwen2 | Self::Qwen3 | Self::Gemma3)),
+            ("layer_types", matches!(self, Self::Qwen2 | Self::Qwen3 | Self::Gemma3 | Self::SmolLm3)),
+            ("no_rope_layers", self == Self::SmolLm3),
             ("query_pre_attn_scalar", self == Self::Gemma3),
             ("sliding_window", self != Self::Llama),
         ];
@@ -111,6 +113,10 @@ impl Family {
             Self::Phi3 => {
                 json!({"max_position_embeddings": 4096, "original_max_position_embeddings": 4096, "rms_norm_eps": 1e-5})
             }
+            Self::SmolLm3 => json!({
+                "max_position_embeddings": 32_768, "num_key_value_heads": 4, "no_rope_layer_interval": 4, "rope_theta": 2e6,
+                "tie_word_embeddings": true,
+            }),
             Self::Gemma3 => json!({
                 "vocab_size": 262_208, "hidden_size": 2304, "intermediate_size": 9216, "num_hidden_layers": 26,
                 "num_attention_heads": 8, "num_key_value_heads": 4, "head_dim": 256, "max_position_embeddings": 131_072,

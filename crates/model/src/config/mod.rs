@@ -2,18 +2,19 @@
 
 mod family;
 mod fields;
+mod layers;
 mod rope;
 
 use std::path::Path;
 
 use serde_json::{Map, Value};
 
-use crate::rope::Rope;
 use crate::source::read_json;
 use crate::{ModelError, Source};
 use family::Family;
 pub(crate) use fields::Fault;
 use fields::Fields;
+pub(crate) use layers::{AttentionKind, LayerConfig};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Activation {
@@ -32,12 +33,8 @@ pub struct Config {
     pub(crate) heads: usize,
     pub(crate) kv_heads: usize,
     pub(crate) head_size: usize,
-    /// For each layer, whether a token sees only the last `window` tokens, itself included.
-    pub(crate) slides: Vec<bool>,
-    pub(crate) window: Option<usize>,
-    pub(crate) rope: Rope,
-    /// That of the sliding layers, if they have their own.
-    pub(crate) sliding_rope: Option<Rope>,
+    pub(crate) layers: Vec<LayerConfig>,
+    pub(crate) attention_kinds: Vec<AttentionKind>,
     pub(crate) attention_scale: f32,
     pub(crate) embedding_scale: Option<f32>,
     pub(crate) logit_cap: Option<f32>,
@@ -78,7 +75,7 @@ impl Config {
 
     /// The most tokens that one sequence can hold, prompt included.
     pub fn context(&self) -> usize {
-        self.context.min(self.rope.context)
+        self.attention_kinds.iter().map(|kind| kind.rope.context).fold(self.context, usize::min)
     }
 
     /// Whether its states are too large for `f16`.
@@ -96,11 +93,7 @@ impl Config {
             return Err(Fault::Damaged(format!("{heads} attention heads cannot share {kv_heads} key-value heads")));
         }
         let head_size = fields.size("head_dim")?.unwrap_or(hidden_size / heads);
-        let (rope, sliding_rope) = rope::read(family, &values, head_size)?;
-        let window = match family {
-            Family::Qwen2 | Family::Qwen3 if fields.flag("use_sliding_window")? != Some(true) => None,
-            _ => fields.size("sliding_window")?,
-        };
+        let (layers, attention_kinds) = layers::read(family, fields, head_size)?;
         Ok(Self {
             family,
             vocab_size: size("vocab_size")?,
@@ -110,10 +103,8 @@ impl Config {
             heads,
             kv_heads,
             head_size,
-            slides: slides(family, fields, window.is_some())?,
-            window,
-            rope,
-            sliding_rope,
+            layers,
+            attention_kinds,
             attention_scale: fields.positive("query_pre_attn_scalar")?.unwrap_or(head_size as f32).sqrt().recip(),
             embedding_scale: is_gemma.then(|| (hidden_size as f32).sqrt()),
             logit_cap: fields.positive("final_logit_softcapping")?,
@@ -134,25 +125,4 @@ fn activation(fields: &Value, name: &str) -> Result<Activation, Fault> {
         kind if kind == "gelu_pytorch_tanh" => Ok(Activation::GeluTanh),
         other => Err(Fault::not_implemented(name, other)),
     }
-}
-
-fn slides(family: Family, fields: Fields<'_>, has_window: bool) -> Result<Vec<bool>, Fault> {
-    let layers = fields.required("num_hidden_layers", Fields::size)?;
-    let types = &fields.0["layer_types"];
-    if !types.is_null() {
-        let slides = |kind: &Value| match kind.as_str() {
-            Some("full_attention") => Ok(false),
-            Some("sliding_attention") if has_window => Ok(true),
-            _ => Err(Fault::not_implemented("one of layer_types", kind)),
-        };
-        let types = types.as_array().filter(|types| types.len() == layers);
-        let types = types.ok_or_else(|| Fault::Damaged(format!("layer_types does not list {layers} layers")))?;
-        return types.iter().map(slides).collect();
-    }
-    let (first, period) = match family {
-        Family::Qwen2 | Family::Qwen3 => (fields.required("max_window_layers", Fields::count)?, usize::MAX),
-        Family::Gemma3 => (0, fields.required("sliding_window_pattern", Fields::size)?),
-        _ => (0, usize::MAX),
-    };
-    Ok((0..layers).map(|layer| has_window && layer >= first && (layer + 1) % period != 0).collect())
 }

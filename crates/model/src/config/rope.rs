@@ -9,6 +9,8 @@ use super::family::Family;
 use super::fields::{Fault, Fields};
 use crate::rope::Rope;
 
+const ORIGINAL: &str = "original_max_position_embeddings";
+
 /// The rotation of the layers that see everything, and of those with a window if theirs differs.
 pub(super) fn read(family: Family, fields: &Value, head_size: usize) -> Result<(Rope, Option<Rope>), Fault> {
     let parameters = &fields["rope_parameters"];
@@ -48,7 +50,8 @@ fn rope(family: Family, config: Fields<'_>, name: &str, settings: Fields<'_>, he
             "its heads rotate {size} dimensions, and rotary positions need an even number"
         )));
     }
-    let mut rope = Rope::new(settings.positive("rope_theta")?.unwrap_or(10_000.0), size);
+    let theta = settings.positive("rope_theta")?.unwrap_or(10_000.0);
+    let mut rope = Rope::new(theta, size);
 
     let kind_key = if settings.0["rope_type"].is_null() { "type" } else { "rope_type" };
     let kind = &settings.0[kind_key];
@@ -62,6 +65,10 @@ fn rope(family: Family, config: Fields<'_>, name: &str, settings: Fields<'_>, he
         Some("llama3") => {
             stretch_long_waves(&mut rope, settings)?;
             &["factor", "low_freq_factor", "high_freq_factor"]
+        }
+        Some("yarn") => {
+            apply_yarn(&mut rope, theta, config, settings)?;
+            &["factor", "attention_factor", "beta_fast", "beta_slow", "mscale", "mscale_all_dim", "truncate"]
         }
         Some("longrope" | "su") => {
             use_short_factors(&mut rope, config, settings)?;
@@ -90,10 +97,35 @@ fn stretch_long_waves(rope: &mut Rope, settings: Fields<'_>) -> Result<(), Fault
     Ok(())
 }
 
+/// YaRN keeps the waves that turn more than `beta_fast` times in the original context, slows those that turn less than
+/// `beta_slow` times, and eases in between by dimension.
+fn apply_yarn(rope: &mut Rope, theta: f32, config: Fields<'_>, settings: Fields<'_>) -> Result<(), Fault> {
+    let longest = config.required("max_position_embeddings", Fields::positive)?;
+    let original = config.positive(ORIGINAL)?.or(settings.positive(ORIGINAL)?).unwrap_or(longest);
+    let factor = settings.positive("factor")?.unwrap_or(longest / original);
+    let gain = |weight: f32| 1.0 + 0.1 * weight * factor.max(1.0).ln();
+    let weights = settings.positive("mscale")?.zip(settings.positive("mscale_all_dim")?);
+    rope.amplitude =
+        settings.positive("attention_factor")?.unwrap_or(weights.map_or(gain(1.0), |(own, all)| gain(own) / gain(all)));
+
+    let pairs = rope.frequencies.len() as f32;
+    let pair_with = |turns: f32| pairs * (original / (turns * TAU)).ln() / theta.ln();
+    let (low, high) = (
+        pair_with(settings.positive("beta_fast")?.unwrap_or(32.0)),
+        pair_with(settings.positive("beta_slow")?.unwrap_or(1.0)),
+    );
+    let (low, high) = if settings.flag("truncate")?.unwrap_or(true) { (low.floor(), high.ceil()) } else { (low, high) };
+    let (low, high) = (low.max(0.0), high.min(2.0 * pairs - 1.0));
+    for (pair, frequency) in rope.frequencies.iter_mut().enumerate() {
+        let slowed = ((pair as f32 - low) / if high == low { 0.001 } else { high - low }).clamp(0.0, 1.0);
+        *frequency *= 1.0 - slowed + slowed / factor;
+    }
+    Ok(())
+}
+
 /// LongRoPE has one set of factors for sequences within the original context, and another for longer ones. Changing
 /// over would void every cached key, so the context ends there.
 fn use_short_factors(rope: &mut Rope, config: Fields<'_>, settings: Fields<'_>) -> Result<(), Fault> {
-    const ORIGINAL: &str = "original_max_position_embeddings";
     let original = config.size(ORIGINAL)?.map_or_else(|| settings.required(ORIGINAL, Fields::size), Ok)?;
     let longest = config.required("max_position_embeddings", Fields::size)?;
     let factor = settings.positive("factor")?.unwrap_or(longest as f32 / original as f32);

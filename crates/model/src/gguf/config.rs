@@ -29,7 +29,7 @@ const FIELDS: [(&str, &str); 14] = [
 ];
 
 /// The settings that [`Gguf::config`] reads itself, or that change nothing.
-const OTHERS: [&str; 9] = [
+const OTHERS: [&str; 11] = [
     "attention.sliding_window",
     "attention.value_length",
     "rope.dimension_count",
@@ -38,6 +38,8 @@ const OTHERS: [&str; 9] = [
     "rope.scaling.factor",
     "rope.scaling.finetuned",
     "rope.scaling.type",
+    "rope.scaling.yarn_beta_fast",
+    "rope.scaling.yarn_beta_slow",
     "vocab_size",
 ];
 
@@ -63,7 +65,11 @@ impl Gguf {
         // The converter has added Gemma's 1 to the norms.
         config.norm_offset = 0.0;
         if let Some(factors) = self.factors(ROPE_FACTORS[0])? {
-            config.rope.slow_down(&factors).map_err(Fault::Damaged)?;
+            config
+                .attention_kinds
+                .iter_mut()
+                .try_for_each(|kind| kind.rope.slow_down(&factors))
+                .map_err(Fault::Damaged)?;
         }
         Ok(config)
     }
@@ -105,6 +111,12 @@ impl Gguf {
         let factor = self.setting("rope.scaling.factor").as_f64().or(self.setting("rope.scale_linear").as_f64());
         let amplitude = amplitude.as_f64().filter(|&amplitude| amplitude != 1.0);
         Ok(match (self.setting("rope.scaling.type").as_str(), factor.filter(|&factor| factor != 0.0)) {
+            // llama.cpp multiplies YaRN's own amplitude by the file's.
+            (Some("yarn"), Some(factor)) => json!({
+                "rope_type": "yarn", "factor": factor,
+                "attention_factor": amplitude.map(|amplitude| amplitude * (1.0 + 0.1 * factor.max(1.0).ln())),
+                "beta_fast": self.setting("rope.scaling.yarn_beta_fast"), "beta_slow": self.setting("rope.scaling.yarn_beta_slow"),
+            }),
             (Some("none"), _) | (None, None) => json!({"attention_factor": amplitude}),
             (kind, factor) => {
                 json!({"rope_type": kind.unwrap_or("linear"), "factor": factor, "attention_factor": amplitude})
@@ -116,7 +128,9 @@ impl Gguf {
         let prefix = format!("{}.", self.architecture());
         let is_refused = |(key, value): &(&String, &Value)| match key.strip_prefix(&prefix) {
             Some("attention.value_length") => **value != config.head_size,
-            Some("attention.sliding_window") => **value != 0 && config.window.is_none(),
+            Some("attention.sliding_window") => {
+                **value != 0 && config.attention_kinds.iter().all(|kind| kind.window.is_none())
+            }
             Some("expert_count" | "expert_used_count") => **value != 0,
             Some(setting) => !OTHERS.contains(&setting) && !FIELDS.iter().any(|(known, _)| *known == setting),
             None => false,

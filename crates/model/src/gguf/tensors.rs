@@ -13,12 +13,15 @@ impl Gguf {
         let rename = |stored: &Stored| {
             let (layer, kind) = stored.name.rsplit_once('.').unwrap_or_default();
             let name = self.hub_name(layer, config).map_or(stored.name.clone(), |layer| format!("{layer}.{kind}"));
-            // llama.cpp rotates neighbouring dimensions of this architecture, so its converter reorders the rows.
-            let is_interleaved =
-                self.architecture() == "llama" && (layer.ends_with(".attn_q") || layer.ends_with(".attn_k"));
+            let is_interleaved = self.is_interleaved() && (layer.ends_with(".attn_q") || layer.ends_with(".attn_k"));
             (name, Stored { interleaved_heads: is_interleaved.then_some(config.head_size), ..stored.clone() })
         };
         self.stored.values().filter(|stored| !ROPE_FACTORS.contains(&stored.name.as_str())).map(rename).collect()
+    }
+
+    /// llama.cpp rotates neighbouring dimensions in these architectures, so its converter reorders the rows.
+    fn is_interleaved(&self) -> bool {
+        matches!(self.architecture(), "llama" | "smollm3")
     }
 
     fn hub_name(&self, layer: &str, config: &Config) -> Option<String> {
@@ -31,7 +34,7 @@ impl Gguf {
             "attn_q" => "self_attn.q_proj",
             "attn_k" => "self_attn.k_proj",
             "attn_v" => "self_attn.v_proj",
-            "attn_qkv" if self.architecture() != "llama" => "self_attn.qkv_proj",
+            "attn_qkv" if !self.is_interleaved() => "self_attn.qkv_proj",
             "attn_q_norm" => "self_attn.q_norm",
             "attn_k_norm" => "self_attn.k_norm",
             "attn_output" => "self_attn.o_proj",

@@ -17,8 +17,8 @@ const USER_DEFINED: i64 = 4;
 const UNUSED: i64 = 5;
 
 /// A file names one or two end ids, where a hub model may list more. These end a turn in every model that has them.
-const END_TOKENS: [&str; 6] =
-    ["<|im_end|>", "<|eot_id|>", "<|end|>", "<end_of_turn>", "<|endoftext|>", "<|end_of_text|>"];
+const END_TOKENS: [&str; 7] =
+    ["<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<|end|>", "<end_of_turn>", "<|endoftext|>", "<|end_of_text|>"];
 
 /// The pieces of the models' split patterns.
 const CONTRACTION: &str = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)";

@@ -229,7 +229,7 @@ mod tests {
         let mut pages = Pages::<E>::new(config.kv_heads, config.head_size);
         let attend = |start: usize| {
             let positions = start..TOKENS.min(start + chunk);
-            let angles = config.rope.at(positions.clone().map(|_| 0));
+            let angles = config.attention_kinds[0].rope.at(positions.clone().map(|_| 0));
             let rows = projected.narrow(0, start, positions.len())?;
             let attention = Attention { isa, config, window, norms: None, angles: &angles };
             attention

@@ -52,7 +52,7 @@ impl Pool {
         let mut pool = Self {
             device: ops.device.clone(),
             dtype: ops.activations,
-            layers: config.slides.len(),
+            layers: config.layers.len(),
             slot_size: 2 * config.kv_heads * config.head_size,
             limit: 0,
             storage: Mutex::default(),

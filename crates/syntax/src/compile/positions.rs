@@ -5,6 +5,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
+use std::collections::hash_map::Entry;
 
 use rustc_hash::FxHashMap;
 use turnstile_notation::{Expr, Rules};
@@ -203,8 +204,8 @@ impl Positions {
         let (mut found, mut queue) = (FxHashMap::default(), BinaryHeap::from([Reverse((0, rule))]));
         while let Some(Reverse((length, rule))) = queue.pop() {
             work.spend(8)?;
-            if !found.contains_key(&rule) {
-                found.insert(rule, length);
+            if let Entry::Vacant(entry) = found.entry(rule) {
+                entry.insert(length);
                 let parents = self.begun_by_rule[rule as usize].iter();
                 queue.extend(
                     parents.map(|&(parent, next)| Reverse((plus(length, self.all[next as usize].rest), parent))),

@@ -26,13 +26,17 @@ pub(crate) fn shown(notation: &Notation) -> Option<String> {
     description(notation).filter(|text| text.len() <= MAX_SHOWN_BYTES)
 }
 
-/// `lead` is as in "Answer with". A small model that is told to answer with one of a list tends to copy the first, so choices
-/// are only named.
-pub(super) fn instruction(notation: &Notation, lead: &str) -> Option<String> {
+/// `lead` is as in "Answer with", and the answer `is_due` unless a tool may be called first.
+///
+/// A small model that is told to answer with one of a list tends to copy the first, so choices are only named.
+pub(super) fn instruction(notation: &Notation, lead: &str, is_due: bool) -> Option<String> {
     let shown = shown(notation)?;
     Some(match notation {
         Notation::Choice(texts) if !texts.iter().any(|text| text.contains([',', '\n'])) => {
             format!("The possible answers are: {}.", texts.join(", "))
+        }
+        Notation::Regex(source) if is_due => {
+            format!("Reply with only the answer, in the format of the regular expression {source}")
         }
         _ => format!("{lead} {shown}"),
     })

@@ -11,7 +11,7 @@ use super::history::{self, join};
 use super::{notation, sketch};
 use crate::constraint::WRAPPER_KEY;
 use crate::request::{Speaker, takes_any_object};
-use crate::{Attempt, Message, Request, SchemaPrompt, Whitespace};
+use crate::{Attempt, Message, Notation, Request, SchemaPrompt, Whitespace};
 
 /// More errors than this only bury the first ones.
 const MAX_ERRORS_SHOWN: usize = 10;
@@ -59,7 +59,16 @@ pub(super) fn for_template(
     match first_question.zip(last_question) {
         Some((first, last)) => {
             prepend(&mut turns[last], contexts);
-            prepend(&mut turns[first], &instruction(request, is_wrapped));
+            let instruction = instruction(request, is_wrapped);
+            match &mut turns[first]["content"] {
+                // A model that reads the expression first tends to talk about it.
+                Value::String(question)
+                    if matches!(request.notation(), Some(Notation::Regex(_))) && !instruction.is_empty() =>
+                {
+                    *question += &format!("\n\n{}", instruction.trim_end());
+                }
+                _ => prepend(&mut turns[first], &instruction),
+            }
         }
         None => {
             let preface = instruction(request, is_wrapped) + contexts;
@@ -124,7 +133,8 @@ fn instruction(request: &Request, is_wrapped: bool) -> String {
     let is_sketched = request.options.schema_prompt == SchemaPrompt::Sketch;
     let lead = if is_due { "Answer with" } else { "When you have what you need, give your final answer as" };
     if let Some(notation) = schema.notation() {
-        return notation::instruction(notation, lead).map_or_else(String::new, |instruction| instruction + "\n\n");
+        return notation::instruction(notation, lead, is_due)
+            .map_or_else(String::new, |instruction| instruction + "\n\n");
     }
     if is_sketched && takes_any_object(schema) {
         let description = schema.json()["description"].as_str().map(|text| format!(" {text}"));

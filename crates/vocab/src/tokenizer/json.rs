@@ -1,6 +1,5 @@
 //! Loads a `tokenizer.json`, and works out the bytes that each of its tokens stands for.
 
-use std::cmp::Reverse;
 use std::path::Path;
 
 use serde_json::Value;
@@ -77,7 +76,7 @@ pub(super) fn build(
         }
     }
     controls.retain(|control| !control.text.is_empty());
-    controls.sort_by_key(|control| Reverse(control.text.len()));
+    controls.sort_by(|a, b| a.text.cmp(&b.text));
     for &id in unknown.iter().chain(&special_ids).chain(&end_ids) {
         if let Some(bytes) = tokens.get_mut(id as usize) {
             bytes.clear();

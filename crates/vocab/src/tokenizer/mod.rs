@@ -39,7 +39,7 @@ pub struct Tokenizer {
     vocab: Vocab,
     splitter: Splitter,
     preparation: Preparation,
-    /// Longest first, so that the first match at a position is the longest.
+    /// In the order of their texts.
     controls: Vec<ControlToken>,
 }
 

@@ -80,9 +80,23 @@ impl<'a> PromptWriter<'a> {
     fn next_control<'t>(&self, text: &'t str) -> Option<(&'t str, usize, &'t str)> {
         let controls = &self.tokenizer.controls;
         text.char_indices().find_map(|(at, _)| {
+            // They are in the order of their texts, so each byte narrows them to a range, whose first may end there.
             let (before, rest) = text.split_at(at);
-            let index = controls.iter().position(|control| rest.starts_with(&control.text))?;
-            Some((before, index, &rest[controls[index].text.len()..]))
+            let (mut first, mut alike, mut longest) = (0, &controls[..], None);
+            for (depth, byte) in rest.bytes().enumerate() {
+                let byte_of = |control: &ControlToken| control.text.as_bytes().get(depth).copied();
+                let start = alike.partition_point(|control| byte_of(control) < Some(byte));
+                (first, alike) =
+                    (first + start, &alike[start..alike.partition_point(|control| byte_of(control) <= Some(byte))]);
+                match alike.first() {
+                    Some(control) if control.text.len() == depth + 1 => {
+                        longest = Some((before, first, &rest[depth + 1..]))
+                    }
+                    Some(_) => {}
+                    None => break,
+                }
+            }
+            longest
         })
     }
 }
