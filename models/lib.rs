@@ -17,7 +17,8 @@ pub struct CatalogueEntry {
     pub hub_id: String,
     /// The `model_type` of its config.
     pub architecture: String,
-    /// About how many weights it has, in billions. Each takes 2 bytes to download, and a little over 1 in Q8_0.
+    /// About how many weights it has, in billions. Each takes 2 bytes to download, and a little over 1 in Q8_0. Most of
+    /// gpt-oss's take half a byte for both.
     pub billions: f64,
     /// Whether the hub gives it only to those who have accepted its licence, and have a token.
     pub gated: bool,

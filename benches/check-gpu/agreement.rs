@@ -37,12 +37,15 @@ struct Case {
     /// The most tokens that a sequence gains in a pass.
     longest: usize,
     gguf: Option<GgmlDType>,
+    has_experts: bool,
+    /// What the tolerances are multiplied by.
+    slack: f32,
 }
 
 /// Prints the largest difference of each run, and gives the number that failed.
 pub fn check(device: Device) -> Result<usize> {
     let heading = FORMATS.map(|(dtype, ..)| format!("{:>17}", format!("{dtype:?}"))).concat();
-    println!("The largest difference in a logit, by default and then on the stock ops\n{:<44}{heading}", "");
+    println!("The largest difference in a logit, by default and then on the stock ops\n{:<56}{heading}", "");
     let mut failures = 0;
     for cases in cases()?.chunks(thread::available_parallelism()?.get()) {
         let rows = thread::scope(|scope| {
@@ -51,7 +54,7 @@ pub fn check(device: Device) -> Result<usize> {
         });
         for (case, row) in cases.iter().zip(rows) {
             let (row, errors) = row.map_err(|_| anyhow!("{} panicked", case.name))??;
-            println!("{:<44}{row}", case.name);
+            println!("{:<56}{row}", case.name);
             errors.iter().for_each(|error| println!("  FAILED {error}"));
             failures += errors.len();
         }
@@ -62,7 +65,16 @@ pub fn check(device: Device) -> Result<usize> {
 fn cases() -> Result<Vec<Case>> {
     let mut cases = Vec::new();
     for one in architectures()? {
-        cases.push(Case { name: one.name, config: one.config, shapes: one.tensors, longest: 19, gguf: None });
+        let (has_experts, slack) = (one.has_experts(), one.slack());
+        cases.push(Case {
+            name: one.name,
+            config: one.config,
+            shapes: one.tensors,
+            longest: 19,
+            gguf: None,
+            has_experts,
+            slack,
+        });
     }
     for heads in HEADS {
         let (mut config, shapes) = llama(100, 2, 576, 960, heads);
@@ -70,7 +82,8 @@ fn cases() -> Result<Vec<Case>> {
             (config["model_type"], config["sliding_window"]) = (json!("mistral"), json!(100));
         }
         let name = format!("{} heads of {} over {}, long", heads[0], heads[2], heads[1]);
-        cases.push(Case { name, config, shapes, longest: 333, gguf: None });
+        // The worst of many more logits is larger, on the CPU too.
+        cases.push(Case { name, config, shapes, longest: 333, gguf: None, has_experts: false, slack: 2.0 });
     }
     for format in GGUF_FORMATS {
         let (mut config, shapes) = llama(100, 2, 256, 512, [4, 2, 64]);
@@ -81,6 +94,8 @@ fn cases() -> Result<Vec<Case>> {
             shapes,
             longest: 19,
             gguf: Some(format),
+            has_experts: false,
+            slack: 1.0,
         });
     }
     Ok(cases)
@@ -98,13 +113,13 @@ impl Case {
         };
         let (mut row, mut errors) = (String::new(), Vec::new());
         for &(dtype, on_cpu, tolerance) in formats {
-            // The worst of many more logits is larger, on the CPU too.
-            let tolerance = if self.longest > 100 { 2.0 * tolerance } else { tolerance };
+            let tolerance = self.slack * tolerance;
             let expected = self.logits(&load(path, Device::Cpu, on_cpu, false)?)?;
             row.push(' ');
             for stock_ops in [false, true] {
                 let found = load(path, device, dtype, stock_ops).and_then(|decoder| self.logits(&decoder));
-                let difference = found.and_then(|found| largest_difference(&found, &expected));
+                let difference =
+                    found.and_then(|found| difference(&found, &expected, self.has_experts && dtype != Dtype::F32));
                 row +=
                     &difference.as_ref().map_or(format!("{:>8}", "error"), |difference| format!("{difference:>8.1e}"));
                 let verdict = difference.and_then(|difference| {
@@ -129,6 +144,9 @@ impl Case {
 
             let lengths = [longest, rng.random_range(1..=longest), 1, rng.random_range(1..=longest)];
             let tokens = lengths.map(|length| Vec::from_iter((0..length).map(|_| rng.random_range(0..100))));
+            for (cache, tokens) in caches.iter_mut().zip(&tokens) {
+                cache.expect(cache.len() + tokens.len(), 0);
+            }
             let batch = caches.iter_mut().zip(&tokens).take(size).map(|(cache, tokens)| Input { tokens, cache });
             let queries = Vec::from_iter((0..lengths[..size].iter().sum()).map(Query::all));
             logits.extend(decoder.logits(&decoder.forward(&mut Vec::from_iter(batch))?, &queries)?.concat());
@@ -137,9 +155,12 @@ impl Case {
     }
 }
 
-/// A NaN counts as the largest.
-fn largest_difference(found: &[f32], expected: &[f32]) -> Result<f32> {
-    found.iter().zip(expected).map(|(a, b)| (a - b).abs()).max_by(f32::total_cmp).context("there are no logits")
+/// The largest, which a NaN is. Rounding can send a row to other experts, so with `is_rough` the largest fifth are left out.
+fn difference(found: &[f32], expected: &[f32], is_rough: bool) -> Result<f32> {
+    let mut all = Vec::from_iter(found.iter().zip(expected).map(|(a, b)| (a - b).abs()));
+    all.sort_by(f32::total_cmp);
+    let left_out = if is_rough && all.iter().all(|one| one.is_finite()) { all.len() / 5 } else { 0 };
+    all.into_iter().nth_back(left_out).context("there are no logits")
 }
 
 fn generate(folder: &Path, device: Device, stock_ops: bool) -> Result<()> {

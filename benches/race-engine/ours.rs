@@ -47,7 +47,8 @@ impl Ours {
         self.engine.generate(&request(r#"{"type": "boolean"}"#)?)?;
         let start = Instant::now();
         let usage = self.engine.generate(&request(schema)?.max_tokens(limit))?.usage;
-        ensure!(usage.cached_tokens + 1 >= usage.prompt_tokens, "the prompt was read again");
+        // A recurrent model goes back only to the state that it kept, before the opening of the reply.
+        ensure!(usage.cached_tokens + 8 >= usage.prompt_tokens, "the prompt was read again");
         Ok((usage.completion_tokens as f64 / start.elapsed().as_secs_f64(), usage))
     }
 }

@@ -53,7 +53,7 @@ class Stream(Generic[T]):
 
 
 class Engine:
-    """A model by its short name, its hub id, its folder or its GGUF file.
+    """A model by its short name, its hub id, its folder, its GGUF file or `ollama:NAME`.
 
     Threads and coroutines can share it, and it releases the GIL. `cache_memory` is the most bytes for what the model
     remembers of a batch's requests; past it they wait their turn. The default is 4 GiB, or on a GPU three quarters of

@@ -148,3 +148,43 @@ fn a_404_that_is_not_the_hubs_own_is_not_remembered() {
     hub.state.lock().unwrap().hides = None;
     fetch(&hub, MODEL).exits(0);
 }
+
+#[test]
+fn a_gguf_file_is_found_by_its_quantisation_and_one_that_cannot_run_is_refused_before_its_download() {
+    let model = Folder::random_model();
+    let folder = Path::new(model.path());
+    for (name, extra) in [
+        ("m-Q8_0.gguf", None),
+        ("m-Q4_0.gguf", Some(("general.architecture", json!("mamba")))),
+        ("m-Q5_0.gguf", Some(("llama.attention.clamp_kqv", json!(8.0)))),
+    ] {
+        write_gguf(folder, &folder.join(name), |_| GgmlDType::Q8_0, extra.as_slice()).unwrap();
+    }
+    // A tensor's type follows its name, its number of dimensions, and their two sizes.
+    let (mut bytes, name) = (fs::read(folder.join("m-Q8_0.gguf")).unwrap(), b"token_embd.weight");
+    let at = bytes.windows(name.len()).position(|window| window == name).unwrap();
+    bytes[at + name.len() + 4 + 16] = 23;
+    model.write("m-IQ4_XS.gguf", bytes);
+
+    let hub = Hub::serve(&model);
+    for (wanted, words) in
+        [("Q4_0", "mamba"), ("Q5_0", "clamp_kqv"), ("IQ4_XS", "type IQ4_XS"), ("Q6_K", "only IQ4_XS, Q4_0, Q5_0, Q8_0")]
+    {
+        fetch(&hub, &format!("{MODEL}:{wanted}")).cannot_run(words);
+    }
+    assert!(!cache(&hub).join("blobs").exists());
+    fetch(&hub, &format!("{MODEL}:q8_0")).exits(0);
+    ask_offline(&hub, &format!("{MODEL}:Q8_0@main")).exits(0);
+}
+
+#[test]
+fn weights_that_cannot_fit_in_memory_are_warned_of_before_their_download() {
+    let model = Folder::random_model();
+    assert!(!fetch(&Hub::serve(&model), MODEL).exits(0).stderr.contains("memory"));
+    let mut config: serde_json::Value =
+        serde_json::from_slice(&fs::read(Path::new(model.path()).join("config.json")).unwrap()).unwrap();
+    (config["hidden_size"], config["intermediate_size"]) = (json!(1 << 22), json!(1 << 22));
+    model.write("config.json", config.to_string());
+    let said = fetch(&failing(&model, &[Corrupt; 9]), MODEL).exits(2).stderr;
+    assert!(said.starts_with("warning: the model's weights need about"), "{said}");
+}

@@ -94,6 +94,12 @@ fn answer(mut stream: &TcpStream, state: &Mutex<State>) -> io::Result<()> {
         write!(stream, "HTTP/1.1 {head}\r\nContent-Length: {length}\r\nConnection: close\r\n\r\n")?;
         stream.write_all(if method == "GET" { body } else { &[] })
     };
+    if path.starts_with(&format!("/api/models/{MODEL}/revision/")) {
+        let files = fs::read_dir(state.lock().unwrap().commits.last().unwrap())?.flatten();
+        let files = Vec::from_iter(files.map(|file| serde_json::json!({"rfilename": file.file_name().to_str()})));
+        let body = serde_json::json!({"siblings": files}).to_string();
+        return reply("200 OK", body.len(), body.as_bytes());
+    }
     let parts = Vec::from_iter(path.splitn(6, '/'));
     let (route, revision, file) = (parts[3], parts[4], parts[5]);
 

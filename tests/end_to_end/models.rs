@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use serde_json::json;
-use turnstile_testkit::{GgmlDType, cached_folder, write_gguf};
+use turnstile_testkit::{GgmlDType, architectures, cached_folder, write_gguf};
 
 use crate::harness::{Folder, REORDER_BOUNDED, Run, command, real_model, turnstile, turnstile_reading};
 
@@ -60,4 +60,43 @@ fn the_dtype_and_the_ops_are_the_ones_asked_for() {
             run => run.cannot_run(&format!("build with --features {device}")),
         }
     }
+}
+
+#[test]
+fn a_model_runs_from_ollamas_store_with_its_own_key_names_and_no_template() {
+    let (store, gemma) =
+        (Folder::new(), architectures().unwrap().into_iter().find(|case| case.name == "gemma3").unwrap());
+    let (root, hash) = (Path::new(store.path()), "ab".repeat(32));
+    let manifest = |name: &str, kinds: &[&str]| {
+        let part = |kind| json!({"mediaType": format!("application/vnd.ollama.image.{kind}"), "digest": format!("sha256:{hash}")});
+        std::fs::create_dir_all(root.join("manifests/host").join(name).parent().unwrap()).unwrap();
+        store.write(
+            &format!("manifests/host/{name}"),
+            json!({"layers": Vec::from_iter(kinds.iter().map(part))}).to_string(),
+        );
+    };
+    manifest("library/gemma3/latest", &["model", "template"]);
+    manifest("me/told/1b", &["model", "system"]);
+    manifest("library/tuned/latest", &["model", "adapter"]);
+    manifest("library/far/cloud", &[]);
+    let extra = [
+        ("tokenizer.chat_template", json!(null)),
+        ("gemma3.rope.freq_base", json!(null)),
+        ("gemma3.rope.global.freq_base", json!(500.0)),
+        ("gemma3.rope.local.freq_base", json!(10_000.0)),
+        ("gemma3.vision.block_count", json!(27)),
+        ("gemma3.mm.tokens_per_image", json!(256)),
+    ];
+    std::fs::create_dir(root.join("blobs")).unwrap();
+    write_gguf(gemma.write().unwrap().path(), &root.join(format!("blobs/sha256-{hash}")), |_| GgmlDType::Q8_0, &extra)
+        .unwrap();
+
+    let run = |name| Run::of(command(&[&ASK[..], &["--model", name]].concat()).env("OLLAMA_MODELS", root), "");
+    for name in ["ollama:gemma3", "ollama:Gemma3:latest", "ollama:library/gemma3", "ollama:me/told:1b"] {
+        let said = run(name).exits(0).stderr;
+        assert!(said.contains("no chat template") && said.contains("system prompt") == name.contains("told"), "{said}");
+    }
+    run("ollama:gemma3:4b").cannot_run("far:cloud, gemma3:latest, tuned:latest, me/told:1b");
+    run("ollama:tuned").cannot_run("adapter");
+    run("ollama:far:cloud").cannot_run("no GGUF file");
 }

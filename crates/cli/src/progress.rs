@@ -21,6 +21,9 @@ pub fn load_options() -> LoadOptions {
     let current = Mutex::new(None::<ProgressBar>);
     LoadOptions::new().on_download(move |download| {
         let mut current = current.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(warning) = download.warning {
+            note(format_args!("warning: {warning}"));
+        }
         if !download.finished {
             current.get_or_insert_with(|| start(download)).set_position(download.received);
         } else if let Some(bar) = current.take() {

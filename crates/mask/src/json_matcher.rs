@@ -65,6 +65,18 @@ impl JsonMatcher {
         Ok(())
     }
 
+    pub(crate) fn advance_bytes(&mut self, bytes: &[u8]) -> bool {
+        let (cursor, marks) = (self.cursor, self.store.marks());
+        let has_room = self.ends == 0 && self.store.text.len() <= MAX_DOCUMENT_BYTES;
+        let Some(next) = has_room.then(|| self.machine().take(cursor, bytes)).flatten() else {
+            self.store.truncate(marks);
+            return false;
+        };
+        self.trail.push((cursor, marks));
+        self.cursor = next;
+        true
+    }
+
     pub(crate) fn is_complete(&self) -> bool {
         self.store.is_complete(&self.grammar, &self.cursor)
     }

@@ -21,6 +21,7 @@ pub(crate) const MAX_DOCUMENT_BYTES: usize = 256 << 20;
 pub struct Matcher(pub(crate) Follower);
 
 #[derive(Clone)]
+#[expect(clippy::large_enum_variant, reason = "a sequence has one, and a box would cost each step a load")]
 pub(crate) enum Follower {
     Json(JsonMatcher),
     Text(TextMatcher),
@@ -106,10 +107,10 @@ impl Matcher {
         if let Follower::Json(matcher) = &mut self.0 { matcher.offers_quotes() } else { false }
     }
 
-    /// Under a syntax, takes any `bytes` as if they were one token, if they fit. A leading space is then part of the text.
+    /// Takes any `bytes` as if they were one token, if they fit. Under a syntax, a leading space is then part of the text.
     #[doc(hidden)]
     pub fn advance_bytes(&mut self, bytes: &[u8]) -> bool {
-        if let Follower::Text(matcher) = &mut self.0 { matcher.advance_bytes(bytes) } else { false }
+        either!(&mut self.0, matcher => matcher.advance_bytes(bytes))
     }
 
     /// Takes back the last `tokens` tokens.

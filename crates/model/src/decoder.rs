@@ -1,7 +1,6 @@
 //! The decoder: tokens to hidden states, and hidden states to logits.
 
 use std::fmt;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, PoisonError};
 
 use candle_core::{Tensor, bail};
@@ -9,12 +8,14 @@ use half::f16;
 use turnstile_vocab::TokenId;
 
 use crate::attention::{Pass, Span, View};
-use crate::cache::Entries;
+use crate::cache::{Entries, Layout, MOST_STATES, most_held};
+use crate::config::AttentionKind;
 use crate::head::Head;
-use crate::kernels::{Pages, pool};
+use crate::kernels::{PAGE, Pages, pool};
 use crate::layer::Layer;
+use crate::layer_embedding::Embeddings;
 use crate::linear::Matrix;
-use crate::ops::{Fetched, Kernels, Norm, Ops};
+use crate::ops::{Fetched, Norm, Ops};
 use crate::paged::{PageTable, Pool};
 use crate::pick::{Pick, Picked, pick};
 use crate::weights::{Inventory, Weights};
@@ -41,17 +42,18 @@ pub struct Logits(Tensor);
 ///
 /// It displays as its weight formats, device and kernels: `q8_0 on cpu (AVX2)`.
 pub struct Decoder {
-    id: usize,
+    layout: Arc<Layout>,
     config: Config,
     /// Whether keys and values keep 32 bits, as all else does.
     is_exact: bool,
     inventory: Inventory,
     embedding: Arc<Matrix>,
+    layer_embeddings: Option<Embeddings>,
     layers: Vec<Layer>,
     final_norm: Norm,
     head: Head,
-    /// The CPU's kernels have none.
-    pool: Option<Pool>,
+    /// For each kind of attention. The CPU's kernels have none.
+    pools: Option<Vec<Pool>>,
     cache_memory: usize,
     picks_on_device: bool,
     ops: Ops,
@@ -68,24 +70,28 @@ impl Decoder {
     }
 
     fn build(mut weights: Weights<'_>, config: &Config, placement: &Placement) -> Result<Self, ModelError> {
-        static LOADED: AtomicUsize = AtomicUsize::new(0);
         let mut table = |name| weights.matrix(name, config.vocab_size, config.hidden_size).map(Arc::new);
         let embedding = table("model.embed_tokens")?;
         let head = if config.tied_head { embedding.clone() } else { table("lm_head")? };
         let layers = (0..config.layers.len()).map(|layer| Layer::load(&mut weights, config, layer));
         let layers = layers.collect::<Result<_, _>>()?;
+        let layer_embeddings =
+            config.layer_embedding.map(|size| Embeddings::load(&mut weights, config, size)).transpose()?;
         let cache_memory = placement.cache_memory().map_err(ModelError::compute)?;
-        let has_pool = !matches!(weights.ops.kernels, Kernels::Cpu(_));
-        let pool = has_pool.then(|| Pool::new(&weights.ops, config, cache_memory));
+        let pools = (!weights.ops.has_cpu_kernels()).then(|| Pool::for_each_kind(&weights.ops, config, cache_memory));
         Ok(Self {
-            id: LOADED.fetch_add(1, Ordering::Relaxed),
+            layout: Arc::new(Layout::new(config)),
             config: config.clone(),
             embedding,
+            layer_embeddings,
             layers,
             final_norm: weights.norm("model.norm", config.hidden_size)?,
             head: Head::new(config, head),
-            cache_memory: pool.as_ref().map_or(cache_memory, Pool::limit_bytes),
-            pool,
+            cache_memory: match &pools {
+                Some(pools) if config.recurrent.is_none() => pools.iter().map(Pool::limit_bytes).sum(),
+                _ => cache_memory,
+            },
+            pools,
             picks_on_device: placement.picks_on_device(),
             ops: weights.ops.clone(),
             #[cfg(feature = "cuda")]
@@ -102,25 +108,28 @@ impl Decoder {
 
     /// An empty cache, for a new sequence.
     pub fn new_cache(&self) -> KvCache {
-        let &Config { kv_heads, head_size, .. } = &self.config;
-        let entries = match self.pool {
+        let entries = |&AttentionKind { kv_heads, head_size, stores, .. }| match self.pools {
             Some(_) => Entries::Pooled(PageTable::default()),
-            None if self.is_exact => {
-                Entries::Floats(self.layers.iter().map(|_| Pages::new(kv_heads, head_size)).collect())
-            }
-            None => Entries::Halves(self.layers.iter().map(|_| Pages::new(kv_heads, head_size)).collect()),
+            None if self.is_exact => Entries::Floats((0..stores).map(|_| Pages::new(kv_heads, head_size)).collect()),
+            None => Entries::Halves((0..stores).map(|_| Pages::new(kv_heads, head_size)).collect()),
         };
-        KvCache { owner: self.id, entries, len: 0 }
+        KvCache::new(&self.layout, self.config.attention_kinds.iter().map(entries).collect())
     }
 
-    /// The memory that a cache of this many tokens takes, if it shares none.
+    /// The most memory that a cache of this many tokens takes, if it shares none.
+    ///
+    /// A pool never shrinks, so there a window's layers are counted as if they held every token, though they do not.
     pub fn cache_bytes(&self, tokens: usize) -> usize {
-        let &Config { kv_heads, head_size, .. } = &self.config;
-        match &self.pool {
-            Some(pool) => pool.bytes(tokens),
-            None if self.is_exact => self.layers.len() * Pages::<f32>::new(kv_heads, head_size).bytes(tokens),
-            None => self.layers.len() * Pages::<f16>::new(kv_heads, head_size).bytes(tokens),
-        }
+        let own = |&AttentionKind { kv_heads, head_size, stores, window, .. }| match most_held(tokens, window, PAGE) {
+            held if self.is_exact => stores * Pages::<f32>::new(kv_heads, head_size).bytes(held),
+            held => stores * Pages::<f16>::new(kv_heads, head_size).bytes(held),
+        };
+        let pages: usize = match &self.pools {
+            Some(pools) => pools.iter().map(|pool| pool.bytes(tokens)).sum(),
+            None => self.config.attention_kinds.iter().map(own).sum(),
+        };
+        let state = self.config.recurrent.map_or(0, |sizes| sizes.state_size() * size_of::<f32>());
+        pages + state * self.config.recurrent_layers() * tokens.min(MOST_STATES)
     }
 
     /// The bytes that all caches together should stay within.
@@ -128,9 +137,9 @@ impl Decoder {
         self.cache_memory
     }
 
-    /// The size that the pool of pages has grown to. The CPU's own kernels have no pool.
+    /// The size that the pools of pages have grown to. The CPU's own kernels have none.
     pub fn pool_bytes(&self) -> Option<usize> {
-        self.pool.as_ref().map(Pool::allocated_bytes)
+        self.pools.as_ref().map(|pools| pools.iter().map(Pool::allocated_bytes).sum())
     }
 
     /// What has come back from the device so far.
@@ -161,11 +170,7 @@ impl Decoder {
     ///
     /// On a GPU it returns as soon as the work is queued.
     pub fn forward(&self, batch: &mut [Input<'_>]) -> Result<Hidden, ModelError> {
-        let states = self.ops.run(|| self.run(batch)).map_err(ModelError::compute)?;
-        for input in batch {
-            input.cache.len += input.tokens.len();
-        }
-        Ok(Hidden(states))
+        self.ops.run(|| self.run(batch)).map(Hidden).map_err(ModelError::compute)
     }
 
     /// The logits of each query, as wide as the vocabulary.
@@ -194,40 +199,50 @@ impl Decoder {
         let (mut tokens, mut spans) = (Vec::new(), Vec::new());
         for input in batch {
             self.check(input)?;
-            let positions = input.cache.len..input.cache.len + input.tokens.len();
-            spans.push(Span { first_row: tokens.len(), positions, entries: &mut input.cache.entries });
+            let positions = input.cache.len()..input.cache.len() + input.tokens.len();
+            let states = input.cache.stops(positions.end).into_iter().map(|stop| (stop, Vec::new())).collect();
+            spans.push(Span { first_row: tokens.len(), positions, cache: input.cache, states });
             tokens.extend_from_slice(input.tokens);
         }
         if tokens.is_empty() {
             bail!("the batch is empty");
         }
-        let storage = self.pool.as_ref().map(|pool| pool.make_room(&mut spans)).transpose()?;
+        let storages = self.pools.iter().flatten().map(|pool| pool.make_room(&mut spans));
+        let storages = storages.collect::<candle_core::Result<Vec<_>>>()?;
+        let views = config.attention_kinds.iter().enumerate().map(|(index, kind)| View::new(ops, index, kind, &spans));
+        let views = views.collect::<candle_core::Result<_>>()?;
+        let pools = storages.iter().map(|storage| &storage.layers[..]).collect();
+        let mut pass = Pass { ops, config, spans, views, pools };
 
-        let views = config.attention_kinds.iter().map(|kind| View::new(ops, config, &kind.rope, kind.window, &spans));
-        let views = views.collect::<candle_core::Result<Vec<_>>>()?;
-        let mut pass = Pass { ops, config, spans, pool: storage.as_ref().map_or(&[], |storage| &storage.layers) };
-
-        let (mut states, mut addend) = (self.embedding.rows(ops, &tokens)?, None);
+        let mut states = self.embedding.rows(ops, &tokens)?;
         if let Some(scale) = config.embedding_scale {
             states = states.affine(scale.into(), 0.0)?;
         }
-        for (layer, described) in self.layers.iter().zip(&config.layers) {
-            let (sum, output) = layer.forward(&mut pass, &views[described.attention], &states, addend.as_ref())?;
-            (states, addend) = (sum, Some(output));
+        let embeddings = self.layer_embeddings.as_ref().map_or(Ok(Vec::new()), |all| all.of(ops, &tokens, &states))?;
+        let mut terms = (states, None);
+        for (index, layer) in self.layers.iter().enumerate() {
+            terms = layer.forward(&mut pass, terms, embeddings.get(index))?;
         }
-        Ok(ops.add_norm(&states, addend.as_ref(), &self.final_norm)?.1)
+        let (_, normed) = ops.add_norm(&terms.0, terms.1.as_ref(), &self.final_norm)?;
+        for Span { positions, cache, states, .. } in pass.spans {
+            cache.advance(positions.end, states);
+        }
+        Ok(normed)
     }
 
     fn check(&self, input: &Input<'_>) -> candle_core::Result<()> {
-        let len = input.cache.len + input.tokens.len();
+        let len = input.cache.len() + input.tokens.len();
         if input.tokens.is_empty() {
             bail!("a sequence has no new tokens");
         }
         if len > self.config.context() {
             bail!("a sequence of {len} tokens is longer than the context of {}", self.config.context());
         }
-        if input.cache.owner != self.id {
+        if !Arc::ptr_eq(&input.cache.layout, &self.layout) {
             bail!("a cache belongs to another model");
+        }
+        if len > self.layout.short_context && !input.cache.is_long {
+            bail!("a sequence of {len} tokens rotates otherwise than its cache, which was not told to expect it");
         }
         match input.tokens.iter().find(|&&token| token as usize >= self.config.vocab_size) {
             Some(token) => bail!("token {token} is outside the vocabulary of {}", self.config.vocab_size),

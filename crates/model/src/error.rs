@@ -14,7 +14,7 @@ use crate::Device;
 pub enum ModelError {
     /// The name leads to no model.
     #[error(
-        "{0} is neither a model folder nor a hub id of the form owner/name, a .gguf file, or a name that \
+        "{0} is neither a model folder nor a hub id of the form owner/name, a .gguf file, ollama:NAME, or a name that \
          `turnstile models` lists"
     )]
     NotFound(String),

@@ -5,13 +5,15 @@ use std::sync::Arc;
 use candle_core::quantized::{QMatMul, QTensor};
 use candle_core::{DType, Module, Result, Tensor};
 
-use crate::kernels::{Packed, dense};
+use crate::kernels::{Packed, dense, rows};
 use crate::ops::{Kernels, Ops};
 
 /// Weights of shape `(outputs, inputs)`.
 pub(crate) enum Matrix {
     Packed(Packed),
     Dense(Tensor),
+    /// A small one that is not quantised, and whose product for a row is the same in any batch.
+    Exact(Tensor),
     /// Its rows end in `padding` zeros, which fill their last block.
     Quantised {
         weights: Arc<QTensor>,
@@ -24,7 +26,8 @@ impl Matrix {
     pub(crate) fn multiply(&self, ops: &Ops, input: &Tensor) -> Result<Tensor> {
         match self {
             Self::Packed(weights) => weights.multiply(input, None),
-            Self::Dense(weights) => multiply_dense(ops, input, weights),
+            Self::Exact(weights) if let Kernels::Cpu(isa) = ops.kernels => rows::product(isa, input, weights),
+            Self::Dense(weights) | Self::Exact(weights) => multiply_dense(ops, input, weights),
             Self::Quantised { weights, padding } => {
                 // Only CUDA's products take half precision.
                 let input = input.to_dtype(if ops.device.is_cuda() { ops.activations } else { DType::F32 })?;
@@ -46,7 +49,7 @@ impl Matrix {
     pub(crate) fn rows(&self, ops: &Ops, outputs: &[u32]) -> Result<Tensor> {
         match self {
             Self::Packed(weights) => Tensor::from_vec(weights.rows(outputs), (outputs.len(), ()), &ops.device),
-            Self::Dense(weights) => weights.embedding(&Tensor::new(outputs, &ops.device)?),
+            Self::Dense(weights) | Self::Exact(weights) => weights.embedding(&Tensor::new(outputs, &ops.device)?),
             Self::Quantised { weights, padding } => {
                 let rows = weights.embedding(&Tensor::new(outputs, &ops.device)?)?;
                 rows.narrow(1, 0, rows.dim(1)? - padding)?.contiguous()?.to_dtype(ops.activations)

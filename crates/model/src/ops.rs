@@ -99,9 +99,34 @@ impl Ops {
                 match activation {
                     Activation::Silu => gates.silu()? * values,
                     Activation::GeluTanh => gates.gelu()? * values,
+                    Activation::Sigmoid => candle_nn::ops::sigmoid(&gates.contiguous()?)? * values,
+                    Activation::Clamped { slope, limit } => {
+                        let (slope, limit) = (f64::from(slope), f64::from(limit));
+                        ((gates.minimum(limit)? * slope)?.silu()? / slope)? * (values.clamp(-limit, limit)? + 1.0)?
+                    }
                 }
             }
         }
+    }
+
+    /// The activation of `gates`, times `values`.
+    pub(crate) fn gate_by(&self, gates: &Tensor, values: &Tensor, activation: Activation) -> Result<Tensor> {
+        self.gate(&Tensor::cat(&[gates.contiguous()?, values.contiguous()?], 1)?, activation)
+    }
+
+    /// Each row of the result is a sum of `terms` rows of `input`: the next of `picks`, each times its weight.
+    pub(crate) fn mix(&self, input: &Tensor, picks: &[(u32, f32)], terms: usize) -> Result<Tensor> {
+        if let Kernels::Cpu(isa) = self.kernels {
+            return rows::mix(isa, input, picks, terms);
+        }
+        let (rows, weights): (Vec<u32>, Vec<f32>) = picks.iter().copied().unzip();
+        let weights = Tensor::from_vec(weights, ((), 1, terms), &self.device)?.to_dtype(self.activations)?;
+        let rows = input.index_select(&Tensor::new(rows, &self.device)?, 0)?;
+        weights.matmul(&rows.reshape(((), terms, input.dim(1)?))?)?.squeeze(1)
+    }
+
+    pub(crate) fn has_cpu_kernels(&self) -> bool {
+        matches!(self.kernels, Kernels::Cpu(_))
     }
 
     /// `addend` has the shape of `input`, or of one row of it.

@@ -8,6 +8,7 @@ use candle_core::{DType, Tensor};
 use crate::error::without_backtrace;
 use crate::kernels::Isa;
 use crate::ops::{Kernels, Ops};
+use crate::weights::Format;
 use crate::{Config, ModelError};
 
 /// The bytes for caches on the CPU, unless another size is asked for.
@@ -86,6 +87,12 @@ impl Placement {
         self.fallback.as_deref()
     }
 
+    /// The formats that weights would have in the machine's own memory. A GPU has none there.
+    pub(crate) fn formats_in_memory(&self) -> Option<Formats> {
+        let (format, keeps_quantised) = (formats(self.dtype, false, None).0, self.dtype == Dtype::Auto);
+        (!self.is_gpu()).then_some(Formats { format, keeps_quantised, has_mxfp4: !self.stock_ops })
+    }
+
     /// Whether logits stay on the device, and only what is picked from them comes back.
     pub(crate) fn picks_on_device(&self) -> bool {
         self.is_gpu() || self.stock_ops
@@ -120,9 +127,9 @@ impl Placement {
             }
             _ => None,
         };
-        let kernels = kernels.unwrap_or(Kernels::Stock);
+        let (has_mxfp4, kernels) = (matches!(kernels, Some(Kernels::Cpu(_))), kernels.unwrap_or(Kernels::Stock));
         let ops = Ops { device: self.device.clone(), activations, kernels, fetched: Default::default() };
-        Ok((ops, Formats { format, keeps_quantised: self.dtype == Dtype::Auto }))
+        Ok((ops, Formats { format, keeps_quantised: self.dtype == Dtype::Auto, has_mxfp4 }))
     }
 }
 
@@ -164,20 +171,22 @@ fn formats_of_floats(dtype: Dtype) -> (GgmlDType, DType) {
 pub(crate) struct Formats {
     format: GgmlDType,
     keeps_quantised: bool,
+    /// Whether the kernels multiply MXFP4. Without that it becomes Q8_0, which holds the same numbers.
+    has_mxfp4: bool,
 }
 
 impl Formats {
-    pub(crate) fn of(self, stored: GgmlDType) -> GgmlDType {
-        if self.keeps_quantised && is_quantised(stored) { stored } else { self.format }
+    pub(crate) fn of(self, stored: Format) -> Format {
+        match stored {
+            _ if !self.keeps_quantised || !stored.is_quantised() => Format::Ggml(self.format),
+            Format::Mxfp4 if !self.has_mxfp4 => Format::Ggml(GgmlDType::Q8_0),
+            kept => kept,
+        }
     }
 
     pub(crate) fn is_exact(self) -> bool {
         self.format == GgmlDType::F32
     }
-}
-
-pub(crate) fn is_quantised(format: GgmlDType) -> bool {
-    format.block_size() > 1
 }
 
 /// NVIDIA GPUs before Ampere, and older Macs, have no kernels for it.

@@ -7,19 +7,22 @@ pub(crate) struct Rope {
     pub frequencies: Vec<f32>,
     /// What rotating also multiplies by.
     pub amplitude: f32,
-    /// The longest sequence that these frequencies are for.
-    pub context: usize,
+    /// A sequence of more tokens than this has these other frequencies, from its first token on.
+    pub long: Option<(usize, Vec<f32>)>,
+    /// Queries grow with the logarithm of how many of these spans of tokens have passed, times this factor.
+    pub query_growth: Option<(f32, usize)>,
 }
 
 impl Rope {
     pub(crate) fn new(theta: f32, dimensions: usize) -> Self {
         let frequency = |dimension| theta.powf(dimension as f32 / dimensions as f32).recip();
-        Self { frequencies: (0..dimensions).step_by(2).map(frequency).collect(), amplitude: 1.0, context: usize::MAX }
+        let frequencies = (0..dimensions).step_by(2).map(frequency).collect();
+        Self { frequencies, amplitude: 1.0, long: None, query_growth: None }
     }
 
     /// One of the same size that leaves every head as it is.
     pub(crate) fn still(&self) -> Self {
-        Self { frequencies: vec![0.0; self.frequencies.len()], amplitude: 1.0, context: usize::MAX }
+        Self { frequencies: vec![0.0; self.frequencies.len()], amplitude: 1.0, long: None, query_growth: None }
     }
 
     /// Divides each frequency by its factor.
@@ -31,19 +34,31 @@ impl Rope {
         Ok(())
     }
 
-    /// The angles of rows at these positions. The layers of a pass share them, so no table is kept.
-    pub(crate) fn at(&self, positions: impl Iterator<Item = usize>) -> Angles {
-        let angles = positions.flat_map(|position| self.frequencies.iter().map(move |speed| position as f32 * speed));
-        let (cos, sin) = angles.map(|angle| (angle.cos() * self.amplitude, angle.sin() * self.amplitude)).unzip();
-        Angles { cos, sin, pairs: self.frequencies.len() }
+    /// The angles of rows, each with its position and whether its sequence is long. The layers of a pass share them, so no
+    /// table is kept.
+    pub(crate) fn at(&self, rows: impl Iterator<Item = (usize, bool)>) -> Angles {
+        let mut angles = Angles { pairs: self.frequencies.len(), ..Angles::default() };
+        for (position, is_long) in rows {
+            let frequencies = self.long.as_ref().filter(|_| is_long).map_or(&self.frequencies, |(_, long)| long);
+            for angle in frequencies.iter().map(|speed| position as f32 * speed) {
+                angles.cos.push(angle.cos() * self.amplitude);
+                angles.sin.push(angle.sin() * self.amplitude);
+            }
+            let growth = self.query_growth.map(|(factor, span)| 1.0 + factor * ((position / span) as f32).ln_1p());
+            angles.query_scales.extend(growth);
+        }
+        angles
     }
 }
 
 /// A cosine and a sine for each row and pair.
+#[derive(Default)]
 pub(crate) struct Angles {
     pub cos: Vec<f32>,
     pub sin: Vec<f32>,
     pub pairs: usize,
+    /// One for each row, or none if queries do not grow.
+    pub query_scales: Vec<f32>,
 }
 
 impl Angles {

@@ -1,20 +1,25 @@
-//! Where a model's files come from: a folder or the hub, and in either, a GGUF file or the usual set.
+//! Where a model's files come from: a folder, Ollama's store or the hub. They are a GGUF file, or the usual set.
 
 use std::path::{Path, PathBuf};
 
+use candle_core::quantized::GgmlDType;
 use serde::de::DeserializeOwned;
 use turnstile_vocab::tokenizer::{ModelFiles, Tokenizer};
 
 use crate::gguf::Gguf;
 use crate::hub::{DownloadObserver, Hub, Miss};
-use crate::weights::safetensors;
-use crate::{Config, ModelError};
+use crate::placement::Formats;
+use crate::weights::{Format, safetensors};
+use crate::{Config, ModelError, Placement, memory, ollama};
 
 /// A model's files. Those on the hub are downloaded when first asked for.
 pub struct Source {
     name: String,
     place: Place,
     gguf: Option<Gguf>,
+    /// Those that its weights are to have in the machine's memory.
+    formats: Option<Formats>,
+    warnings: Vec<String>,
 }
 
 enum Place {
@@ -23,33 +28,98 @@ enum Place {
 }
 
 impl Source {
-    /// Takes `name` as a folder or a GGUF file if there is one. Otherwise it is a name in the catalogue, a hub id, or a
-    /// GGUF file on the hub, as `owner/name/file.gguf`. Any of those may end in `@` and a branch, a tag or a commit. Only
-    /// a GGUF file is fetched at once.
+    /// Takes `name` as a folder or a GGUF file if there is one. Otherwise it is `ollama:NAME`, a name in the catalogue, a hub id, or
+    /// a GGUF file on the hub, as `owner/name/file.gguf` or `owner/name:Q4_K_M`. Those on the hub may end in `@` and a branch, a tag
+    /// or a commit. Only a GGUF file is fetched at once.
     pub fn locate(name: &str, observer: Option<DownloadObserver>) -> Result<Self, ModelError> {
-        Self::open(name, observer, false)
+        Self::open(name, observer, None, false)
     }
 
-    /// Like [`locate`](Self::locate), but each cached file that is asked for is held to its hash, and replaced if it is wrong.
-    pub fn verified(name: &str, observer: Option<DownloadObserver>) -> Result<Self, ModelError> {
-        Self::open(name, observer, true)
+    /// Like [`locate`](Self::locate), for a model that is to be run. A GGUF file that cannot be is refused before its download, and
+    /// the observer is warned of weights that will not fit.
+    ///
+    /// With `verifies`, each cached file that is asked for is held to its hash, and replaced if it is wrong.
+    pub fn to_run(
+        name: &str,
+        observer: Option<DownloadObserver>,
+        placement: &Placement,
+        verifies: bool,
+    ) -> Result<Self, ModelError> {
+        Self::open(name, observer, Some(placement), verifies)
     }
 
-    fn open(name: &str, observer: Option<DownloadObserver>, verifies: bool) -> Result<Self, ModelError> {
-        let path = Path::new(name);
-        let (unpinned, revision) = name.split_once('@').map_or((name, None), |(name, revision)| (name, Some(revision)));
-        let id = turnstile_catalogue::find(unpinned).map_or(unpinned, |entry| &entry.hub_id);
-        let (name, place, file) = match hub_id(id).filter(|_| revision.is_none_or(is_hub_path)) {
-            _ if path.is_dir() => (name, Place::Folder(path.to_owned()), None),
-            _ if path.is_file() => (name, Place::Folder(PathBuf::new()), Some(name)),
-            Some((id, file)) if file.is_none() || !Path::new(id).is_dir() => {
-                (id, Place::Hub(Box::new(Hub::new(id, revision, observer, verifies))), file)
-            }
-            _ => return Err(ModelError::NotFound(name.to_owned())),
+    fn open(
+        name: &str,
+        observer: Option<DownloadObserver>,
+        placement: Option<&Placement>,
+        verifies: bool,
+    ) -> Result<Self, ModelError> {
+        let formats = placement.and_then(Placement::formats_in_memory);
+        let mut source = Self {
+            name: name.to_owned(),
+            place: Place::Folder(PathBuf::new()),
+            gguf: None,
+            formats,
+            warnings: Vec::new(),
         };
-        let mut source = Self { name: name.to_owned(), place, gguf: None };
-        source.gguf = file.map(|file| Gguf::open(file, |part| source.required(part))).transpose()?;
+        let file = match name.strip_prefix("ollama:") {
+            _ if Path::new(name).is_dir() => return Ok(Self { place: Place::Folder(name.into()), ..source }),
+            _ if Path::new(name).is_file() => name.to_owned(),
+            Some(name) => {
+                let (file, warning) = ollama::find(name)?;
+                source.warnings.extend(warning);
+                file.to_string_lossy().into_owned()
+            }
+            None => {
+                let (unpinned, revision) =
+                    name.split_once('@').map_or((name, None), |(name, revision)| (name, Some(revision)));
+                let id = turnstile_catalogue::find(unpinned).map_or(unpinned, |entry| &entry.hub_id);
+                let (id, quantisation) =
+                    id.split_once(':').map_or((id, None), |(id, quantisation)| (id, Some(quantisation)));
+                let is_usable = |&(id, file): &(&str, Option<&str>)| {
+                    revision.iter().chain(&quantisation).all(|part| is_hub_path(part))
+                        && (file.is_none() || (quantisation.is_none() && !Path::new(id).is_dir()))
+                };
+                let (id, file) = hub_id(id).filter(is_usable).ok_or_else(|| ModelError::NotFound(name.to_owned()))?;
+                let hub = Hub::new(id, revision, observer, verifies);
+                source.name = id.to_owned();
+                let picked =
+                    quantisation.map(|wanted| hub.file_in(wanted).map_err(|miss| source.explain(wanted, miss)));
+                source.place = Place::Hub(Box::new(hub));
+                let Some(file) = picked.transpose()?.or(file.map(str::to_owned)) else { return Ok(source) };
+                if placement.is_some() {
+                    source.preview(&file)?;
+                }
+                file
+            }
+        };
+        source.gguf = Some(Gguf::open(&file, |part| source.required(part))?);
         Ok(source)
+    }
+
+    /// Judges a GGUF file by its header, unless it has been downloaded. Whatever goes wrong on the way is left to the download.
+    fn preview(&self, file: &str) -> Result<(), ModelError> {
+        let Place::Hub(hub) = &self.place else { return Ok(()) };
+        let Some(start) = hub.cached(file).is_none().then(|| hub.peek(file).ok()).flatten() else { return Ok(()) };
+        let judged = Gguf::preview(file, start).and_then(|gguf| {
+            Config::of_gguf(self, &gguf)?;
+            gguf.tokenizer(self)?;
+            hub.warn(self.formats.and_then(|formats| memory::warning(gguf.bytes(formats))));
+            Ok(())
+        });
+        judged.or_else(|error| if matches!(error, ModelError::Unsupported { .. }) { Err(error) } else { Ok(()) })
+    }
+
+    /// What a user should know of how it is run.
+    pub fn warnings(&self, config: &Config) -> Vec<String> {
+        self.warnings.iter().cloned().chain(self.memory_warning(config)).collect()
+    }
+
+    fn memory_warning(&self, config: &Config) -> Option<String> {
+        let formats = self.formats?;
+        let each = |stored| formats.of(stored).row_size(256) as f64 / 256.0;
+        let of_config = || config.weight_bytes(each(Format::Ggml(GgmlDType::BF16)), each(Format::Mxfp4));
+        memory::warning(self.gguf.as_ref().map_or_else(of_config, |gguf| gguf.bytes(formats)))
     }
 
     /// Loads the model's tokenizer, with its end ids and as wide as its logits. Any architecture will do.
@@ -67,7 +137,10 @@ impl Source {
     }
 
     /// Downloads the weights, without loading them.
-    pub fn fetch_weights(&self) -> Result<(), ModelError> {
+    pub fn fetch_weights(&self, config: &Config) -> Result<(), ModelError> {
+        if let Place::Hub(hub) = &self.place {
+            hub.warn(self.memory_warning(config));
+        }
         if self.gguf.is_some() { Ok(()) } else { safetensors::shards(self).map(drop) }
     }
 
@@ -123,7 +196,7 @@ impl Source {
         let (model, file) = (self.name.clone(), file.to_owned());
         match miss {
             Miss::Absent { .. } if file == "config.json" => self.unsupported(format!(
-                "it has no config.json. If it holds GGUF files, name one: {}/FILE.gguf",
+                "it has no config.json. If it holds GGUF files, name one, as {0}:Q4_K_M or {0}/FILE.gguf",
                 model.trim_end_matches('/')
             )),
             Miss::Absent { .. } => ModelError::MissingFile { model, file },
@@ -142,7 +215,7 @@ fn hub_id(name: &str) -> Option<(&str, Option<&str>)> {
 }
 
 /// No part of such a path can lead out of the cache.
-fn is_hub_path(path: &str) -> bool {
+pub(crate) fn is_hub_path(path: &str) -> bool {
     path.split('/').all(|part| {
         part.starts_with(|c: char| c.is_ascii_alphanumeric())
             && part.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c))

@@ -32,29 +32,51 @@ fn distance(a: &[f32], b: &[f32]) -> f32 {
     a.iter().zip(b).map(|(a, b)| if a == b { 0.0 } else { (a - b).abs() }).max_by(f32::total_cmp).unwrap()
 }
 
-fn distance_from_reference(decoder: &Decoder, architecture: &Architecture) -> f32 {
-    let found = logits(decoder, &architecture.tokens, &mut decoder.new_cache());
-    architecture.logits.iter().map(|(at, expected)| distance(&found[*at], expected)).max_by(f32::total_cmp).unwrap()
+/// The largest of several rows', or with `is_rough`, the median.
+fn distance_from_reference(decoder: &Decoder, architecture: &Architecture, is_rough: bool) -> f32 {
+    let mut cache = decoder.new_cache();
+    cache.expect(architecture.tokens.len(), 0);
+    let found = logits(decoder, &architecture.tokens, &mut cache);
+    let mut all = Vec::from_iter(architecture.logits.iter().map(|(at, expected)| distance(&found[*at], expected)));
+    all.sort_by(f32::total_cmp);
+    all[if is_rough { all.len() / 2 } else { all.len() - 1 }]
+}
+
+/// The logits after `tokens`, read one at a time.
+fn stepped(decoder: &Decoder, tokens: &[u32]) -> Vec<f32> {
+    let mut cache = decoder.new_cache();
+    cache.expect(tokens.len(), 0);
+    tokens.iter().map(|&token| logits(decoder, &[token], &mut cache).remove(0)).fold(Vec::new(), |_, last| last)
 }
 
 #[test]
 fn every_architecture_gives_the_logits_of_transformers_in_every_format() {
+    let mut failures = Vec::new();
     for architecture in architectures().unwrap() {
         let folder = architecture.write().unwrap();
         for (dtype, stock_ops, tolerance) in PATHS {
             let decoder = load(folder.path(), dtype, stock_ops).unwrap();
-            let distance = distance_from_reference(&decoder, &architecture);
+            let tolerance = if dtype == Dtype::F32 { tolerance } else { tolerance * architecture.slack() };
+            let distance =
+                distance_from_reference(&decoder, &architecture, architecture.has_experts() && dtype != Dtype::F32);
             println!("{}: {decoder}: {distance:e}", architecture.name);
-            assert!(distance < tolerance);
+            failures.extend(
+                (distance.is_nan() || distance >= tolerance).then(|| format!("{}: {decoder}", architecture.name)),
+            );
         }
     }
+    assert!(failures.is_empty(), "{failures:?}");
 }
 
 #[test]
 fn the_catalogue_holds_only_architectures_that_are_checked() {
     let checked = architectures().unwrap();
     for entry in turnstile_catalogue::catalogue() {
-        assert!(checked.iter().any(|case| case.config["model_type"] == entry.architecture), "{entry:?}");
+        // A model with vision has its text model inside.
+        let text_model =
+            if entry.architecture == "mistral3" { "ministral3".into() } else { format!("{}_text", entry.architecture) };
+        let is_checked = |name: &str| checked.iter().any(|case| case.config["model_type"] == name);
+        assert!(is_checked(&entry.architecture) || is_checked(&text_model), "{entry:?}");
     }
 }
 
@@ -65,7 +87,8 @@ fn chunks_batches_prefixes_rollbacks_and_masks_match_plain_stepping() {
         let folder = architecture.write().unwrap();
         // Our quantised kernels give the same bits. Elsewhere the order of additions depends on the shapes.
         let exact = [(Dtype::Q8_0, false, 0.0), (Dtype::Q4_0, false, 0.0)];
-        for (dtype, stock_ops, tolerance) in exact.into_iter().chain([PATHS[0], PATHS[1], PATHS[5]]) {
+        let rounded = (!architecture.has_experts()).then_some((Dtype::Q8_0, true, PATHS[5].2 * architecture.slack()));
+        for (dtype, stock_ops, tolerance) in exact.into_iter().chain([PATHS[0], PATHS[1]]).chain(rounded) {
             let decoder = load(folder.path(), dtype, stock_ops).unwrap();
             let mut sequences = [(); 3].map(|()| (Vec::<u32>::new(), decoder.new_cache()));
             let mut seen = Vec::new();
@@ -84,6 +107,10 @@ fn chunks_batches_prefixes_rollbacks_and_masks_match_plain_stepping() {
                 for (tokens, cache) in &mut sequences {
                     let count = [1, 2, 9, 19][rng.random_range(0..4)];
                     tokens.extend((0..count).map(|_| rng.random_range(0..100)));
+                    // A recurrent model's cache may have gone further back than its sequence.
+                    cache.expect(tokens.len(), 0);
+                    cache.pin([0, 0, tokens.len() - count / 2]);
+                    let count = tokens.len() - cache.len();
                     rows.push(rows.last().map_or(count - 1, |last| last + count));
                     masks.push(if rng.random() { rng.random() } else { [1 << rng.random_range(0..32), 0, 0, 0b1001] });
                     batch.push(Input { tokens: &tokens[cache.len()..], cache });
@@ -101,17 +128,40 @@ fn chunks_batches_prefixes_rollbacks_and_masks_match_plain_stepping() {
             }
 
             for (tokens, mask, found) in seen.into_iter().skip(13) {
-                let mut cache = decoder.new_cache();
-                let steps =
-                    Vec::from_iter(tokens.iter().map(|&token| logits(&decoder, &[token], &mut cache).remove(0)));
                 let masked = |(at, &logit): (usize, &f32)| {
                     if mask[at / 32] >> (at % 32) & 1 == 1 { logit } else { f32::NEG_INFINITY }
                 };
-                let expected = Vec::from_iter(steps[tokens.len() - 1].iter().enumerate().map(masked));
+                let expected = Vec::from_iter(stepped(&decoder, &tokens).iter().enumerate().map(masked));
                 assert!(
                     found.len() == 100 && distance(&found, &expected) <= tolerance,
                     "{}: {decoder}",
                     architecture.name
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn a_window_holds_only_its_last_tokens_and_a_cache_still_goes_back_to_a_pin_or_a_draft() {
+    let tokens = Vec::from_iter((0..500u32).map(|index| index * index % 97));
+    for name in ["mistral", "gemma4", "gpt_oss", "qwen3_5"] {
+        let folder = architectures().unwrap().into_iter().find(|case| case.name == name).unwrap().write().unwrap();
+        for stock_ops in [false, true] {
+            let decoder = load(folder.path(), Dtype::F32, stock_ops).unwrap();
+            let (whole, mut cache) = (logits(&decoder, &tokens, &mut decoder.new_cache()), decoder.new_cache());
+            cache.pin([0, 0, 70]);
+            cache.expect(497, 3);
+            tokens.chunks(50).for_each(|chunk| drop(logits(&decoder, chunk, &mut cache)));
+            assert!(name == "qwen3_5" || cache.held_tokens()[0] <= 256, "{name}: {:?}", cache.held_tokens());
+
+            for (wanted, reached) in [(497, 497), (70, 70), (200, 70), (60, 0)] {
+                let mut fork = cache.fork(cache.checkpoint(wanted));
+                assert_eq!(fork.len(), reached, "{name}");
+                let found = logits(&decoder, &tokens[reached..][..3], &mut fork);
+                assert!(
+                    distance(&found.concat(), &whole[reached..][..3].concat()) < 1e-3,
+                    "{name}: {decoder}: {wanted}"
                 );
             }
         }
@@ -135,7 +185,7 @@ fn a_gguf_file_gives_what_its_folder_does() {
             for stock_ops in [false, true] {
                 let decoder = load(&file, dtype, stock_ops).unwrap();
                 assert!(
-                    distance_from_reference(&decoder, &architecture) < tolerance,
+                    distance_from_reference(&decoder, &architecture, false) < tolerance,
                     "{}: {decoder}",
                     architecture.name
                 );
@@ -184,7 +234,7 @@ fn a_gguf_file_that_cannot_be_run_says_why() {
     };
     for (key, value, words) in [
         ("general.architecture", json!("mamba"), "architecture is mamba"),
-        ("llama.expert_count", json!(8), "llama.expert_count to 8"),
+        ("llama.expert_count", json!(8), "num_experts to 8"),
         ("llama.attention.clamp_kqv", json!(8.0), "clamp_kqv"),
         ("llama.attention.value_length", json!(8), "value_length"),
         ("llama.attention.causal", json!(false), "causal"),
@@ -192,6 +242,7 @@ fn a_gguf_file_that_cannot_be_run_says_why() {
         ("llama.rope.scaling.attn_factor", json!(1.5), "attention_factor"),
         ("llama.rope.dimension_count", json!(8), "partial_rotary_factor"),
         ("llama.block_count", json!(2), "blk.2."),
+        ("general.alignment", json!(0), "general.alignment"),
         ("tokenizer.ggml.pre", json!("new"), "\"new\""),
         ("tokenizer.ggml.model", json!("bert"), "\"bert\""),
         ("split.count", json!(2), "-00001-of-00002.gguf"),
@@ -206,4 +257,18 @@ fn a_gguf_file_that_cannot_be_run_says_why() {
         std::fs::write(&file, &bytes[..len]).unwrap();
         assert_fails(words);
     }
+}
+
+#[test]
+fn a_sentencepiece_file_adds_no_space_where_its_template_has_one() {
+    let folder = architectures().unwrap()[0].write().unwrap();
+    let file = folder.path().join("model.gguf");
+    let extra = [
+        ("tokenizer.ggml.model", json!("llama")),
+        ("tokenizer.ggml.tokens", json!(["[INST]", "▁", "a", "▁a"])),
+        ("tokenizer.ggml.token_type", json!([3, 1, 1, 1])),
+    ];
+    write_gguf(folder.path(), &file, |_| GgmlDType::Q8_0, &extra).unwrap();
+    let tokenizer = Source::locate(file.to_str().unwrap(), None).unwrap().tokenizer().unwrap();
+    assert_eq!(tokenizer.prompt_writer([]).encode("[INST] a[INST]a").unwrap(), [0, 3, 0, 3]);
 }

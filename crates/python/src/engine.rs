@@ -33,6 +33,14 @@ impl Engine {
         ];
         let mut options =
             LoadOptions::new().device(choice("device", device, &devices)?).dtype(choice("dtype", dtype, &dtypes)?);
+        options = options.on_download(|download| {
+            if let Some(warning) = download.warning.and_then(|warning| std::ffi::CString::new(warning).ok()) {
+                // A filter that turns warnings into errors cannot stop a download.
+                _ = Python::attach(|py| {
+                    PyErr::warn(py, &py.get_type::<pyo3::exceptions::PyUserWarning>(), &warning, 1)
+                });
+            }
+        });
         if let Some(bytes) = cache_memory {
             options = options.cache_memory(bytes);
         }

@@ -33,7 +33,7 @@ const NAMES: [(&str, &str); 18] = [
 ];
 
 /// Writes the model in `folder`, which has no rope scaling, to `file`. `format_of` gives a matrix's format by its name
-/// in the file. `extra` are settings to add or replace.
+/// in the file. `extra` are settings to add, to replace, or with null to leave out.
 pub fn write_gguf(
     folder: &Path,
     file: &Path,
@@ -49,8 +49,9 @@ pub fn write_gguf(
     };
     let mut settings = settings(architecture, &config);
     settings.extend(tokens(&config, &read("tokenizer.json")?, &read("tokenizer_config.json")?)?);
-    settings.retain(|(key, value)| !value.is_null() && extra.iter().all(|(replaced, _)| replaced != key));
+    settings.retain(|(key, _)| extra.iter().all(|(replaced, _)| replaced != key));
     settings.extend(extra.iter().map(|(key, value)| (key.to_string(), value.clone())));
+    settings.retain(|(_, value)| !value.is_null());
     let entries =
         Vec::from_iter(settings.iter().map(|(key, value)| (key.as_str(), entry(value, key.ends_with("token_type")))));
 

@@ -24,6 +24,18 @@ pub struct Architecture {
 }
 
 impl Architecture {
+    /// Whether a router picks among experts. In less than `f32` it may pick another at a near tie, which moves a row's logits far.
+    pub fn has_experts(&self) -> bool {
+        ["num_experts", "num_local_experts"].iter().any(|field| self.config[field].is_number())
+    }
+
+    /// How many times further than a Llama's its logits move when numbers are rounded.
+    pub fn slack(&self) -> f32 {
+        let is_touchy =
+            ["gemma4_text", "ministral3", "qwen3_5_text"].iter().any(|name| self.config["model_type"] == *name);
+        if is_touchy || self.has_experts() { 2.0 } else { 1.0 }
+    }
+
     /// Writes the model to a new folder.
     pub fn write(&self) -> Result<TempDir> {
         let folder = tempfile::tempdir()?;
@@ -75,14 +87,18 @@ pub fn llama(tokens: usize, layers: usize, hidden: usize, inner: usize, heads: [
 /// Writes a model's files. Its tokens are the printable ASCII characters and the line break, and its end id is 99.
 pub fn write_model(folder: &Path, config: &Value, shapes: &Value) -> Result<()> {
     let layers = config.get("text_config").unwrap_or(config)["num_hidden_layers"].as_u64().context("no layer count")?;
-    // Gemma adds the 1 to its norms itself.
-    let centre = f32::from(!config["model_type"].as_str().is_some_and(|name| name.starts_with("gemma")));
+    // These add the 1 to their norms themselves.
+    let adds_one = |name: &str| name.starts_with("gemma3") || name.starts_with("qwen3_5");
+    let centre = f32::from(!config["model_type"].as_str().is_some_and(adds_one));
     let mut tensors = HashMap::new();
     for (pattern, shape) in shapes.as_object().into_iter().flatten() {
         let shape: Vec<usize> = serde_json::from_value(shape.clone())?;
         for layer in 0..if pattern.contains("{}") { layers } else { 1 } {
             let name = pattern.replace("{}", &layer.to_string());
-            tensors.insert(name.clone(), random(&name, &shape, centre)?);
+            // Gemma 4 does not scale its scores, and has small keys instead.
+            let is_small = config["model_type"] == "gemma4_text" && name.contains("k_norm");
+            let tensor = random(&name, &shape, centre)?;
+            tensors.insert(name, if is_small { (tensor / 4.0)? } else { tensor });
         }
     }
     safetensors::save(&tensors, folder.join("model.safetensors"))?;
@@ -111,14 +127,18 @@ pub fn write_tokenizer(folder: &Path, ordinary: Vec<String>, merges: &[[&str; 2]
 }
 
 /// Uniform numbers from a hash of the name and the index: around `centre` in a vector, and around 0 in a matrix.
+/// The two parts of MXFP4 are bytes.
 fn random(name: &str, shape: &[usize], centre: f32) -> Result<Tensor> {
     let seed = name.bytes().fold(0u32, |seed, byte| seed.wrapping_mul(31).wrapping_add(byte.into()));
-    let (centre, spread) = if let [_, inputs] = shape { (0.0, 2.0 / (*inputs as f32).sqrt()) } else { (centre, 0.5) };
-    let value = |index: usize| {
-        let bits =
-            (0..3).fold(seed.wrapping_add(index as u32), |bits, _| (bits ^ bits >> 15).wrapping_mul(0x2C1B_3C6D));
-        centre + spread * ((bits >> 8) as f32 / (1 << 23) as f32 - 1.0)
-    };
-    let values = Vec::from_iter((0..shape.iter().product()).map(value));
+    let hash =
+        |index| (0..3).fold(seed.wrapping_add(index as u32), |bits, _| (bits ^ bits >> 15).wrapping_mul(0x2C1B_3C6D));
+    let bits = (0..shape.iter().product::<usize>()).map(hash);
+    if name.ends_with("_blocks") || name.ends_with("_scales") {
+        let byte = |bits: u32| if name.ends_with("_blocks") { bits >> 24 } else { 121 + (bits >> 24) % 3 } as u8;
+        return Ok(Tensor::from_vec(bits.map(byte).collect(), shape, &Device::Cpu)?);
+    }
+    let (centre, spread) =
+        if let [_, .., inputs] = shape { (0.0, 2.0 / (*inputs as f32).sqrt()) } else { (centre, 0.5) };
+    let values = Vec::from_iter(bits.map(|bits| centre + spread * ((bits >> 8) as f32 / (1 << 23) as f32 - 1.0)));
     Ok(Tensor::from_vec(values, shape, &Device::Cpu)?.to_dtype(DType::BF16)?)
 }

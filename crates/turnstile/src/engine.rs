@@ -32,6 +32,8 @@ pub(crate) struct Loaded {
     pub longest_token: usize,
     pub template: ChatTemplate,
     has_users_template: bool,
+    /// Those that every result has.
+    pub warnings: Vec<String>,
     pub free_masks: FreeMasks,
     pub escape_tokens: EscapeTokens,
     pub drafter: Arc<ForcedTextDrafter>,
@@ -43,8 +45,8 @@ pub(crate) struct Loaded {
 }
 
 impl Engine {
-    /// Loads a model by a name that `turnstile models` lists, by its hub id, from a folder, or from a GGUF
-    /// file, which may be on the hub as `owner/name/file.gguf`. Hub files are downloaded once, into the hub's cache.
+    /// Loads a model by a name that `turnstile models` lists, by its hub id, from a folder, from Ollama's store as
+    /// `ollama:NAME`, or from a GGUF file, which may be on the hub as `owner/name:Q4_K_M` or `owner/name/file.gguf`. Hub files are downloaded once, into the hub's cache.
     pub fn load(model: &str) -> Result<Self, Error> {
         Self::load_with(model, &LoadOptions::new())
     }
@@ -52,7 +54,7 @@ impl Engine {
     /// Like [`load`](Self::load), with options.
     pub fn load_with(model: &str, options: &LoadOptions) -> Result<Self, Error> {
         let placement = options.placement()?;
-        let source = options.locate(model)?;
+        let source = options.locate(model, &placement, false)?;
         let config = Config::load(&source)?;
         let tokenizer = Arc::new(source.tokenizer()?);
         // A tokenizer is wider than its model only when it had to add an end id, for which the model has no logit.
@@ -60,8 +62,12 @@ impl Engine {
             let reason = "none of its files names an end-of-sequence token".to_owned();
             return Err(ModelError::Unsupported { model: model.to_owned(), reason }.into());
         }
+        let template = options.template(&source)?;
+        let mut warnings = source.warnings(&config);
+        warnings.extend([placement.fallback(), template.warning()].into_iter().flatten().map(str::to_owned));
         let engine = Self(Arc::new(Loaded {
-            template: options.template(&source)?,
+            template,
+            warnings,
             has_users_template: options.chat_template.is_some(),
             longest_token: (0..config.vocab_size() as u32)
                 .map(|id| tokenizer.vocab().bytes(id).len())
@@ -167,7 +173,7 @@ impl Engine {
     }
 
     pub(crate) fn call_format(&self) -> &CallFormat {
-        self.0.call_format.get_or_init(|| CallFormat::new(self.0.template.call_format()))
+        self.0.call_format.get_or_init(|| CallFormat::new(self.0.template.call_format(), &self.0.tokenizer))
     }
 
     pub(crate) fn scheduler(&self, is_open: bool) -> Result<Scheduler<ModelRunner>, Error> {
@@ -179,13 +185,20 @@ impl Engine {
 
     /// Loads the weights, if they were deferred.
     pub(crate) fn runner(&self) -> Result<Arc<ModelRunner>, Error> {
-        let Loaded { source, config, placement, free_masks, runner, .. } = &*self.0;
+        let Loaded { source, config, placement, runner, .. } = &*self.0;
         let mut runner = runner.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(loaded) = &*runner {
             return Ok(Arc::clone(loaded));
         }
-        let (decoder, free_mask) = (Decoder::load(source, config, placement)?, Arc::clone(&free_masks.text_or_end));
-        Ok(Arc::clone(runner.insert(Arc::new(ModelRunner { decoder, free_mask }))))
+        let decoder = Decoder::load(source, config, placement)?;
+        Ok(Arc::clone(runner.insert(Arc::new(ModelRunner { decoder, free_mask: self.free_choices() }))))
+    }
+
+    /// What the model may want where a mask overrules it: text, the end, or a control token that is punctuation in its calls.
+    pub(crate) fn free_choices(&self) -> Arc<[u32]> {
+        let mut mask = self.0.free_masks.text_or_end.to_vec();
+        self.call_format().spelling.iter().for_each(|spelling| spelling.allow_controls(&mut mask));
+        mask.into()
     }
 }
 

@@ -93,9 +93,9 @@ impl LoadOptions {
         Ok(Placement::new(self.device, self.dtype, self.stock_ops)?.with_cache_memory(self.cache_memory))
     }
 
-    pub(crate) fn locate(&self, model: &str) -> Result<Source, Error> {
+    pub(crate) fn locate(&self, model: &str, placement: &Placement, verifies: bool) -> Result<Source, Error> {
         self.ensure_no_split_pattern()?;
-        Ok(Source::locate(model, self.observer.clone())?)
+        Ok(Source::to_run(model, self.observer.clone(), placement, verifies)?)
     }
 
     pub(crate) fn template(&self, source: &Source) -> Result<ChatTemplate, ModelError> {
@@ -127,12 +127,13 @@ impl fmt::Debug for LoadOptions {
 /// The weights come last, so a model that cannot be run is refused before them. Files that are in the cache
 /// already are held to their hashes, and fetched again if they are wrong.
 pub fn fetch(model: &str, options: &LoadOptions) -> Result<(), Error> {
-    options.ensure_no_split_pattern()?;
-    let source = Source::verified(model, options.observer.clone())?;
-    Config::load(&source)?;
+    // The machine that fetches a model need not have the device that is to run it.
+    let placement = options.placement().or_else(|_| options.clone().device(Device::Cpu).placement())?;
+    let source = options.locate(model, &placement, true)?;
+    let config = Config::load(&source)?;
     source.tokenizer()?;
     options.template(&source)?;
-    Ok(source.fetch_weights()?)
+    Ok(source.fetch_weights(&config)?)
 }
 
 /// Whether the weights of a model in the catalogue are on this machine. Nothing is fetched.
@@ -162,7 +163,10 @@ impl Tokenizer {
         let loaded = match extension.as_deref().and_then(OsStr::to_str) {
             Some("tiktoken") => tokenizer::Tokenizer::from_tiktoken_file(path, options.split_pattern.as_deref()),
             Some("json") if options.split_pattern.is_none() => tokenizer::Tokenizer::from_json_file(path),
-            _ => Ok(options.locate(name)?.tokenizer()?),
+            _ => {
+                options.ensure_no_split_pattern()?;
+                Ok(Source::locate(name, options.observer.clone())?.tokenizer()?)
+            }
         };
         Ok(Self(loaded.map_err(ModelError::from)?))
     }

@@ -162,7 +162,7 @@ pub enum ModelsAction {
     /// Download models, so that they then run with no network
     #[command(after_help = example("models fetch smollm2-135m smollm2-360m"))]
     Fetch {
-        /// Names from the list, hub ids, or GGUF files on the hub as owner/name/file.gguf
+        /// Names from the list, hub ids, or GGUF files on the hub as owner/name:Q4_K_M or owner/name/file.gguf
         #[arg(required = true)]
         models: Vec<String>,
     },

@@ -14,7 +14,7 @@ use crate::progress;
 #[derive(Args, Serialize)]
 #[command(next_help_heading = "Model")]
 pub struct ModelArgs {
-    /// A name from `turnstile models`, a hub id, a model folder, or a GGUF file, here or as owner/name/file.gguf
+    /// A name from `turnstile models`, a hub id, a model folder, ollama:NAME, or a GGUF file, here or as owner/name:Q4_K_M
     #[arg(long, default_value = DEFAULT_MODEL)]
     model: String,
     /// Where the model runs

@@ -9,7 +9,7 @@ use super::{ChatTemplate, message, spaced_json};
 const NAME: &str = "probe_tool";
 const TEXT: &str = "probe-text-probe";
 
-/// How a model writes a tool call: an opening, then a JSON object with the tool's `name` and its arguments.
+/// How a model writes a tool call: an opening, then a JSON object with the tool's `name` and its arguments, or those in a dialect.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct CallFormat {
     /// What comes before the JSON, less white space. It may be empty, and may hold control tokens.
@@ -18,6 +18,48 @@ pub struct CallFormat {
     pub arguments_key: String,
     /// How there come to be several calls.
     pub grouping: Grouping,
+    /// There is none if the call is JSON.
+    pub dialect: Option<Dialect>,
+}
+
+/// A family's own syntax for a call's name and arguments.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Dialect {
+    /// Qwen 3.5's: `<function=NAME>`, and each value as plain text in a `<parameter=KEY>`.
+    Xml,
+    /// Gemma 4's: `call:NAME{KEY:VALUE}`, with a control token for quotes.
+    Gemma,
+    /// Ministral 3's: `NAME[ARGS]`, and JSON.
+    Mistral,
+    /// gpt-oss's: a message to `functions.NAME`, of JSON.
+    Harmony,
+}
+
+impl Dialect {
+    /// What its templates write for the call that probes them.
+    fn sample(self) -> &'static str {
+        match self {
+            Self::Xml => {
+                "<tool_call>\n<function=probe_tool>\n<parameter=probe>\n7\n</parameter>\n</function>\n</tool_call>"
+            }
+            Self::Gemma => "<|tool_call>call:probe_tool{probe:7}<tool_call|>",
+            Self::Mistral => "[TOOL_CALLS]probe_tool[ARGS]{\"probe\": 7}",
+            Self::Harmony => "assistant to=functions.probe_tool<|channel|>commentary",
+        }
+    }
+
+    fn format(self) -> CallFormat {
+        let repeated =
+            |between: &str, closing: &str| Grouping::Repeated { between: between.into(), closing: closing.into() };
+        let (opening, grouping) = match self {
+            Self::Xml => ("<tool_call>", repeated("</tool_call>\n<tool_call>", "</tool_call>")),
+            Self::Gemma => ("<|tool_call>", repeated("<tool_call|><|tool_call>", "<tool_call|><|tool_response>")),
+            Self::Mistral => ("[TOOL_CALLS]", repeated("[TOOL_CALLS]", "")),
+            // The template puts the address first, and the model the channel, which is also how any other message starts.
+            Self::Harmony => ("commentary to=functions", Grouping::Single),
+        };
+        CallFormat { opening: opening.to_owned(), arguments_key: "arguments".to_owned(), grouping, dialect: Some(self) }
+    }
 }
 
 /// How a [`CallFormat`] holds several calls.
@@ -37,12 +79,15 @@ pub enum Grouping {
 }
 
 impl ChatTemplate {
-    /// `None` if the template does not show tools, their calls and their results, or writes a call as anything but JSON.
+    /// `None` if the template does not show tools, their calls and their results, or writes a call in a way that we do not know.
     pub fn call_format(&self) -> Option<CallFormat> {
         let render = |turns: &[Value]| self.probe(&self.with_calls_written(turns.to_vec()));
         let result = json!({"role": "tool", "content": "probe-result", "tool_call_id": "call00000", "name": NAME});
-        if !render(&[calling(1), result]).is_some_and(|text| text.contains(TEXT) && text.contains("probe-result")) {
-            return None;
+        let round =
+            render(&[calling(1), result]).filter(|text| text.contains(TEXT) && text.contains("probe-result"))?;
+        let dialects = [Dialect::Xml, Dialect::Gemma, Dialect::Mistral, Dialect::Harmony];
+        if let Some(dialect) = dialects.into_iter().find(|dialect| round.contains(dialect.sample())) {
+            return Some(dialect.format());
         }
 
         // A reply starts where the text of a plain one does.
@@ -58,6 +103,7 @@ impl ChatTemplate {
                 opening: opening.trim_end().to_owned(),
                 arguments_key,
                 grouping: Grouping::List,
+                dialect: None,
             });
         }
         // A call inside other JSON would need that to be written too.
@@ -72,7 +118,7 @@ impl ChatTemplate {
             Some(between) => Grouping::Repeated { between, closing: closing.to_owned() },
             None => Grouping::Single,
         };
-        Some(CallFormat { opening: opening.to_owned(), arguments_key, grouping })
+        Some(CallFormat { opening: opening.to_owned(), arguments_key, grouping, dialect: None })
     }
 
     /// SmolLM3's template tells the model to write calls in `<tool_call>`, and expects earlier ones to be in a message's text.

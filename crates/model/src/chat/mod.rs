@@ -14,7 +14,7 @@ use turnstile_vocab::tokenizer::{PromptWriter, Tokenizer};
 
 use crate::source::{read_json, read_text};
 use crate::{ModelError, Source};
-pub use calls::{CallFormat, Grouping};
+pub use calls::{CallFormat, Dialect, Grouping};
 pub use python::spaced_json;
 
 const TEMPLATE_FILE: &str = "chat_template.jinja";
@@ -34,6 +34,7 @@ pub struct ChatTemplate {
     source: String,
     /// The `bos_token`, if the template writes it.
     beginning: Option<String>,
+    is_built_in: bool,
 }
 
 impl ChatTemplate {
@@ -42,7 +43,10 @@ impl ChatTemplate {
         let (config, path) = tokenizer_config(source)?;
         // The hub is asked for the file only when it is needed, so that a cached model loads with no network.
         match (source.gguf(), embedded_template(&config)) {
-            (Some(_), None) => Err(source.unsupported(NO_TEMPLATE)),
+            (Some(gguf), None) => {
+                let template = built_in(gguf.architecture()).ok_or_else(|| source.unsupported(NO_TEMPLATE))?;
+                Ok(Self { is_built_in: true, ..Self::compile(&config, &path, template.to_owned())? })
+            }
             (gguf, Some(template)) if gguf.is_some() || source.at_hand(TEMPLATE_FILE).is_none() => {
                 Self::compile(&config, &path, template.to_owned())
             }
@@ -63,6 +67,11 @@ impl ChatTemplate {
         Self::compile(&tokenizer_config(source)?.0, path, template)
     }
 
+    /// A warning, if the model has no template and this is ours.
+    pub fn warning(&self) -> Option<&'static str> {
+        self.is_built_in.then_some("the model's file has no chat template, so Turnstile's for its family is used; --chat-template gives another")
+    }
+
     /// The hash of its text, in a few digits.
     pub fn fingerprint(&self) -> String {
         hex::encode(&Sha256::digest(&self.source)[..8])
@@ -81,7 +90,7 @@ impl ChatTemplate {
             .map_err(|error| ModelError::damaged(path, format!("its chat template does not compile: {error}")))?;
         let beginning = config["bos_token"].as_str().or(config["bos_token"]["content"].as_str());
         let beginning = beginning.filter(|_| template.contains("bos_token")).map(str::to_owned);
-        Ok(Self { environment, source: template, beginning })
+        Ok(Self { environment, source: template, beginning, is_built_in: false })
     }
 
     /// The tokens of `messages` and of the `tools` on offer, followed by the opening of the assistant's turn. Whatever in
@@ -137,10 +146,10 @@ impl ChatTemplate {
         let is_lost = |turn: &&Value| {
             turn.get("tool_calls").is_none() && !rendered.contains(turn["content"].as_str().unwrap_or_default())
         };
-        probes.iter().find(is_lost).map_or(Ok(()), |turn| {
-            let role = turn["role"].as_str().unwrap_or_default();
-            Err(ModelError::Template(format!("it leaves out the {role} message")))
-        })
+        if let Some(role) = probes.iter().find(is_lost).and_then(|turn| turn["role"].as_str()) {
+            return Err(ModelError::Template(format!("it leaves out the {role} message")));
+        }
+        Ok(())
     }
 
     /// With `thinking`, whether true or false, it goes on to open the assistant's turn.
@@ -171,6 +180,18 @@ impl ChatTemplate {
         let rendered = self.environment.get_template(TEMPLATE_NAME).and_then(|template| template.render(variables));
         rendered.map_err(|error| ModelError::Template(error.to_string()))
     }
+}
+
+/// Ollama has these families' formats in its own code, and so leaves them out of its files.
+fn built_in(architecture: &str) -> Option<&'static str> {
+    Some(match architecture {
+        "gemma3" => include_str!("templates/gemma3.jinja"),
+        "gemma4" => include_str!("templates/gemma4.jinja"),
+        "gpt-oss" => include_str!("templates/gpt-oss.jinja"),
+        "mistral3" => include_str!("templates/mistral3.jinja"),
+        "qwen35" | "qwen35moe" => include_str!("templates/qwen35.jinja"),
+        _ => return None,
+    })
 }
 
 fn protect(writer: &PromptWriter<'_>, value: &Value) -> Value {

@@ -10,41 +10,37 @@ use super::fields::{Fault, Fields};
 use crate::rope::Rope;
 
 const ORIGINAL: &str = "original_max_position_embeddings";
+const GROWTH: &str = "llama_4_scaling_beta";
 
-/// The rotation of the layers that see everything, and of those with a window if theirs differs.
-pub(super) fn read(family: Family, fields: &Value, head_size: usize) -> Result<(Rope, Option<Rope>), Fault> {
-    let parameters = &fields["rope_parameters"];
-    let (full, sliding) = match family {
-        Family::Gemma3 if parameters.get("rope_type").is_none() => {
-            (&parameters["full_attention"], &parameters["sliding_attention"])
-        }
-        _ => (parameters, &Value::Null),
+/// The rotation of a layer's heads. In Gemma, that of a layer that `slides` differs.
+pub(super) fn read(family: Family, fields: &Value, head_size: usize, slides: bool) -> Result<Rope, Fault> {
+    let (default, scaling) = (family.default_rope(), &fields["rope_scaling"]);
+    let given = &fields["rope_parameters"];
+    let parameters = if given.is_null() && scaling.is_null() { &default } else { given };
+    let is_by_type = family.is_gemma() && parameters.get("rope_type").is_none();
+    let (theta, sections) = match (family.is_gemma() && slides, is_by_type) {
+        (true, _) => ("rope_local_base_freq", [&parameters["sliding_attention"], &Value::Null]),
+        (false, true) => ("rope_theta", [&parameters["full_attention"], scaling]),
+        (false, false) => ("rope_theta", [parameters, scaling]),
     };
-    let settings = |theta: &str, sections: &[(&str, &Value)]| {
-        let mut merged = Map::new();
-        let outside = [("rope_theta", theta), ("partial_rotary_factor", "partial_rotary_factor")];
-        merged.extend(outside.map(|(inner, outer)| (inner.to_owned(), fields[outer].clone())));
-        for (name, section) in sections.iter().filter(|(_, section)| !section.is_null()) {
-            merged.extend(section.as_object().cloned().ok_or_else(|| Fault::not_implemented(name, section))?);
-        }
-        Ok(Value::Object(merged))
-    };
-    let name = if fields["rope_scaling"].is_null() { "rope_parameters" } else { "rope_scaling" };
-    let rope = |settings: Value| rope(family, Fields(fields), name, Fields(&settings), head_size);
-    let global =
-        rope(settings("rope_theta", &[("rope_parameters", full), ("rope_scaling", &fields["rope_scaling"])])?)?;
-    let local =
-        (family == Family::Gemma3).then(|| rope(settings("rope_local_base_freq", &[("rope_parameters", sliding)])?));
-    Ok((global, local.transpose()?))
+    let name = if scaling.is_null() { "rope_parameters" } else { "rope_scaling" };
+    let outside = [("rope_theta", theta), ("partial_rotary_factor", "partial_rotary_factor")];
+    let mut settings = Map::from_iter(outside.map(|(inner, outer)| (inner.to_owned(), fields[outer].clone())));
+    for section in sections.into_iter().filter(|section| !section.is_null()) {
+        settings.extend(section.as_object().cloned().ok_or_else(|| Fault::not_implemented(name, section))?);
+    }
+    rope(family, Fields(fields), name, Fields(&settings.into()), head_size)
 }
 
 fn rope(family: Family, config: Fields<'_>, name: &str, settings: Fields<'_>, head_size: usize) -> Result<Rope, Fault> {
     let refuse = |key: &str| Fault::not_implemented(&format!("{key} in {name}"), &settings.0[key]);
     let share = settings.positive("partial_rotary_factor")?.unwrap_or(1.0);
-    if share > 1.0 || (share < 1.0 && family != Family::Phi3) {
+    let is_proportional = settings.0["rope_type"] == "proportional";
+    if share > 1.0 || (share < 1.0 && family != Family::Phi3 && !family.is_hybrid() && !is_proportional) {
         return Err(Fault::not_implemented("partial_rotary_factor", &settings.0["partial_rotary_factor"]));
     }
-    let size = (head_size as f32 * share) as usize;
+    let turning = (head_size as f32 * share) as usize;
+    let size = if is_proportional { head_size } else { turning };
     if size == 0 || !size.is_multiple_of(2) {
         return Err(Fault::Damaged(format!(
             "its heads rotate {size} dimensions, and rotary positions need an even number"
@@ -52,11 +48,21 @@ fn rope(family: Family, config: Fields<'_>, name: &str, settings: Fields<'_>, he
     }
     let theta = settings.positive("rope_theta")?.unwrap_or(10_000.0);
     let mut rope = Rope::new(theta, size);
+    if family == Family::Ministral3 && settings.0[GROWTH] != 0.0 {
+        rope.query_growth = settings.positive(GROWTH)?.zip(config.size(ORIGINAL)?.or(settings.size(ORIGINAL)?));
+    }
 
     let kind_key = if settings.0["rope_type"].is_null() { "type" } else { "rope_type" };
     let kind = &settings.0[kind_key];
     let understood: &[&str] = match kind.as_str() {
         _ if kind.is_null() || kind == "default" => &[],
+        // The frequencies are those of a whole head, and the slowest pairs stand still.
+        Some("proportional") => {
+            let factor = settings.positive("factor")?.unwrap_or(1.0);
+            rope.frequencies.iter_mut().for_each(|frequency| *frequency /= factor);
+            rope.frequencies[turning / 2..].fill(0.0);
+            &["factor"]
+        }
         Some("linear") => {
             let factor = settings.required("factor", Fields::positive)?;
             rope.frequencies.iter_mut().for_each(|frequency| *frequency /= factor);
@@ -71,14 +77,20 @@ fn rope(family: Family, config: Fields<'_>, name: &str, settings: Fields<'_>, he
             &["factor", "attention_factor", "beta_fast", "beta_slow", "mscale", "mscale_all_dim", "truncate"]
         }
         Some("longrope" | "su") => {
-            use_short_factors(&mut rope, config, settings)?;
+            apply_longrope(&mut rope, config, settings)?;
             &["factor", "attention_factor", "short_factor", "long_factor"]
         }
         _ => return Err(refuse(kind_key)),
     };
-    let common = ["type", "rope_type", "rope_theta", "partial_rotary_factor", "original_max_position_embeddings"];
+    let common = ["type", "rope_type", "rope_theta", "partial_rotary_factor", ORIGINAL];
+    let own: &[&str] = match family {
+        Family::Ministral3 => &[GROWTH, "max_position_embeddings"],
+        // These share out the pairs among an image's axes. In a text, every axis has the same position.
+        Family::Qwen35 | Family::Qwen35Moe => &["mrope_section", "mrope_interleaved"],
+        _ => &[],
+    };
     let mut given = settings.0.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
-    match given.find(|(key, _)| !common.iter().chain(understood).any(|known| known == key)) {
+    match given.find(|(key, _)| !common.iter().chain(own).chain(understood).any(|known| known == key)) {
         Some((key, _)) => Err(refuse(key)),
         None => Ok(rope),
     }
@@ -123,14 +135,15 @@ fn apply_yarn(rope: &mut Rope, theta: f32, config: Fields<'_>, settings: Fields<
     Ok(())
 }
 
-/// LongRoPE has one set of factors for sequences within the original context, and another for longer ones. Changing
-/// over would void every cached key, so the context ends there.
-fn use_short_factors(rope: &mut Rope, config: Fields<'_>, settings: Fields<'_>) -> Result<(), Fault> {
+/// LongRoPE has one set of factors for sequences within the original context, and another for longer ones.
+fn apply_longrope(rope: &mut Rope, config: Fields<'_>, settings: Fields<'_>) -> Result<(), Fault> {
     let original = config.size(ORIGINAL)?.map_or_else(|| settings.required(ORIGINAL, Fields::size), Ok)?;
     let longest = config.required("max_position_embeddings", Fields::size)?;
     let factor = settings.positive("factor")?.unwrap_or(longest as f32 / original as f32);
     let amplitude = (1.0 + factor.max(1.0).ln() / (original as f32).ln()).sqrt();
     rope.amplitude = settings.positive("attention_factor")?.unwrap_or(amplitude);
-    rope.context = original;
+    let mut long = rope.clone();
+    long.slow_down(&settings.required("long_factor", Fields::positives)?).map_err(Fault::Damaged)?;
+    rope.long = Some((original, long.frequencies));
     rope.slow_down(&settings.required("short_factor", Fields::positives)?).map_err(Fault::Damaged)
 }

@@ -6,10 +6,9 @@ use candle_core::{DType, Result, Tensor, bail};
 
 use super::Argument::{self, Float, Int};
 use super::{Kernels, floats, grid, words};
-use crate::Config;
-use crate::ops::Norm;
+use crate::attention::Extras;
+use crate::config::AttentionKind;
 use crate::paged::{PAGE, Placed};
-use crate::rope::Rope;
 
 /// The queries that a warp takes at once.
 const TILE: usize = 16;
@@ -32,14 +31,8 @@ pub(crate) struct View {
 }
 
 impl View {
-    pub(crate) fn new(
-        kernels: &Arc<Kernels>,
-        config: &Config,
-        rope: &Rope,
-        window: Option<usize>,
-        sequences: &[Placed<'_>],
-    ) -> Result<Self> {
-        let (group, window) = (config.heads / config.kv_heads, window.unwrap_or(usize::MAX).min(i32::MAX as usize));
+    pub(crate) fn new(kernels: &Arc<Kernels>, kind: &AttentionKind, sequences: &[Placed<'_>]) -> Result<Self> {
+        let (group, window) = (kind.heads / kind.kv_heads, kind.window.unwrap_or(usize::MAX).min(i32::MAX as usize));
         let (mut rows, mut tiles, mut pages, mut longest) = (Vec::new(), Vec::new(), Vec::new(), 0);
         for sequence @ Placed { first_row, positions, table } in sequences {
             let slots = positions.clone().zip(sequence.new_slots());
@@ -51,12 +44,12 @@ impl View {
             pages.extend((0..positions.end).step_by(PAGE).map(|position| table.slot(position)));
             longest = longest.max(positions.end.min(window));
         }
-        let (device, warps) = (kernels.device(), tiles.len() / 3 * config.kv_heads);
+        let (device, warps) = (kernels.device(), tiles.len() / 3 * kind.kv_heads);
         Ok(Self {
             kernels: Arc::clone(kernels),
             window,
-            amplitude: rope.amplitude,
-            frequencies: Tensor::new(&rope.frequencies[..], &device)?,
+            amplitude: kind.rope.amplitude,
+            frequencies: Tensor::new(&kind.rope.frequencies[..], &device)?,
             rows: Tensor::from_vec(rows, ((), 2), &device)?,
             tiles: Tensor::from_vec(tiles, ((), 3), &device)?,
             pages: Tensor::new(pages, &device)?,
@@ -67,12 +60,12 @@ impl View {
     /// Stores the keys and values of `projected` in `pool`, and gives `(rows, heads * head size)`.
     pub(crate) fn attend(
         &self,
-        config: &Config,
-        norms: Option<&[Norm; 2]>,
+        kind: &AttentionKind,
+        extras: &Extras,
         projected: &Tensor,
         pool: &Tensor,
     ) -> Result<Tensor> {
-        let (&Config { heads, kv_heads, head_size, .. }, kernels) = (config, &*self.kernels);
+        let (&AttentionKind { heads, kv_heads, head_size, scale, .. }, kernels) = (kind, &*self.kernels);
         let (rows, tiles, all_heads) = (self.rows.dim(0)?, self.tiles.dim(0)?, heads + 2 * kv_heads);
         if projected.dims2()? != (rows, all_heads * head_size) {
             bail!("attention needs the queries, keys and values of {rows} rows");
@@ -81,13 +74,13 @@ impl View {
         let queries = kernels.output((rows, heads * head_size), kernels.half)?;
         let parts = kernels.output((rows * heads, self.splits, head_size + 4), DType::F32)?;
 
-        let norm = |which: usize| Argument::Tensor(norms.map(|norms| &norms[which].weight), DType::F32);
+        let norm = |which: usize| Argument::Tensor(extras.norms[which].as_ref().map(|norm| &norm.weight), DType::F32);
         let to_store = [
             kernels.halves(projected),
             words(&self.rows),
             norm(0),
             norm(1),
-            Float(config.norm_epsilon),
+            Float(extras.norms[0].as_ref().map_or(0.0, |norm| norm.epsilon)),
             floats(&self.frequencies),
             Int(self.frequencies.elem_count()),
             Float(self.amplitude),
@@ -105,7 +98,7 @@ impl View {
             Int(tiles),
             Int(heads),
             Int(self.window),
-            Float(config.attention_scale),
+            Float(scale),
             floats(&parts),
         ];
         let to_merge = [floats(&parts), Int(self.splits), kernels.halves(&queries)];

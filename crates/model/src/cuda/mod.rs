@@ -49,13 +49,12 @@ impl Kernels {
     /// `None` if they cannot run this model on this card.
     pub(crate) fn compile(device: &CudaDevice, config: &Config, half: DType) -> Result<Option<Arc<Self>>> {
         let context = Arc::clone(device.cuda_stream().context());
-        let fits =
-            config.head_size.is_multiple_of(8) && config.head_size <= 256 && config.vocab_size <= pick::MOST_TOKENS;
+        let Some(head_size) = config.plain_head_size() else { return Ok(None) };
+        let fits = head_size.is_multiple_of(8) && head_size <= 256 && config.vocab_size <= pick::MOST_TOKENS;
         if !fits || half == DType::F32 || context.compute_capability().w()?.0 < 8 {
             return Ok(None);
         }
-        let constants =
-            [("IS_BF16", usize::from(half == DType::BF16)), ("HEAD_SIZE", config.head_size), ("PAGE", PAGE)];
+        let constants = [("IS_BF16", usize::from(half == DType::BF16)), ("HEAD_SIZE", head_size), ("PAGE", PAGE)];
         let options = constants.map(|(name, value)| format!("-D{name}={value}")).to_vec();
         let options = CompileOptions { options, arch: Some("compute_80"), ..CompileOptions::default() };
         let module = context.load_module(compile_ptx_with_opts(SOURCES.concat(), options).w()?).w()?;

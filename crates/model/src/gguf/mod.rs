@@ -3,26 +3,31 @@
 //! Each part is translated into what a folder on the hub would hold, and then read by the same code.
 
 mod config;
+mod header;
+mod layers;
+mod ollama;
 mod tensors;
 mod tokenizer;
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{BufReader, Read, Seek};
+use std::io::{self, BufReader, Read};
 use std::path::{Path, PathBuf};
 
-use candle_core::quantized::gguf_file::{self, Content};
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use crate::ModelError;
-use crate::error::without_backtrace;
-use crate::weights::Stored;
+use crate::placement::Formats;
+use crate::weights::{Place, Stored};
+use header::{Header, Listed};
 
 pub(crate) struct Gguf {
     /// The first has the metadata.
     parts: Vec<PathBuf>,
     metadata: Value,
     stored: BTreeMap<String, Stored>,
+    /// Whether only the header has been downloaded.
+    is_preview: bool,
 }
 
 impl Gguf {
@@ -51,69 +56,62 @@ impl Gguf {
         &self.parts
     }
 
+    /// The header of a file that is still on the hub, to learn whether it can be run.
+    pub(crate) fn preview(file: &str, start: impl Read) -> Result<Self, ModelError> {
+        Ok(Self { is_preview: true, ..Self::parse(file.into(), start)? })
+    }
+
+    /// The bytes that its weights take once they are loaded. Of a split model's preview, it takes every part to be like the first.
+    pub(crate) fn bytes(&self, formats: Formats) -> f64 {
+        let parts = self.metadata["split.count"].as_f64().filter(|_| self.is_preview).unwrap_or(1.0);
+        let bytes = |tensor: &Stored| formats.of(tensor.format).row_size(tensor.shape.iter().product()) as f64;
+        parts * self.stored.values().map(bytes).sum::<f64>()
+    }
+
     fn read(path: PathBuf) -> Result<Self, ModelError> {
         let unreadable = |cause| ModelError::Read { path: path.clone(), cause };
-        let mut file = BufReader::new(File::open(&path).map_err(unreadable)?);
-        let (file_size, mut magic) = (file.get_ref().metadata().map_err(unreadable)?.len(), Vec::new());
-        file.by_ref().take(4).read_to_end(&mut magic).and_then(|_| file.rewind()).map_err(unreadable)?;
-        if magic != b"GGUF" {
-            let reason =
-                "it is a single file, and not a GGUF one; give a GGUF file, a hub id, or a folder with config.json";
-            return Err(ModelError::Unsupported { model: path.display().to_string(), reason: reason.to_owned() });
+        let file = File::open(&path).map_err(unreadable)?;
+        let (size, gguf) = (file.metadata().map_err(unreadable)?.len(), Self::parse(path.clone(), file)?);
+        if gguf.stored.values().any(|tensor| tensor.end() > Some(size)) {
+            return Err(ModelError::damaged(&path, "it ends before its weights do; download it again"));
         }
-        let content = Content::read(&mut file).map_err(|error| {
-            let cause = without_backtrace(error);
-            match cause.strip_prefix("unknown dtype for tensor ") {
-                Some(kind) => ModelError::Unsupported {
-                    model: path.display().to_string(),
-                    reason: format!(
-                        "it has weights of GGML type {kind}; use a file in F16, Q8_0, Q4_0, Q5_0 or a K format such as \
-                         Q4_K_M, and not an IQ, TQ or FP4 one"
-                    ),
-                },
-                None => ModelError::damaged(&path, format!("{cause}; download it again")),
-            }
+        Ok(gguf)
+    }
+
+    fn parse(path: PathBuf, file: impl Read) -> Result<Self, ModelError> {
+        let unsupported = |reason| ModelError::Unsupported { model: path.display().to_string(), reason };
+        let header = header::read(BufReader::new(file)).map_err(|cause| match cause.kind() {
+            io::ErrorKind::InvalidData => ModelError::damaged(&path, cause),
+            io::ErrorKind::UnexpectedEof => ModelError::damaged(&path, "it ends within its header; download it again"),
+            _ => ModelError::Read { path: path.clone(), cause },
         })?;
+        let other_file =
+            "it is a single file, and not a GGUF one; give a GGUF file, a hub id, or a folder with config.json";
+        let Header { mut metadata, mut tensors } = header.ok_or_else(|| unsupported(other_file.to_owned()))?;
+        ollama::translate(&mut metadata, &mut tensors);
 
         let mut stored = BTreeMap::new();
-        for (name, info) in content.tensor_infos {
-            let tensor = Stored {
-                name: name.clone(),
-                path: path.as_path().into(),
-                offset: content.tensor_data_offset.saturating_add(info.offset),
-                format: info.ggml_dtype,
-                shape: info.shape.into_dims(),
-                interleaved_heads: None,
-            };
-            if tensor.end().is_none_or(|end| end > file_size) {
-                return Err(ModelError::damaged(&path, "it ends before its weights do; download it again"));
+        for Listed { name, shape, format, offset } in tensors {
+            let format = format.map_err(|kind| {
+                unsupported(format!(
+                    "it has weights of GGML type {kind}; use a file in F16, BF16, Q8_0, Q4_0, Q5_0, MXFP4 or a K format such as \
+                     Q4_K_M"
+                ))
+            })?;
+            let tensor = Stored::new(name.clone(), Place { path: path.as_path().into(), offset }, format, shape);
+            if tensor.end().is_none() {
+                return Err(ModelError::damaged(&path, format!("the shape of {name} is impossible")));
             }
             stored.insert(name, tensor);
         }
-        let metadata: Map<_, _> = content.metadata.into_iter().map(|(key, value)| (key, to_json(value))).collect();
-        Ok(Self { parts: vec![path], metadata: metadata.into(), stored })
+        Ok(Self { parts: vec![path], metadata: metadata.into(), stored, is_preview: false })
     }
 
-    fn architecture(&self) -> &str {
+    fn setting(&self, name: &str) -> &Value {
+        &self.metadata[format!("{}.{name}", self.architecture())]
+    }
+
+    pub(crate) fn architecture(&self) -> &str {
         self.metadata["general.architecture"].as_str().unwrap_or("not named")
-    }
-}
-
-fn to_json(value: gguf_file::Value) -> Value {
-    use gguf_file::Value::*;
-    match value {
-        U8(number) => number.into(),
-        I8(number) => number.into(),
-        U16(number) => number.into(),
-        I16(number) => number.into(),
-        U32(number) => number.into(),
-        I32(number) => number.into(),
-        U64(number) => number.into(),
-        I64(number) => number.into(),
-        F32(number) => number.into(),
-        F64(number) => number.into(),
-        Bool(flag) => flag.into(),
-        String(text) => text.into(),
-        Array(items) => items.into_iter().map(to_json).collect(),
     }
 }

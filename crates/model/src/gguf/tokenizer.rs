@@ -17,34 +17,51 @@ const USER_DEFINED: i64 = 4;
 const UNUSED: i64 = 5;
 
 /// A file names one or two end ids, where a hub model may list more. These end a turn in every model that has them.
-const END_TOKENS: [&str; 7] =
-    ["<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<|end|>", "<end_of_turn>", "<|endoftext|>", "<|end_of_text|>"];
+const END_TOKENS: [&str; 11] = [
+    "<|im_end|>",
+    "<|eot_id|>",
+    "<|eom_id|>",
+    "<|end|>",
+    "<end_of_turn>",
+    "<|endoftext|>",
+    "<|end_of_text|>",
+    "<|return|>",
+    "<|call|>",
+    "<turn|>",
+    "<eos>",
+];
 
 /// The pieces of the models' split patterns.
 const CONTRACTION: &str = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)";
 const LEAD: &str = r"[^\r\n\p{L}\p{N}]?";
 const UPPER: &str = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]";
 const LOWER: &str = r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]";
-const SYMBOLS: &str = r" ?[^\s\p{L}\p{N}]+";
 const SPACES: &str = r"\s*[\r\n]+|\s+(?!\S)|\s+";
 
 impl Gguf {
     pub(crate) fn tokenizer(&self, source: &Source) -> Result<Tokenizer, ModelError> {
-        let pieces = Vec::from_iter(self.list("tokens").iter().map(|piece| piece.as_str().unwrap_or_default()));
+        let width = self.stored.get("token_embd.weight").and_then(|tensor| tensor.shape.first().copied());
+        // Some files also list a token for images, which the text model has no row for.
+        let listed = self.list("tokens").iter().take(width.unwrap_or(usize::MAX));
+        let pieces = Vec::from_iter(listed.map(|piece| piece.as_str().unwrap_or_default()));
         let mut kinds = Vec::from_iter(self.list("token_type").iter().map(|kind| kind.as_i64().unwrap_or(NORMAL)));
         kinds.resize(pieces.len(), NORMAL);
         let mut file = match self.token_setting("model").as_str() {
             Some("gpt2") => self.byte_level().map_err(|reason| source.unsupported(reason))?,
-            Some("llama") => self.sentence_piece(&pieces, &kinds),
+            Some("llama") => {
+                sentence_piece(self.merges_by_score(&pieces, &kinds), self.token_setting("add_space_prefix") != false)
+            }
+            Some("gemma4") => sentence_piece(self.token_setting("merges").clone(), false),
             _ => {
                 let model = self.token_setting("model");
                 return Err(source.unsupported(format!(
-                    "its tokenizer is of the kind {model}, and only gpt2 and llama are supported"
+                    "its tokenizer is of the kind {model}, and only gpt2, llama and gemma4 are supported"
                 )));
             }
         };
 
-        let named_ends = ["eos", "eot", "eom"].into_iter().filter_map(|name| self.token_id(name));
+        let listed_ends = self.list("eos_token_ids").iter().filter_map(|id| Some(id.as_u64()? as usize));
+        let named_ends = ["eos", "eot", "eom"].into_iter().filter_map(|name| self.token_id(name)).chain(listed_ends);
         let usual_ends = (0..pieces.len()).filter(|&id| kinds[id] == CONTROL && END_TOKENS.contains(&pieces[id]));
         let end_ids = Vec::from_iter(named_ends.chain(usual_ends).map(|id| id as TokenId));
 
@@ -66,7 +83,6 @@ impl Gguf {
             }
         }
         (file["model"]["vocab"], file["added_tokens"]) = (vocab.into(), added.into());
-        let width = self.stored.get("token_embd.weight").and_then(|tensor| tensor.shape.first().copied());
         Ok(Tokenizer::from_json(file, self.path(), width.unwrap_or(pieces.len()), &end_ids)?)
     }
 
@@ -78,19 +94,20 @@ impl Gguf {
     /// The file names its way of splitting text, and does not hold the pattern.
     fn byte_level(&self) -> Result<Value, String> {
         let bytes = |splits: bool| json!({"type": "ByteLevel", "add_prefix_space": false, "trim_offsets": true, "use_regex": splits});
+        let name = self.token_setting("pre");
+        let letters = if name == "qwen35" { r"\p{L}\p{M}" } else { r"\p{L}" };
         let split = |words: &str, digits: &str, after_symbols: &str| {
-            let pattern = format!(r"{words}|\p{{N}}{digits}|{SYMBOLS}[\r\n{after_symbols}]*|{SPACES}");
+            let pattern = format!(r"{words}|\p{{N}}{digits}| ?[^\s{letters}\p{{N}}]+[\r\n{after_symbols}]*|{SPACES}");
             json!([{"type": "Split", "pattern": {"Regex": pattern}, "behavior": "Isolated", "invert": false}, bytes(false)])
         };
-        let words = format!(r"{CONTRACTION}|{LEAD}\p{{L}}+");
+        let words = format!(r"{CONTRACTION}|{LEAD}[{letters}]+");
         let cased = |ending: &str| format!("{LEAD}{UPPER}*{LOWER}+{ending}|{LEAD}{UPPER}+{LOWER}*{ending}");
-        let name = self.token_setting("pre");
         let (steps, takes_whole_words) = match name.as_str().unwrap_or_default() {
             "gpt-2" => (json!([bytes(true)]), false),
             "smollm" => (json!([{"type": "Digits", "individual_digits": true}, bytes(true)]), false),
             "llama-bpe" | "llama3" | "llama-v3" | "falcon3" => (split(&words, "{1,3}", ""), true),
             "dbrx" | "smaug-bpe" => (split(&words, "{1,3}", ""), false),
-            "qwen2" | "deepseek-r1-qwen" => (split(&words, "", ""), false),
+            "qwen2" | "qwen35" | "deepseek-r1-qwen" => (split(&words, "", ""), false),
             "tekken" => (split(&cased(""), "", "/"), true),
             "gpt-4o" => (split(&cased(&format!("{CONTRACTION}?")), "{1,3}", "/"), false),
             _ => {
@@ -108,7 +125,7 @@ impl Gguf {
 
     /// SentencePiece joins the two neighbours whose join has the best score, which is BPE with every split of every
     /// piece as a merge, in the order of the scores.
-    fn sentence_piece(&self, pieces: &[&str], kinds: &[i64]) -> Value {
+    fn merges_by_score(&self, pieces: &[&str], kinds: &[i64]) -> Value {
         let scores = self.list("scores");
         let ordinary = (0..pieces.len()).filter(|&id| !matches!(kinds[id], UNKNOWN | CONTROL | UNUSED));
         let ids: HashMap<&str, usize> = ordinary.clone().map(|id| (pieces[id], id)).collect();
@@ -119,17 +136,7 @@ impl Gguf {
             merges.extend(halves.filter_map(|(left, right)| Some((score, *ids.get(left)?, *ids.get(right)?))));
         }
         merges.sort_by(|a, b| b.0.total_cmp(&a.0));
-        let merges = Value::from_iter(merges.iter().map(|&(_, left, right)| [pieces[left], pieces[right]]));
-
-        let spaces = json!({"type": "Replace", "pattern": {"String": " "}, "content": "▁"});
-        let prefix =
-            (self.token_setting("add_space_prefix") != false).then(|| json!({"type": "Prepend", "prepend": "▁"}));
-        let mut file = json!({
-            "normalizer": {"type": "Sequence", "normalizers": Value::from_iter(prefix.into_iter().chain([spaces]))},
-            "model": {"type": "BPE", "byte_fallback": true},
-        });
-        file["model"]["merges"] = merges;
-        file
+        merges.iter().map(|&(_, left, right)| [pieces[left], pieces[right]]).collect()
     }
 
     fn token_setting(&self, name: &str) -> &Value {
@@ -140,7 +147,18 @@ impl Gguf {
         self.token_setting(&format!("{name}_token_id")).as_u64().map(|id| id as usize)
     }
 
-    fn list(&self, name: &str) -> &[Value] {
+    pub(super) fn list(&self, name: &str) -> &[Value] {
         self.token_setting(name).as_array().map_or(&[], Vec::as_slice)
     }
+}
+
+/// With `adds_space`, each text between control tokens gets a space before it, unless the template has put one there.
+fn sentence_piece(merges: Value, adds_space: bool) -> Value {
+    let scheme = if adds_space { "always" } else { "never" };
+    let mut file = json!({
+        "pre_tokenizer": {"type": "Metaspace", "replacement": "▁", "prepend_scheme": scheme, "split": false},
+        "model": {"type": "BPE", "byte_fallback": true},
+    });
+    file["model"]["merges"] = merges;
+    file
 }

@@ -55,6 +55,16 @@ impl Cache {
         self.folder.join("snapshots").join(commit).join(file)
     }
 
+    /// Those of a commit, at its top or one folder down.
+    pub(super) fn files(&self, commit: &str) -> Vec<String> {
+        let inside = |folder: &str| {
+            let entries = fs::read_dir(self.file(commit, folder)).into_iter().flatten().flatten();
+            Vec::from_iter(entries.map(|entry| format!("{folder}{}", entry.file_name().display())))
+        };
+        let all = inside("").into_iter().flat_map(|name| [inside(&format!("{name}/")), vec![name]].concat());
+        all.filter(|name| self.file(commit, name).is_file()).collect()
+    }
+
     pub(super) fn lacks(&self, commit: &str, file: &str) -> bool {
         self.lack(commit, file).is_file()
     }

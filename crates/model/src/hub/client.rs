@@ -1,11 +1,12 @@
 //! The hub's side of a download: what it says of a file, and the file's bytes.
 
 use std::fs;
-use std::io::Read;
+use std::io::{BufReader, Read};
 use std::sync::{Arc, LazyLock};
 use std::thread::sleep;
 use std::time::Duration;
 
+use serde_json::Value;
 use sha2::{Digest, Sha256};
 use ureq::config::RedirectAuthHeaders;
 use ureq::http::{Response, StatusCode};
@@ -14,6 +15,7 @@ use ureq::typestate::WithoutBody;
 use ureq::{Agent, Body, RequestBuilder};
 
 use super::{Miss, cache, is_hash, variable};
+use crate::source::is_hub_path;
 
 const DEFAULT_TIMEOUT_SECONDS: u64 = 10;
 /// The pauses after each try in a row that fails, in milliseconds.
@@ -71,9 +73,7 @@ impl Client {
 
     /// `None` if there is no such revision.
     pub(super) fn look_up(&self, revision: &str, file: &str) -> Result<Option<Entry>, Miss> {
-        if self.is_offline {
-            return Err(Miss::Unreachable("it is not in the cache, and HF_HUB_OFFLINE is set".to_owned()));
-        }
+        self.ensure_online()?;
         let path = file.split('/').map(encode).collect::<Vec<_>>().join("/");
         let url = |revision| format!("{}/{}/resolve/{}/{path}", self.endpoint, self.id, encode(revision));
         let response = retrying(|| 0, || self.head(url(revision)))?;
@@ -100,6 +100,31 @@ impl Client {
         }))
     }
 
+    /// The names of all files of a revision.
+    pub(super) fn files(&self, revision: &str) -> Result<Vec<String>, Miss> {
+        self.ensure_online()?;
+        let url = format!("{}/api/models/{}/revision/{}", self.endpoint, self.id, encode(revision));
+        let response = retrying(|| 0, || self.call(AGENT.get(&url)))?;
+        match response.status() {
+            StatusCode::OK => {}
+            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN | StatusCode::NOT_FOUND => {
+                return Err(Miss::Failed(NO_ACCESS.to_owned()));
+            }
+            other => return Err(refusal(other)),
+        }
+        let model: Value = serde_json::from_reader(BufReader::new(response.into_body().into_reader()))
+            .map_err(|error| Miss::Failed(format!("its list of files cannot be read: {error}")))?;
+        let files = model["siblings"].as_array().into_iter().flatten().filter_map(|file| file["rfilename"].as_str());
+        Ok(files.filter(|file| is_hub_path(file)).map(str::to_owned).collect())
+    }
+
+    fn ensure_online(&self) -> Result<(), Miss> {
+        match self.is_offline {
+            true => Err(Miss::Unreachable("it is not in the cache, and HF_HUB_OFFLINE is set".to_owned())),
+            false => Ok(()),
+        }
+    }
+
     /// It follows the hub's redirects to itself. One to the store of large files has the answer in its own headers.
     fn head(&self, mut url: String) -> Result<Response<Body>, Miss> {
         for _ in 0..MOST_REDIRECTS {
@@ -116,7 +141,7 @@ impl Client {
     }
 
     /// Asks for the bytes from `start` on. It gives where those that come start, which is 0 if the hub cannot skip any.
-    pub(super) fn get(&self, entry: &Entry, start: u64) -> Result<(u64, impl Read), Miss> {
+    pub(super) fn get(&self, entry: &Entry, start: u64) -> Result<(u64, impl Read + use<>), Miss> {
         let request = AGENT.get(&entry.url);
         let response = self.call(if start > 0 { request.header("range", format!("bytes={start}-")) } else { request });
         // The hub answered a moment ago, so it is worth another try.

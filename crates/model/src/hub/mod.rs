@@ -6,10 +6,11 @@
 mod cache;
 mod client;
 mod download;
+mod quantisation;
 
-use std::io;
+use std::io::{self, Read};
 use std::path::PathBuf;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use cache::Cache;
 use client::{Client, Entry};
@@ -26,6 +27,8 @@ pub struct Download<'a> {
     pub total: u64,
     /// Whether this is the last report for the file.
     pub finished: bool,
+    /// A reason to stop, which comes once, before the first byte of a model's weights: they will not fit in memory.
+    pub warning: Option<&'a str>,
 }
 
 /// Hears of downloads as they advance, possibly on another thread. It hears nothing of cached files.
@@ -59,13 +62,15 @@ pub(crate) struct Hub {
     observer: Option<DownloadObserver>,
     /// Whether a cached file is held to its hash, and fetched again if it is wrong.
     verifies: bool,
+    /// For the next report.
+    warning: Mutex<Option<String>>,
 }
 
 impl Hub {
     pub(crate) fn new(id: &str, revision: Option<&str>, observer: Option<DownloadObserver>, verifies: bool) -> Self {
         let (cache, revision) = (Cache::new(id), revision.unwrap_or("main").to_owned());
         let commit = cache.commit_of(&revision).map(OnceLock::from).unwrap_or_default();
-        Self { cache, client: Client::new(id), revision, commit, observer, verifies }
+        Self { cache, client: Client::new(id), revision, commit, observer, verifies, warning: Mutex::default() }
     }
 
     pub(crate) fn commit(&self) -> Option<&str> {
@@ -90,11 +95,41 @@ impl Hub {
         let entry = self.look_up(file)?;
         let report = |received, finished| {
             if let Some(observer) = &self.observer {
-                observer(Download { file, received, total: entry.size.unwrap_or(0), finished });
+                let warning = self.warning.lock().unwrap_or_else(PoisonError::into_inner).take();
+                observer(Download {
+                    file,
+                    received,
+                    total: entry.size.unwrap_or(0),
+                    finished,
+                    warning: warning.as_deref(),
+                });
             }
         };
         download::download(&self.client, &self.cache, &entry, report)?;
         Ok(self.cache.link(&entry.commit, file, &entry.tag)?)
+    }
+
+    pub(crate) fn warn(&self, warning: Option<String>) {
+        *self.warning.lock().unwrap_or_else(PoisonError::into_inner) = warning;
+    }
+
+    /// A file's bytes from its start, for as long as the caller reads. They are not kept.
+    pub(crate) fn peek(&self, file: &str) -> Result<impl Read + use<>, Miss> {
+        let entry = self.look_up(file)?;
+        Ok(self.client.get(&entry, 0)?.1)
+    }
+
+    /// The name of the GGUF file in this quantisation. The cache comes first.
+    pub(crate) fn file_in(&self, wanted: &str) -> Result<String, Miss> {
+        let cached = self.commit().map(|commit| self.cache.files(commit)).unwrap_or_default();
+        if let Some(file) = quantisation::pick(&cached, wanted) {
+            return Ok(file.clone());
+        }
+        let files = self.client.files(self.commit().unwrap_or(&self.revision))?;
+        quantisation::pick(&files, wanted).cloned().ok_or_else(|| match &quantisation::offered(&files)[..] {
+            [] => Miss::Failed("it has no GGUF files".to_owned()),
+            offered => Miss::Failed(format!("it has only {}", offered.join(", "))),
+        })
     }
 
     fn look_up(&self, file: &str) -> Result<Entry, Miss> {

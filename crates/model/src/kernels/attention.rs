@@ -9,16 +9,15 @@ use super::pool::{Scattered, share};
 use super::rows::{exp, for_each_part, normalise};
 use super::simd::{Isa, Kernel, LANES, Simd};
 use super::{custom_op, with_rows};
-use crate::Config;
+use crate::attention::Extras;
+use crate::config::AttentionKind;
 use crate::rope::Angles;
 
 /// One layer's attention in one pass.
 pub(crate) struct Attention<'a> {
     pub isa: Isa,
-    pub config: &'a Config,
-    pub window: Option<usize>,
-    /// The weights of the norms on queries and on keys.
-    pub norms: Option<[&'a [f32]; 2]>,
+    pub kind: &'a AttentionKind,
+    pub extras: &'a Extras,
     pub angles: &'a Angles,
 }
 
@@ -30,10 +29,10 @@ pub(crate) struct Sequence<'a, E> {
 }
 
 impl Attention<'_> {
-    /// Each row of `projected` is its queries, keys and values. The keys and values are added to the pages.
+    /// Each row of `projected` is its queries, and then any keys and values, which are added to the pages.
     pub(crate) fn run<E: Element>(&self, projected: &Tensor, batch: &mut [Sequence<'_, E>]) -> Result<Tensor> {
-        let &Config { heads, kv_heads, head_size, .. } = self.config;
-        let (width, group) = ((heads + 2 * kv_heads) * head_size, heads / kv_heads);
+        let &AttentionKind { heads, kv_heads, head_size, .. } = self.kind;
+        let (width, group) = (projected.dim(1)?, heads / kv_heads);
         custom_op("attention", projected, heads * head_size, |projected| {
             let mut rows = projected.to_vec();
             for_each_part(
@@ -43,7 +42,7 @@ impl Attention<'_> {
                 #[inline(always)]
                 |(index, row)| self.prepare(index, row),
             );
-            for sequence in &mut *batch {
+            for sequence in batch.iter_mut().filter(|_| width > heads * head_size) {
                 for (position, row) in sequence.positions.clone().zip(rows.chunks(width).skip(sequence.first_row)) {
                     sequence.pages.set(position, &row[heads * head_size..]);
                 }
@@ -60,20 +59,26 @@ impl Attention<'_> {
             let mut result = vec![0.0; rows.len() / width * heads * head_size];
             let out = Scattered::new(&mut result);
             share(tiles.len(), 4, |some| {
-                self.isa.run(Turn { attention: self, rows: &rows, tiles: &tiles[some], out: &out });
+                self.isa.run(Turn { attention: self, rows: &rows, width, tiles: &tiles[some], out: &out });
             });
             result
         })
     }
 
-    /// Norms and rotates a row's queries and keys.
+    /// Norms a row's heads, and rotates those of its queries and keys.
     #[inline(always)]
     fn prepare(&self, index: usize, row: &mut [f32]) {
-        let &Config { heads, kv_heads, head_size, norm_epsilon, .. } = self.config;
+        let &AttentionKind { heads, kv_heads, head_size, .. } = self.kind;
         let (cos, sin) = self.angles.of_row(index);
-        for (head, values) in row.chunks_exact_mut(head_size).take(heads + kv_heads).enumerate() {
-            if let Some(norms) = self.norms {
-                normalise(values, norms[usize::from(head >= heads)], norm_epsilon);
+        for (head, values) in row.chunks_exact_mut(head_size).enumerate() {
+            let part = usize::from(head >= heads) + usize::from(head >= heads + kv_heads);
+            if let Some(norm) = &self.extras.norms[part] {
+                normalise(values, &norm.values, norm.epsilon);
+            }
+            match (part, self.angles.query_scales.get(index)) {
+                (0, Some(scale)) => values.iter_mut().for_each(|value| *value *= scale),
+                (2, _) => continue,
+                _ => {}
             }
             let (firsts, seconds) = values.split_at_mut(cos.len());
             for ((a, b), (cos, sin)) in firsts.iter_mut().zip(seconds).zip(cos.iter().zip(sin)) {
@@ -84,7 +89,7 @@ impl Attention<'_> {
 
     #[inline(always)]
     fn seen_from(&self, position: usize) -> Range<usize> {
-        self.window.map_or(0, |window| (position + 1).saturating_sub(window))..position + 1
+        self.kind.window.map_or(0, |window| (position + 1).saturating_sub(window))..position + 1
     }
 }
 
@@ -98,6 +103,7 @@ struct Tile<'a, E> {
 struct Turn<'a, E> {
     attention: &'a Attention<'a>,
     rows: &'a [f32],
+    width: usize,
     tiles: &'a [Tile<'a, E>],
     out: &'a Scattered<'a>,
 }
@@ -119,13 +125,16 @@ fn attend<S: Simd, E: Element, const ROWS: usize>(
     &Tile { sequence, kv_head, ref queries }: &Tile<'_, E>,
     scores: &mut Vec<[f32; PAGE]>,
 ) {
-    let &Config { heads, kv_heads, head_size, attention_scale, .. } = turn.attention.config;
-    let (width, group) = ((heads + 2 * kv_heads) * head_size, heads / kv_heads);
+    let &AttentionKind { heads, kv_heads, head_size, scale, .. } = turn.attention.kind;
+    let (width, group, mut sinks) = (turn.width, heads / kv_heads, [f32::NEG_INFINITY; ROWS]);
     let (mut vectors, mut outputs, mut seen) = ([&[][..]; ROWS], [0; ROWS], [const { 0..0 }; ROWS]);
     for (at, query) in queries.clone().enumerate() {
         let (row, head) = (sequence.first_row + query / group, kv_head * group + query % group);
         vectors[at] = &turn.rows[row * width + head * head_size..][..head_size];
         outputs[at] = (row * heads + head) * head_size;
+        if let Some((of_heads, _)) = &turn.attention.extras.sinks {
+            sinks[at] = of_heads[head];
+        }
         seen[at] = turn.attention.seen_from(sequence.positions.start + query / group);
     }
     let end = seen[ROWS - 1].end;
@@ -136,13 +145,13 @@ fn attend<S: Simd, E: Element, const ROWS: usize>(
         let mut sums = [[simd.splat(0.0); 2]; ROWS];
         add_lines(simd, &mut sums, vectors, sequence.pages.keys(page, kv_head));
         for at in 0..ROWS {
-            scores[at * pages.len() + index] = store(simd, sums[at], attention_scale);
+            scores[at * pages.len() + index] = store(simd, sums[at], scale);
         }
     }
 
     let (mut totals, skipped) = ([0.0; ROWS], pages.start * PAGE);
     for (at, scores) in scores.chunks_exact_mut(pages.len()).enumerate() {
-        totals[at] = exponentiate(scores, seen[at].start - skipped..seen[at].end - skipped);
+        totals[at] = exponentiate(scores, seen[at].start - skipped..seen[at].end - skipped, sinks[at]);
     }
 
     for first in (0..head_size).step_by(PAGE) {
@@ -189,14 +198,15 @@ fn store<S: Simd>(simd: S, [low, high]: [S::Floats; 2], scale: f32) -> [f32; PAG
     bytemuck::cast::<[[f32; LANES]; 2], _>(halves)
 }
 
-/// Turns the scores in `seen` into weights, and the others into zeros. Gives their sum, which zeros leave unchanged.
+/// Turns the scores in `seen` into weights, and the others into zeros. Gives their sum, which zeros leave unchanged,
+/// with the weight of the `sink`.
 #[inline(always)]
-fn exponentiate(scores: &mut [[f32; PAGE]], seen: Range<usize>) -> f32 {
+fn exponentiate(scores: &mut [[f32; PAGE]], seen: Range<usize>, sink: f32) -> f32 {
     scores.as_flattened_mut()[..seen.start].fill(f32::NEG_INFINITY);
     scores.as_flattened_mut()[seen.end..].fill(f32::NEG_INFINITY);
     // With the other bits of a negative float flipped, floats order as integers do, whose maximum vectorises.
     let flip = |bits: i32| bits ^ ((bits >> 31) & i32::MAX);
-    let mut best = i32::MIN;
+    let mut best = flip(sink.to_bits() as i32);
     for score in scores.as_flattened() {
         best = flip(score.to_bits() as i32).max(best);
     }
@@ -210,28 +220,28 @@ fn exponentiate(scores: &mut [[f32; PAGE]], seen: Range<usize>) -> f32 {
             *sum += weight;
         }
     }
-    sums.iter().sum()
+    sums.iter().sum::<f32>() + exp(sink - best)
 }
 
 #[cfg(test)]
 mod tests {
     use candle_core::Device;
     use half::f16;
-    use serde_json::json;
 
     use super::*;
     use crate::kernels::random;
+    use crate::rope::Rope;
 
     const TOKENS: usize = 75;
 
     /// Attends to `projected` in chunks of `chunk` tokens.
-    fn run<E: Element>(isa: Isa, config: &Config, window: Option<usize>, projected: &Tensor, chunk: usize) -> Vec<f32> {
-        let mut pages = Pages::<E>::new(config.kv_heads, config.head_size);
+    fn run<E: Element>(isa: Isa, kind: &AttentionKind, projected: &Tensor, chunk: usize) -> Vec<f32> {
+        let mut pages = Pages::<E>::new(kind.kv_heads, kind.head_size);
         let attend = |start: usize| {
             let positions = start..TOKENS.min(start + chunk);
-            let angles = config.attention_kinds[0].rope.at(positions.clone().map(|_| 0));
+            let angles = kind.rope.at(positions.clone().map(|_| (0, false)));
             let rows = projected.narrow(0, start, positions.len())?;
-            let attention = Attention { isa, config, window, norms: None, angles: &angles };
+            let attention = Attention { isa, kind, extras: &Extras::default(), angles: &angles };
             attention
                 .run(&rows, &mut [Sequence { first_row: 0, positions, pages: &mut pages }])?
                 .flatten_all()?
@@ -240,15 +250,15 @@ mod tests {
         (0..TOKENS).step_by(chunk).map(attend).collect::<Result<Vec<Vec<f32>>>>().unwrap().concat()
     }
 
-    fn scalar(config: &Config, window: Option<usize>, projected: &[f32]) -> Vec<f32> {
-        let &Config { heads, kv_heads, head_size, .. } = config;
+    fn scalar(kind: &AttentionKind, projected: &[f32]) -> Vec<f32> {
+        let &AttentionKind { heads, kv_heads, head_size, scale, window, .. } = kind;
         let vector = |token, head| &projected[(token * (heads + 2 * kv_heads) + head) * head_size..][..head_size];
         let attend = |(token, head): (usize, usize)| {
             let (kv_head, seen) =
                 (heads + head * kv_heads / heads, (token + 1).saturating_sub(window.unwrap_or(TOKENS))..=token);
             let weight = move |key| {
                 let score: f32 = vector(token, head).iter().zip(vector(key, kv_head)).map(|(a, b)| a * b).sum();
-                (score * config.attention_scale).exp()
+                (score * scale).exp()
             };
             let total: f32 = seen.clone().map(weight).sum();
             (0..head_size).map(move |at| {
@@ -261,21 +271,16 @@ mod tests {
     #[test]
     fn every_kernel_equals_scalar_attention_in_chunks_of_any_size() -> Result<()> {
         for (heads, kv_heads, head_size, window) in [(6, 2, 40, None), (1, 1, 2, Some(1)), (5, 1, 64, Some(33))] {
-            let config = Config::read(&json!({
-                "model_type": "llama", "vocab_size": 1, "hidden_size": 1, "intermediate_size": 1, "num_hidden_layers": 1,
-                "num_attention_heads": heads, "num_key_value_heads": kv_heads, "head_dim": head_size,
-            }));
-            let (config, values) = (config.unwrap(), random(TOKENS * (heads + 2 * kv_heads) * head_size, 1));
-            let (expected, projected) =
-                (scalar(&config, window, &values), Tensor::from_vec(values, (TOKENS, ()), &Device::Cpu)?);
+            let (scale, rope) = ((head_size as f32).sqrt().recip(), Rope::new(1e4, head_size));
+            let kind = AttentionKind { heads, kv_heads, head_size, scale, rope, window, stores: 1 };
+            let values = random(TOKENS * (heads + 2 * kv_heads) * head_size, 1);
+            let (expected, projected) = (scalar(&kind, &values), Tensor::from_vec(values, (TOKENS, ()), &Device::Cpu)?);
             for isa in Isa::available() {
-                for (run, tolerance) in [(run::<f32> as fn(_, _, _, _, _) -> _, 1e-5), (run::<f16>, 1e-3)] {
-                    let stepped: Vec<f32> = run(isa, &config, window, &projected, 1);
+                for (run, tolerance) in [(run::<f32> as fn(_, _, _, _) -> _, 1e-5), (run::<f16>, 1e-3)] {
+                    let stepped: Vec<f32> = run(isa, &kind, &projected, 1);
                     assert_eq!(stepped.len(), expected.len());
                     assert!(stepped.iter().zip(&expected).all(|(a, b)| (a - b).abs() < tolerance), "{isa:?}");
-                    assert!(
-                        [2, 7, TOKENS].iter().all(|&chunk| run(isa, &config, window, &projected, chunk) == stepped)
-                    );
+                    assert!([2, 7, TOKENS].iter().all(|&chunk| run(isa, &kind, &projected, chunk) == stepped));
                 }
             }
         }

@@ -9,10 +9,12 @@
 
 pub(crate) mod attention;
 pub(crate) mod dense;
+pub(crate) mod fp4;
 mod multiply;
 mod packed;
 mod pages;
 pub(crate) mod pool;
+pub(crate) mod recurrent;
 pub(crate) mod rows;
 mod simd;
 #[cfg(target_arch = "x86_64")]
@@ -20,10 +22,10 @@ mod x86;
 
 use std::cell::Cell;
 
-use candle_core::{CpuStorage, CustomOp1, Layout, Result, Shape, Tensor, bail};
+use candle_core::{CpuStorage, CustomOp1, Layout, Result, Shape, Storage, Tensor, bail};
 
 pub(crate) use packed::{Bits, Packed, Rows};
-pub(crate) use pages::Pages;
+pub(crate) use pages::{PAGE, Pages};
 pub(crate) use simd::Isa;
 
 /// Runs `kernel` on the elements of an `f32` matrix. It gives as many rows, of `columns` each.
@@ -34,6 +36,14 @@ pub(crate) fn custom_op(
     kernel: impl FnOnce(&[f32]) -> Vec<f32>,
 ) -> Result<Tensor> {
     input.contiguous()?.apply_op1_no_bwd(&Op { name, columns, kernel: Cell::new(Some(kernel)) })
+}
+
+/// The elements of a contiguous `f32` tensor on the CPU.
+fn floats<'a>(storage: &'a Storage, layout: &Layout) -> Result<&'a [f32]> {
+    let (Storage::Cpu(storage), Some((start, end))) = (storage, layout.contiguous_offsets()) else {
+        bail!("a kernel needs a contiguous tensor on the CPU");
+    };
+    Ok(&storage.as_slice::<f32>()?[start..end])
 }
 
 struct Op<F> {

@@ -119,20 +119,25 @@ impl Kernel for Turn<'_> {
         for first in (0..count).step_by(S::PRODUCT_ROWS) {
             let rows = S::PRODUCT_ROWS.min(count - first);
             match self.matrix.bits {
-                Bits::Four => with_rows!(rows, S::PRODUCT_ROWS, tile::<S, FOUR>(simd, &self, first)),
-                Bits::Eight => with_rows!(rows, S::PRODUCT_ROWS, tile::<S, EIGHT>(simd, &self, first)),
+                Bits::Four => with_rows!(rows, S::PRODUCT_ROWS, tile::<S, FOUR, false>(simd, &self, first)),
+                Bits::FourAsFloat => with_rows!(rows, S::PRODUCT_ROWS, tile::<S, FOUR, true>(simd, &self, first)),
+                Bits::Eight => with_rows!(rows, S::PRODUCT_ROWS, tile::<S, EIGHT, false>(simd, &self, first)),
             }
         }
     }
 }
 
 #[inline(always)]
-fn tile<S: Simd, const LINES: usize, const ROWS: usize>(simd: S, turn: &Turn<'_>, first_row: usize) {
+fn tile<S: Simd, const LINES: usize, const IS_FP4: bool, const ROWS: usize>(
+    simd: S,
+    turn: &Turn<'_>,
+    first_row: usize,
+) {
     let blocks = turn.matrix.columns.div_ceil(BLOCK);
     let inputs = turn.rounded.pairs[first_row * blocks..][..ROWS * blocks].as_chunks::<ROWS>().0;
     for index in turn.panels.clone() {
         let panel = turn.matrix.panel((turn.panel_at)(index)).as_chunks::<LINES>().0;
-        let totals = panel_times(simd, panel, inputs);
+        let totals = panel_times::<S, LINES, IS_FP4, ROWS>(simd, panel, inputs);
         for (row, totals) in (first_row..).zip(totals) {
             let results = simd.store(simd.mul_add(totals, simd.splat(turn.rounded.scales[row]), simd.splat(0.0)));
             let (offset, left) = (row * turn.width + index * LANES, turn.width - index * LANES);
@@ -146,7 +151,7 @@ fn tile<S: Simd, const LINES: usize, const ROWS: usize>(simd: S, turn: &Turn<'_>
 
 /// A block's sum is at most 32 × 128 × 32,767, which an `i32` holds.
 #[inline(always)]
-fn panel_times<S: Simd, const LINES: usize, const ROWS: usize>(
+fn panel_times<S: Simd, const LINES: usize, const IS_FP4: bool, const ROWS: usize>(
     simd: S,
     panel: &[[Line; LINES]],
     inputs: &[[Pairs; ROWS]],
@@ -162,7 +167,7 @@ fn panel_times<S: Simd, const LINES: usize, const ROWS: usize>(
                 if LINES == Bits::Eight.lines() {
                     add_column(simd, &mut sums, simd.widen(line), inputs, line_index);
                 } else {
-                    let [low, high] = simd.widen_nibbles(line);
+                    let [low, high] = if IS_FP4 { simd.widen_fp4(line) } else { simd.widen_nibbles(line) };
                     add_column(simd, &mut sums, low, inputs, 2 * line_index);
                     add_column(simd, &mut sums, high, inputs, 2 * line_index + 1);
                 }
@@ -207,7 +212,10 @@ mod tests {
 
     #[test]
     fn every_kernel_equals_the_scalar_product_whatever_the_other_rows() {
-        for ((isa, bits), (rows, columns)) in kernels().flat_map(|k| [(k, (1, 1)), (k, (35, 70)), (k, (208, 576))]) {
+        for ((isa, bits), (rows, columns)) in kernels()
+            .chain(Isa::available().map(|isa| (isa, Bits::FourAsFloat)))
+            .flat_map(|k| [(k, (1, 1)), (k, (35, 70)), (k, (208, 576))])
+        {
             let matrix = Packed::of(isa, bits, &random(rows * columns, 1), columns);
             let (weights, inputs) = (matrix.rows(&Vec::from_iter(0..rows as u32)), random(67 * columns, 2));
             let all = multiply(&matrix, &inputs, None);

@@ -1,4 +1,4 @@
-//! A Q8_0 or Q4_0 matrix, laid out for the product.
+//! A Q8_0, Q4_0 or MXFP4 matrix, laid out for the product.
 //!
 //! The numbers are GGUF's: each row is cut into blocks of 32 weights, with an `f16` scale each. The layout puts 16 rows
 //! side by side in a *panel*, a row to a lane, so that a product needs no sums across lanes and reads memory in order.
@@ -11,11 +11,12 @@ use half::f16;
 use memmap2::MmapMut;
 use rayon::prelude::*;
 
+use super::fp4;
 use super::rows::{largest_magnitude, round};
 use super::simd::{Isa, LANES};
 
 /// The weights that share a scale.
-pub(super) const BLOCK: usize = 32;
+pub(crate) const BLOCK: usize = 32;
 /// Enough to make opening and reading a file cheap, and little enough to stay in the cache.
 const WEIGHTS_PER_READ: usize = 1 << 15;
 
@@ -24,14 +25,16 @@ pub(super) type Line = [i8; 2 * LANES];
 /// The size of a weight.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Bits {
-    Four = 4,
-    Eight = 8,
+    Four,
+    /// Four that are the code of one of [`fp4::VALUES`]. Only blocks of MXFP4 are packed so.
+    FourAsFloat,
+    Eight,
 }
 
 impl Bits {
     /// The lines of one block of a panel.
     pub(super) const fn lines(self) -> usize {
-        1 + 2 * self as usize
+        if matches!(self, Self::Eight) { 17 } else { 9 }
     }
 }
 
@@ -125,7 +128,7 @@ impl Row {
             let largest = largest_magnitude(weights);
             *scale = match bits {
                 Bits::Eight => largest / 127.0,
-                Bits::Four => weights.iter().find(|weight| weight.abs() == largest).unwrap_or(&largest) / -8.0,
+                _ => weights.iter().find(|weight| weight.abs() == largest).unwrap_or(&largest) / -8.0,
             };
         }
         for ((quants, weights), scale) in self.quants.chunks_mut(block).zip(weights.chunks(block)).zip(&self.scales) {
@@ -134,9 +137,7 @@ impl Row {
             match bits {
                 Bits::Eight => pairs.for_each(|(quant, weight)| *quant = round(weight * inverse) as i8),
                 // Ties go as in candle. With so few steps, another rule would give a GPU a noticeably different model.
-                Bits::Four => {
-                    pairs.for_each(|(quant, weight)| *quant = ((weight * inverse + 8.5) as i8).clamp(0, 15) - 8)
-                }
+                _ => pairs.for_each(|(quant, weight)| *quant = ((weight * inverse + 8.5) as i8).clamp(0, 15) - 8),
             }
         }
     }
@@ -144,15 +145,16 @@ impl Row {
     /// In Q4_0 the low halves of a block's bytes come first, and each holds its number plus 8.
     #[inline(always)]
     fn read(&mut self, bits: Bits, bytes: &[u8]) {
-        let blocks = bytes.chunks(size_of::<f16>() + BLOCK * bits as usize / 8);
+        let (head, bias) = if bits == Bits::FourAsFloat { (1, 0) } else { (size_of::<f16>(), 8) };
+        let blocks = bytes.chunks(head + if bits == Bits::Eight { BLOCK } else { BLOCK / 2 });
         for ((scale, quants), block) in self.scales.iter_mut().zip(self.quants.as_chunks_mut::<BLOCK>().0).zip(blocks) {
-            *scale = f16::from_le_bytes([block[0], block[1]]).to_f32();
+            *scale = if head == 1 { fp4::scale(block[0]) } else { f16::from_le_bytes([block[0], block[1]]).to_f32() };
             match bits {
                 Bits::Eight => quants.copy_from_slice(bytemuck::cast_slice(&block[2..])),
-                Bits::Four => {
+                _ => {
                     let (low, high) = quants.split_at_mut(BLOCK / 2);
-                    for ((low, high), byte) in low.iter_mut().zip(high).zip(&block[2..]) {
-                        (*low, *high) = ((byte & 15) as i8 - 8, (byte >> 4) as i8 - 8);
+                    for ((low, high), byte) in low.iter_mut().zip(high).zip(&block[head..]) {
+                        (*low, *high) = ((byte & 15) as i8 - bias, (byte >> 4) as i8 - bias);
                     }
                 }
             }
@@ -170,7 +172,7 @@ impl Row {
                         line.as_chunks_mut().0[lane] = *pair;
                     }
                 }
-                Bits::Four => {
+                _ => {
                     for (line, [a, b, c, d]) in lines[1..=8].iter_mut().zip(quants.as_chunks().0) {
                         line.as_chunks_mut().0[lane] = [a & 15 | c << 4, b & 15 | d << 4];
                     }
@@ -183,9 +185,11 @@ impl Row {
 /// What one lane of a block stands for.
 fn weights(bits: Bits, block: &[Line], lane: usize) -> [f32; BLOCK] {
     let scale = bytemuck::cast::<[i8; 2], f16>(block[0].as_chunks().0[lane]).to_f32();
+    let nibble = |at: usize| block[1 + at / 4][2 * lane + at % 2] << (if at % 4 < 2 { 4 } else { 0 }) >> 4;
     let quant = |at: usize| match bits {
         Bits::Eight => block[1 + at / 2][2 * lane + at % 2],
-        Bits::Four => block[1 + at / 4][2 * lane + at % 2] << (if at % 4 < 2 { 4 } else { 0 }) >> 4,
+        Bits::Four => nibble(at),
+        Bits::FourAsFloat => fp4::VALUES[(nibble(at) & 15) as usize],
     };
     std::array::from_fn(|at| f32::from(quant(at)) * scale)
 }

@@ -1,6 +1,7 @@
 //! One layer's keys and values for one sequence, in pages that sequences with a common prefix share.
 
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 
 use half::f16;
@@ -9,7 +10,7 @@ use half::slice::HalfFloatSliceExt;
 use super::simd::{LANES, Simd};
 
 /// The tokens in a page, which are also the numbers in a line.
-pub(super) const PAGE: usize = 2 * LANES;
+pub(crate) const PAGE: usize = 2 * LANES;
 
 /// How keys and values are stored.
 pub(crate) trait Element: Copy + Default + Send + Sync {
@@ -48,7 +49,8 @@ pub(super) struct Line<E>(pub [[E; LANES]; 2]);
 pub(crate) struct Pages<E> {
     heads: usize,
     head_size: usize,
-    pages: Vec<Arc<[Line<E>]>>,
+    /// There are gaps where a window has moved on.
+    pages: Vec<Option<Arc<[Line<E>]>>>,
 }
 
 impl<E: Element> Pages<E> {
@@ -66,13 +68,25 @@ impl<E: Element> Pages<E> {
         Self { pages: self.pages[..len.div_ceil(PAGE)].to_vec(), ..*self }
     }
 
+    /// Lets go of the pages whose tokens are not needed.
+    pub(crate) fn retain(&mut self, is_needed: impl Fn(Range<usize>) -> bool) {
+        for (index, page) in self.pages.iter_mut().enumerate() {
+            page.take_if(|_| !is_needed(index * PAGE..(index + 1) * PAGE));
+        }
+    }
+
+    pub(crate) fn held_tokens(&self) -> usize {
+        self.pages.iter().flatten().count() * PAGE
+    }
+
     /// Stores one token, which comes at most one after the last. `entry` is each head's key, then each head's value.
     pub(super) fn set(&mut self, position: usize, entry: &[f32]) {
         let (head_size, head_lines, slot) = (self.head_size, self.head_lines(), position % PAGE);
         if position / PAGE == self.pages.len() {
-            self.pages.push(std::iter::repeat_n(Line::default(), self.heads * head_lines).collect());
+            self.pages.push(None);
         }
-        let page = Arc::make_mut(&mut self.pages[position / PAGE]);
+        let empty = || std::iter::repeat_n(Line::default(), self.heads * head_lines).collect();
+        let page = Arc::make_mut(self.pages[position / PAGE].get_or_insert_with(empty));
         let (keys, values) = entry.split_at(self.heads * head_size);
         for (head, lines) in page.chunks_mut(head_lines).enumerate() {
             let (key_lines, value_lines) = lines.split_at_mut(head_size);
@@ -92,13 +106,13 @@ impl<E: Element> Pages<E> {
 
     #[inline(always)]
     pub(super) fn keys(&self, page: usize, head: usize) -> &[Line<E>] {
-        &self.pages[page][head * self.head_lines()..][..self.head_size]
+        &self.pages[page].as_deref().unwrap_or_default()[head * self.head_lines()..][..self.head_size]
     }
 
     /// The dimensions from `first`, a multiple of 32.
     #[inline(always)]
     pub(super) fn values(&self, page: usize, head: usize, first: usize) -> &[Line<E>] {
-        &self.pages[page][head * self.head_lines() + self.head_size + first..][..PAGE]
+        &self.pages[page].as_deref().unwrap_or_default()[head * self.head_lines() + self.head_size + first..][..PAGE]
     }
 
     #[inline(always)]

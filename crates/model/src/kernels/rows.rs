@@ -2,11 +2,11 @@
 
 use std::f32::consts::LOG2_E;
 
-use candle_core::{Result, Storage, Tensor, bail};
+use candle_core::{Result, Tensor};
 use rayon::prelude::*;
 
-use super::custom_op;
 use super::simd::{Isa, LANES};
+use super::{custom_op, floats};
 use crate::config::Activation;
 
 /// With fewer numbers than this, handing work to another thread costs more than doing it.
@@ -33,11 +33,6 @@ pub(crate) fn norm(isa: Isa, input: &Tensor, weight: &[f32], epsilon: f32) -> Re
 /// The activation of each row's first half, times its second half.
 pub(crate) fn gate(isa: Isa, input: &Tensor, activation: Activation) -> Result<Tensor> {
     let width = input.dim(1)? / 2;
-    // Both activations are `x` times the sigmoid of a cubic.
-    let (linear, cubic) = match activation {
-        Activation::Silu => (1.0, 0.0),
-        Activation::GeluTanh => (1.595_769, 1.595_769 * 0.044_715),
-    };
     custom_op("gate", input, width, |input| {
         let mut result = vec![0.0; input.len() / 2];
         let rows = result.chunks_mut(width).zip(input.chunks(2 * width));
@@ -47,8 +42,29 @@ pub(crate) fn gate(isa: Isa, input: &Tensor, activation: Activation) -> Result<T
             rows,
             #[inline(always)]
             |(result, input)| {
-                for ((result, x), up) in result.iter_mut().zip(input).zip(&input[width..]) {
-                    *result = x / (1.0 + exp(-x * (linear + cubic * x * x))) * up;
+                let each = result.iter_mut().zip(input).zip(&input[width..]);
+                // Both of the usual activations are `x` times the sigmoid of a cubic.
+                let (linear, cubic) = match activation {
+                    Activation::GeluTanh => (1.595_769, 1.595_769 * 0.044_715),
+                    _ => (1.0, 0.0),
+                };
+                match activation {
+                    Activation::Silu | Activation::GeluTanh => {
+                        for ((result, x), up) in each {
+                            *result = x / (1.0 + exp(-x * (linear + cubic * x * x))) * up;
+                        }
+                    }
+                    Activation::Sigmoid => {
+                        for ((result, x), up) in each {
+                            *result = up / (1.0 + exp(-x));
+                        }
+                    }
+                    Activation::Clamped { slope, limit } => {
+                        for ((result, x), up) in each {
+                            let x = x.clamp(f32::MIN, limit);
+                            *result = x / (1.0 + exp(-x * slope)) * (up.clamp(-limit, limit) + 1.0);
+                        }
+                    }
                 }
             },
         );
@@ -59,10 +75,7 @@ pub(crate) fn gate(isa: Isa, input: &Tensor, activation: Activation) -> Result<T
 /// `addend` has the shape of `input`, or of one row of it.
 pub(crate) fn add(isa: Isa, input: &Tensor, addend: &Tensor) -> Result<Tensor> {
     let (storage, layout) = addend.storage_and_layout();
-    let (Storage::Cpu(storage), Some((start, end))) = (&*storage, layout.contiguous_offsets()) else {
-        bail!("only a contiguous tensor on the CPU can be added");
-    };
-    let addend = &storage.as_slice::<f32>()?[start..end];
+    let addend = floats(&storage, layout)?;
     custom_op("add", input, input.dim(1)?, |input| {
         let mut result = input.to_vec();
         isa.vectorise(
@@ -75,6 +88,64 @@ pub(crate) fn add(isa: Isa, input: &Tensor, addend: &Tensor) -> Result<Tensor> {
         );
         result
     })
+}
+
+/// The product of each row with each row of `weights`, in full precision. It is for small matrices.
+pub(crate) fn product(isa: Isa, input: &Tensor, weights: &Tensor) -> Result<Tensor> {
+    const OUTPUTS_PER_PART: usize = 32;
+    let ((outputs, width), (storage, layout)) = (weights.dims2()?, weights.storage_and_layout());
+    let weights = floats(&storage, layout)?;
+    custom_op("exact product", input, outputs, |input| {
+        let mut result = vec![0.0; input.len() / width * outputs];
+        let parts = result.chunks_mut(outputs).zip(input.chunks(width)).flat_map(|(results, row)| {
+            results
+                .chunks_mut(OUTPUTS_PER_PART)
+                .zip(weights.chunks(OUTPUTS_PER_PART * width))
+                .zip(std::iter::repeat(row))
+        });
+        for_each_part(
+            isa,
+            input.len() * outputs / 16,
+            parts,
+            #[inline(always)]
+            |((results, weights), row)| {
+                for (result, weights) in results.iter_mut().zip(weights.chunks(width)) {
+                    *result = dot(row, weights);
+                }
+            },
+        );
+        result
+    })
+}
+
+/// Each row of the result is a sum of `terms` rows of `input`: the next of `picks`, each times its weight.
+pub(crate) fn mix(isa: Isa, input: &Tensor, picks: &[(u32, f32)], terms: usize) -> Result<Tensor> {
+    let (width, (storage, layout)) = (input.dim(1)?, input.storage_and_layout());
+    let (rows, mut result) = (floats(&storage, layout)?, vec![0.0; picks.len() / terms * width]);
+    for_each_part(
+        isa,
+        result.len(),
+        result.chunks_mut(width).zip(picks.chunks(terms)),
+        #[inline(always)]
+        |(sums, picks)| {
+            for &(row, weight) in picks {
+                sums.iter_mut().zip(&rows[row as usize * width..]).for_each(|(sum, value)| *sum += weight * value);
+            }
+        },
+    );
+    Tensor::from_vec(result, ((), width), input.device())
+}
+
+#[inline(always)]
+pub(super) fn dot(a: &[f32], b: &[f32]) -> f32 {
+    let ((whole_a, rest_a), (whole_b, rest_b)) = (a.as_chunks::<{ 2 * LANES }>(), b.as_chunks::<{ 2 * LANES }>());
+    let mut sums = [0.0; 2 * LANES];
+    for (a, b) in whole_a.iter().zip(whole_b) {
+        for (sum, (a, b)) in sums.iter_mut().zip(a.iter().zip(b)) {
+            *sum += a * b;
+        }
+    }
+    sums.iter().sum::<f32>() + rest_a.iter().zip(rest_b).map(|(a, b)| a * b).sum::<f32>()
 }
 
 /// Runs `work`, vectorised, on each of `parts`, which hold `size` numbers in all. Mark it `#[inline(always)]`.

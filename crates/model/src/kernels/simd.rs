@@ -36,6 +36,12 @@ pub(crate) trait Simd: Copy {
     fn widen(self, bytes: &[i8; 2 * LANES]) -> Self::Pairs;
     /// The same for the bytes' low halves, and then their high halves, each a signed 4-bit number.
     fn widen_nibbles(self, bytes: &[i8; 2 * LANES]) -> [Self::Pairs; 2];
+    /// The same, with each half the code of one of [`VALUES`](super::fp4::VALUES).
+    #[inline(always)]
+    fn widen_fp4(self, bytes: &[i8; 2 * LANES]) -> [Self::Pairs; 2] {
+        let values = |shift: u8| bytes.map(|byte| super::fp4::VALUES[(byte >> shift & 15) as usize]);
+        [self.widen(&values(0)), self.widen(&values(4))]
+    }
     fn no_sums(self) -> Self::Sums;
     /// Adds to each lane the dot product of its pair with `pair`.
     fn add_products(self, sums: Self::Sums, pairs: Self::Pairs, pair: [i16; 2]) -> Self::Sums;

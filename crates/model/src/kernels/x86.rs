@@ -21,6 +21,18 @@ macro_rules! intrinsics {
     )*};
 }
 
+/// What the bytes' low halves stand for, and their high halves.
+#[inline(always)]
+unsafe fn fp4_values(bytes: &[i8; 2 * LANES]) -> [[i8; 2 * LANES]; 2] {
+    // SAFETY: the caller has AVX2.
+    unsafe {
+        let (table, mask) = (transmute::<[[i8; 16]; 2], __m256i>([super::fp4::VALUES; 2]), _mm256_set1_epi8(15));
+        let both = transmute::<[i8; 2 * LANES], __m256i>(*bytes);
+        let (low, high) = (_mm256_and_si256(both, mask), _mm256_and_si256(_mm256_srli_epi16::<4>(both), mask));
+        transmute::<[__m256i; 2], _>([_mm256_shuffle_epi8(table, low), _mm256_shuffle_epi8(table, high)])
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Avx2(());
 
@@ -70,6 +82,10 @@ impl Simd for Avx2 {
                 [_mm256_srai_epi16::<12>(a_low), _mm256_srai_epi16::<12>(b_low)],
                 [_mm256_srai_epi16::<4>(a), _mm256_srai_epi16::<4>(b)],
             ]
+        }
+        fn widen_fp4(self, bytes: &[i8; 2 * LANES]) -> [Self::Pairs; 2] {
+            let [low, high] = fp4_values(bytes);
+            [self.widen(&low), self.widen(&high)]
         }
         fn no_sums(self) -> Self::Sums { [_mm256_setzero_si256(); 2] }
         fn add_products(self, sums: Self::Sums, pairs: Self::Pairs, pair: [i16; 2]) -> Self::Sums {
@@ -135,6 +151,10 @@ impl<const VNNI: bool> Simd for Avx512<VNNI> {
         fn widen_nibbles(self, bytes: &[i8; 2 * LANES]) -> [Self::Pairs; 2] {
             let both = self.widen(bytes);
             [_mm512_srai_epi16::<12>(_mm512_slli_epi16::<12>(both)), _mm512_srai_epi16::<4>(both)]
+        }
+        fn widen_fp4(self, bytes: &[i8; 2 * LANES]) -> [Self::Pairs; 2] {
+            let [low, high] = fp4_values(bytes);
+            [self.widen(&low), self.widen(&high)]
         }
         fn no_sums(self) -> Self::Sums { _mm512_setzero_si512() }
         fn add_products(self, sums: Self::Sums, pairs: Self::Pairs, pair: [i16; 2]) -> Self::Sums {

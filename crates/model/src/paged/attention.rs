@@ -6,9 +6,10 @@ use candle_core::{DType, Result, Tensor};
 
 use super::Placed;
 use super::tiles::{self, Group, Tile, first_seen};
-use crate::Config;
-use crate::ops::{Norm, Ops};
-use crate::rope::Rope;
+use crate::attention::Extras;
+use crate::config::AttentionKind;
+use crate::ops::Ops;
+use crate::rope::Angles;
 
 /// The head sizes that candle's fused attention on Metal takes, for one row and for several.
 const FUSED_HEAD_SIZES: [usize; 5] = [32, 64, 96, 128, 256];
@@ -16,6 +17,8 @@ const FUSED_HEAD_SIZES: [usize; 5] = [32, 64, 96, 128, 256];
 pub(crate) struct View {
     cos: Tensor,
     sin: Tensor,
+    /// `(rows, 1, 1)`, if queries grow with their position.
+    query_scales: Option<Tensor>,
     /// `(rows, slot size)`: where each number of the new entries goes.
     new_slots: Tensor,
     lookups: Vec<Lookup>,
@@ -36,30 +39,27 @@ struct Lookup {
 }
 
 impl View {
-    pub(crate) fn new(
-        ops: &Ops,
-        config: &Config,
-        rope: &Rope,
-        window: Option<usize>,
-        sequences: &[Placed<'_>],
-    ) -> Result<Self> {
-        let angles = rope.at(sequences.iter().flat_map(|sequence| sequence.positions.clone()));
+    pub(crate) fn new(ops: &Ops, kind: &AttentionKind, angles: Angles, sequences: &[Placed<'_>]) -> Result<Self> {
         let upload = |values| Tensor::from_vec(values, ((), angles.pairs), &ops.device)?.to_dtype(ops.activations);
         let new_slots = Tensor::from_iter(sequences.iter().flat_map(Placed::new_slots), &ops.device)?;
-        let (rows, slot_size) = (new_slots.dim(0)?, 2 * config.kv_heads * config.head_size);
+        let (rows, slot_size) = (new_slots.dim(0)?, kind.slot_size());
 
-        let groups = tiles::groups(config, window, sequences);
-        let (mut places, mut first) = (vec![0; rows * config.heads], 0);
+        let groups = tiles::groups(kind, sequences);
+        let (mut places, mut first) = (vec![0; rows * kind.heads], 0);
         for group in &groups {
-            for (tile, head) in group.tiles.iter().flat_map(|tile| (0..config.heads).map(move |head| (tile, head))) {
+            for (tile, head) in group.tiles.iter().flat_map(|tile| (0..kind.heads).map(move |head| (tile, head))) {
                 for (index, position) in tile.rows.clone().enumerate() {
-                    places[row_of(sequences, tile, position) * config.heads + head] = (first + index) as u32;
+                    places[row_of(sequences, tile, position) * kind.heads + head] = (first + index) as u32;
                 }
                 first += group.rows;
             }
         }
-        let lookups = groups.iter().map(|group| Lookup::new(ops, config, window, sequences, group));
+        let lookups = groups.iter().map(|group| Lookup::new(ops, kind, sequences, group));
+        let scales = Some(angles.query_scales).filter(|scales| !scales.is_empty());
+        let scales =
+            scales.map(|scales| Tensor::from_vec(scales, (rows, 1, 1), &ops.device)?.to_dtype(ops.activations));
         Ok(Self {
+            query_scales: scales.transpose()?,
             cos: upload(angles.cos)?,
             sin: upload(angles.sin)?,
             new_slots: new_slots.unsqueeze(1)?.broadcast_as((rows, slot_size))?.contiguous()?,
@@ -68,27 +68,33 @@ impl View {
         })
     }
 
-    /// Stores the keys and values of `projected` in `pool`, and gives `(rows, heads * head size)`.
+    /// Stores any keys and values of `projected` in `pool`, and gives `(rows, heads * head size)`.
     pub(crate) fn attend(
         &self,
         ops: &Ops,
-        config: &Config,
-        norms: Option<&[Norm; 2]>,
+        kind: &AttentionKind,
+        extras: &Extras,
         projected: &Tensor,
         pool: &Tensor,
     ) -> Result<Tensor> {
-        let &Config { heads, kv_heads, head_size, .. } = config;
-        let projected = projected.reshape(((), heads + 2 * kv_heads, head_size))?;
-        let (mut queries, mut keys) = (projected.narrow(1, 0, heads)?, projected.narrow(1, heads, kv_heads)?);
-        let values = projected.narrow(1, heads + kv_heads, kv_heads)?.contiguous()?;
-        if let Some([on_queries, on_keys]) = norms {
-            (queries, keys) = (ops.norm(&queries, on_queries)?, ops.norm(&keys, on_keys)?);
+        let &AttentionKind { heads, kv_heads, head_size, scale, .. } = kind;
+        let projected = projected.reshape((projected.dim(0)?, (), head_size))?;
+        let normed = |part: usize, first: usize, count: usize| match &extras.norms[part] {
+            Some(norm) => ops.norm(&projected.narrow(1, first, count)?, norm),
+            None => projected.narrow(1, first, count),
+        };
+        if projected.dim(1)? > heads {
+            let entries =
+                [self.rotate(&normed(1, heads, kv_heads)?)?, normed(2, heads + kv_heads, kv_heads)?.contiguous()?];
+            pool.scatter_set(&self.new_slots, &Tensor::cat(&entries, 1)?.flatten_from(1)?, 0)?;
         }
-        pool.scatter_set(&self.new_slots, &Tensor::cat(&[self.rotate(&keys)?, values], 1)?.flatten_from(1)?, 0)?;
-
-        let queries = self.rotate(&queries)?.affine(config.attention_scale.into(), 0.0)?.reshape(((), head_size))?;
-        let pool = pool.reshape(((), head_size))?;
-        let mixed = self.lookups.iter().map(|lookup| lookup.attend(config, &queries, &pool));
+        let mut queries = self.rotate(&normed(0, 0, heads)?)?.affine(scale.into(), 0.0)?;
+        if let Some(scales) = &self.query_scales {
+            queries = queries.broadcast_mul(scales)?;
+        }
+        let (queries, pool) = (queries.reshape(((), head_size))?, pool.reshape(((), head_size))?);
+        let sinks = extras.sinks.as_ref().map(|(_, on_device)| on_device);
+        let mixed = self.lookups.iter().map(|lookup| lookup.attend(kind, sinks, &queries, &pool));
         let mixed = Tensor::cat(&mixed.collect::<Result<Vec<_>>>()?, 0)?;
         mixed.index_select(&self.places, 0)?.reshape(((), heads * head_size))
     }
@@ -107,8 +113,8 @@ impl View {
 }
 
 impl Lookup {
-    fn new(ops: &Ops, config: &Config, window: Option<usize>, sequences: &[Placed<'_>], group: &Group) -> Result<Self> {
-        let (&Config { heads, kv_heads, .. }, &Group { rows, keys, .. }) = (config, group);
+    fn new(ops: &Ops, kind: &AttentionKind, sequences: &[Placed<'_>], group: &Group) -> Result<Self> {
+        let (&AttentionKind { heads, kv_heads, window, .. }, &Group { rows, keys, .. }) = (kind, group);
         let (mut queries, mut slots, mut bias) = (Vec::new(), Vec::new(), Vec::new());
         for tile in &group.tiles {
             let positions = (tile.rows.start..).take(rows).map(|position| position.min(tile.rows.end - 1));
@@ -139,8 +145,8 @@ impl Lookup {
     }
 
     /// Both inputs have a head in each row, and so has the result, in the order of `self.queries`.
-    fn attend(&self, config: &Config, queries: &Tensor, pool: &Tensor) -> Result<Tensor> {
-        let (&Config { heads, kv_heads, head_size, .. }, &Self { tiles, rows, .. }) = (config, self);
+    fn attend(&self, kind: &AttentionKind, sinks: Option<&Tensor>, queries: &Tensor, pool: &Tensor) -> Result<Tensor> {
+        let (&AttentionKind { heads, kv_heads, head_size, .. }, &Self { tiles, rows, .. }) = (kind, self);
         let queries = queries.index_select(&self.queries, 0)?.reshape((tiles, heads, rows, head_size))?;
         let entries = pool.index_select(&self.entries, 0)?.reshape((2, tiles, kv_heads, (), head_size))?;
         let (keys, values) = (entries.get(0)?, entries.get(1)?);
@@ -148,7 +154,7 @@ impl Lookup {
 
         // The fused kernel for a single row takes no bias, and that for several does not fit wide heads in f32.
         let is_fused = pool.device().is_metal() && FUSED_HEAD_SIZES.contains(&head_size) && pool.dtype() != DType::F32;
-        if is_fused && (rows > 1 || self.bias.is_none()) {
+        if is_fused && sinks.is_none() && (rows > 1 || self.bias.is_none()) {
             let bias = self.bias.as_ref().map(|bias| bias.broadcast_as(by_head)).transpose()?;
             let mixed = candle_nn::ops::sdpa(&queries, &keys, &values, bias.as_ref(), false, 1.0, 1.0)?;
             return mixed.reshape(((), head_size));
@@ -159,7 +165,15 @@ impl Lookup {
         if let Some(bias) = &self.bias {
             scores = scores.reshape(by_head)?.broadcast_add(bias)?.reshape(scores.shape())?;
         }
-        candle_nn::ops::softmax_last_dim(&scores)?.matmul(&values)?.reshape(((), head_size))
+        let weights = match sinks {
+            Some(sinks) => {
+                let sinks = sinks.reshape((1, heads, 1, 1))?.broadcast_as((tiles, heads, rows, 1))?;
+                let all = Tensor::cat(&[&scores, &sinks.reshape((tiles, kv_heads, (), 1))?], 3)?;
+                candle_nn::ops::softmax_last_dim(&all)?.narrow(3, 0, by_head.3)?.contiguous()?
+            }
+            None => candle_nn::ops::softmax_last_dim(&scores)?,
+        };
+        weights.matmul(&values)?.reshape(((), head_size))
     }
 }
 

@@ -1,4 +1,4 @@
-//! Keys and values in one pool of pages on the device, and attention over them on the stock ops.
+//! Keys and values in pools of pages on the device, and attention over them on the stock ops.
 
 mod attention;
 mod pool;
@@ -22,8 +22,9 @@ pub(crate) struct Placed<'a> {
 }
 
 impl<'a> Placed<'a> {
-    pub(crate) fn of(span: &'a Span<'_>) -> Option<Self> {
-        let Entries::Pooled(table) = &*span.entries else { return None };
+    /// In the pool of this `kind` of attention.
+    pub(crate) fn of(span: &'a Span<'_>, kind: usize) -> Option<Self> {
+        let Entries::Pooled(table) = &span.cache.entries[kind] else { return None };
         Some(Self { first_row: span.first_row, positions: span.positions.clone(), table })
     }
 

@@ -1,4 +1,4 @@
-//! The pool of pages, which all sequences of a decoder draw on.
+//! The pool of pages of one kind of attention, which all sequences of a decoder draw on.
 //!
 //! Each layer has one tensor, with a *slot* for each token: its keys, then its values. A page is 16 neighbouring slots, the
 //! same in every layer. A fork shares its parent's pages, and a shared page is copied before it is written to. The pool
@@ -6,6 +6,7 @@
 
 use std::collections::HashMap;
 use std::fmt;
+use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use candle_core::{DType, Device, Result, Tensor, bail};
@@ -19,6 +20,8 @@ use crate::ops::Ops;
 type FreeList = Arc<Mutex<Vec<u32>>>;
 
 pub(crate) struct Pool {
+    /// The place of its kind among the model's.
+    kind: usize,
     device: Device,
     dtype: DType,
     layers: usize,
@@ -43,23 +46,29 @@ struct Page {
     free: FreeList,
 }
 
-/// The pages of one sequence, in order.
+/// The pages of one sequence, in order. There are gaps where a window has moved on.
 #[derive(Default)]
-pub(crate) struct PageTable(Vec<Arc<Page>>);
+pub(crate) struct PageTable(Vec<Option<Arc<Page>>>);
 
 impl Pool {
-    pub(crate) fn new(ops: &Ops, config: &Config, limit_bytes: usize) -> Self {
-        let mut pool = Self {
+    /// All have room for the same number of tokens, within `limit_bytes` together.
+    pub(crate) fn for_each_kind(ops: &Ops, config: &Config, limit_bytes: usize) -> Vec<Self> {
+        let mut pools = Vec::from_iter(config.attention_kinds.iter().enumerate().map(|(index, kind)| Self {
+            kind: index,
             device: ops.device.clone(),
             dtype: ops.activations,
-            layers: config.layers.len(),
-            slot_size: 2 * config.kv_heads * config.head_size,
+            layers: kind.stores,
+            slot_size: kind.slot_size(),
             limit: 0,
             storage: Mutex::default(),
             free: FreeList::default(),
-        };
-        pool.limit = (limit_bytes / pool.bytes(PAGE)).min(pool.most_pages());
-        pool
+        }));
+        let pages = limit_bytes / pools.iter().map(|pool| pool.bytes(PAGE)).sum::<usize>().max(1);
+        let limit = pools.iter().map(Self::most_pages).fold(pages, usize::min);
+        for pool in &mut pools {
+            pool.limit = limit;
+        }
+        pools
     }
 
     /// The memory of the pages for this many tokens.
@@ -79,15 +88,20 @@ impl Pool {
     pub(crate) fn make_room(&self, spans: &mut [Span<'_>]) -> Result<MutexGuard<'_, Storage>> {
         let mut storage = lock(&self.storage);
         let (mut changes, mut leavers, mut needed) = (Vec::new(), HashMap::<u32, usize>::new(), 0);
-        for Span { positions, entries, .. } in spans {
-            let Entries::Pooled(table) = &mut **entries else { bail!("the pool needs a cache of its pages") };
+        for Span { positions, cache, .. } in spans {
+            let Entries::Pooled(table) = &mut cache.entries[self.kind] else {
+                bail!("the pool needs a cache of its pages")
+            };
             table.truncate(positions.start);
             // Of the sequences that hold a page, the last to write to it keeps it.
-            let shared = table.0.last().filter(|_| !positions.start.is_multiple_of(PAGE)).and_then(|page| {
-                let left = leavers.entry(page.index).or_default();
-                *left += 1;
-                (Arc::strong_count(page) > *left).then_some(page.index)
-            });
+            let shared =
+                table.0.last().and_then(Option::as_ref).filter(|_| !positions.start.is_multiple_of(PAGE)).and_then(
+                    |page| {
+                        let left = leavers.entry(page.index).or_default();
+                        *left += 1;
+                        (Arc::strong_count(page) > *left).then_some(page.index)
+                    },
+                );
             let kept = table.0.len() - usize::from(shared.is_some());
             let new = needed..needed + positions.end.div_ceil(PAGE) - kept;
             needed = new.end;
@@ -99,7 +113,7 @@ impl Pool {
         self.copy(&storage, copies.unzip())?;
         for (table, kept, _, new) in changes {
             table.0.truncate(kept);
-            table.0.extend_from_slice(&pages[new]);
+            table.0.extend(pages[new].iter().cloned().map(Some));
         }
         Ok(storage)
     }
@@ -165,8 +179,20 @@ impl PageTable {
         Self(self.0[..tokens.div_ceil(PAGE)].to_vec())
     }
 
+    /// Lets go of the pages whose tokens are not needed.
+    pub(crate) fn retain(&mut self, is_needed: impl Fn(Range<usize>) -> bool) {
+        for (index, page) in self.0.iter_mut().enumerate() {
+            page.take_if(|_| !is_needed(index * PAGE..(index + 1) * PAGE));
+        }
+    }
+
+    pub(crate) fn held_tokens(&self) -> usize {
+        self.0.iter().flatten().count() * PAGE
+    }
+
+    /// A token that no window sees has one that nothing reads.
     pub(crate) fn slot(&self, position: usize) -> u32 {
-        self.0[position / PAGE].index * PAGE as u32 + (position % PAGE) as u32
+        self.0[position / PAGE].as_ref().map_or(0, |page| page.index) * PAGE as u32 + (position % PAGE) as u32
     }
 }
 

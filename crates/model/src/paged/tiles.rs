@@ -8,7 +8,7 @@ use std::cmp::Reverse;
 use std::ops::Range;
 
 use super::Placed;
-use crate::Config;
+use crate::config::AttentionKind;
 
 /// The most numbers in a group's keys, values and scores, unless one row needs more.
 const MOST_NUMBERS: usize = 1 << 27;
@@ -37,9 +37,8 @@ pub(super) fn first_seen(position: usize, window: Option<usize>) -> usize {
     window.map_or(0, |window| (position + 1).saturating_sub(window))
 }
 
-pub(super) fn groups(config: &Config, window: Option<usize>, sequences: &[Placed<'_>]) -> Vec<Group> {
-    let sizes = (config.heads, 2 * config.kv_heads * config.head_size);
-    arrange(sizes, window, sequences.iter().map(|sequence| sequence.positions.clone()))
+pub(super) fn groups(kind: &AttentionKind, sequences: &[Placed<'_>]) -> Vec<Group> {
+    arrange((kind.heads, kind.slot_size()), kind.window, sequences.iter().map(|sequence| sequence.positions.clone()))
 }
 
 fn arrange(

@@ -6,23 +6,24 @@ use candle_core::quantized::{GgmlDType, QTensor, ggml_file};
 use candle_core::{DType, Device, Tensor};
 use rayon::prelude::*;
 
-use super::Stored;
+use super::format::mxfp4_to_q8_0;
+use super::{Format, Stored};
 use crate::ModelError;
 use crate::kernels::{Bits, Isa, Packed, Rows};
 use crate::linear::Matrix;
 use crate::ops::{Kernels, Ops};
-use crate::placement::is_quantised;
 
 /// The weights that a thread reads and converts at a time.
 const PIECE: usize = 1 << 21;
 
 /// The matrix whose rows are those of `parts`, one after another.
-pub(super) fn matrix(ops: &Ops, parts: &[Stored], format: GgmlDType) -> Result<Matrix, ModelError> {
+pub(super) fn matrix(ops: &Ops, parts: &[Stored], format: Format) -> Result<Matrix, ModelError> {
     let stack = Stack { parts, rows: parts.iter().map(Stored::rows).sum(), columns: parts[0].columns() };
     match (&ops.kernels, format) {
-        (&Kernels::Cpu(isa), GgmlDType::Q8_0) => stack.packed(isa, Bits::Eight, format),
-        (&Kernels::Cpu(isa), GgmlDType::Q4_0) => stack.packed(isa, Bits::Four, format),
-        _ if is_quantised(format) => stack.quantised(&ops.device, format),
+        (&Kernels::Cpu(isa), Format::Ggml(GgmlDType::Q8_0)) => stack.packed(isa, Bits::Eight, format),
+        (&Kernels::Cpu(isa), Format::Ggml(GgmlDType::Q4_0)) => stack.packed(isa, Bits::Four, format),
+        (&Kernels::Cpu(isa), Format::Mxfp4) => stack.packed(isa, Bits::FourAsFloat, format),
+        (_, Format::Ggml(blocks)) if format.is_quantised() => stack.quantised(&ops.device, blocks),
         _ => stack.dense(&ops.device, ops.activations).map(Matrix::Dense),
     }
 }
@@ -34,7 +35,7 @@ struct Stack<'a> {
 }
 
 impl Stack<'_> {
-    fn packed(&self, isa: Isa, bits: Bits, format: GgmlDType) -> Result<Matrix, ModelError> {
+    fn packed(&self, isa: Isa, bits: Bits, format: Format) -> Result<Matrix, ModelError> {
         let mut packed = Packed::zeros(isa, bits, self.rows, self.columns)
             .map_err(|error| ModelError::Compute(format!("there is no memory for its weights: {error}")))?;
         packed.fill(|rows| match self.is_all(format) {
@@ -52,8 +53,10 @@ impl Stack<'_> {
             let blocks = padded.and_then(|padded| Ok(QTensor::quantize(&padded, format)?.data()?.into_owned()));
             blocks.map_err(ModelError::compute)
         };
-        let bytes = if self.is_all(format) {
+        let bytes = if self.is_all(Format::Ggml(format)) {
             self.read(0..self.rows, Stored::bytes)?
+        } else if format == GgmlDType::Q8_0 && self.is_all(Format::Mxfp4) {
+            mxfp4_to_q8_0(&self.read(0..self.rows, Stored::bytes)?)
         } else {
             self.pieces().into_par_iter().map(quantise).collect::<Result<Vec<_>, _>>()?.concat()
         };
@@ -82,7 +85,7 @@ impl Stack<'_> {
     fn piece(&self, rows: Range<usize>, dtype: DType) -> Result<Tensor, ModelError> {
         let shape = [rows.len(), self.columns];
         let tensor = match dtype {
-            DType::BF16 if self.is_all(GgmlDType::BF16) => {
+            DType::BF16 if self.is_all(Format::Ggml(GgmlDType::BF16)) => {
                 Tensor::from_raw_buffer(&self.read(rows, Stored::bytes)?, dtype, &shape, &Device::Cpu)
             }
             _ => Tensor::from_vec(self.read(rows, Stored::floats)?, &shape, &Device::Cpu)
@@ -91,7 +94,7 @@ impl Stack<'_> {
         tensor.map_err(ModelError::compute)
     }
 
-    fn is_all(&self, format: GgmlDType) -> bool {
+    fn is_all(&self, format: Format) -> bool {
         self.parts.iter().all(|part| part.format == format)
     }
 

@@ -1,6 +1,8 @@
 //! Hands a model's tensors to the decoder, whatever files they are in, and accounts for every one of them.
 
 mod convert;
+mod experts;
+mod format;
 pub(crate) mod safetensors;
 mod stored;
 
@@ -10,9 +12,10 @@ use candle_core::{DType, Tensor};
 
 use crate::linear::{Linear, Matrix};
 use crate::ops::{Kernels, Norm, Ops};
-use crate::placement::{Formats, is_quantised};
+use crate::placement::Formats;
 use crate::{Config, ModelError, Placement, Source};
-pub(crate) use stored::Stored;
+pub(crate) use format::Format;
+pub(crate) use stored::{Place, Stored};
 
 /// What a model's weights come to, once loaded.
 #[derive(Clone, Debug, Default)]
@@ -43,11 +46,16 @@ pub(crate) struct Weights<'a> {
 
 impl<'a> Weights<'a> {
     pub(crate) fn open(source: &'a Source, config: &'a Config, placement: &Placement) -> Result<Self, ModelError> {
-        let remaining = match source.gguf() {
+        source.fetch_weights(config)?;
+        let mut remaining = match source.gguf() {
             Some(gguf) => gguf.tensors(config),
             None => safetensors::tensors(source)?,
         };
-        let (ops, formats) = placement.resolve(config, remaining.values().any(|tensor| is_quantised(tensor.format)))?;
+        if let Some(sizes) = config.experts {
+            remaining = experts::unstack(remaining, sizes.count, sizes.has_biases && source.gguf().is_none());
+        }
+        let is_quantised = |tensor: &Stored| tensor.format.is_quantised() && tensor.format != Format::Mxfp4;
+        let (ops, formats) = placement.resolve(config, remaining.values().any(is_quantised))?;
         let taken =
             Inventory { is_gguf: source.gguf().is_some(), is_on_gpu: !ops.device.is_cpu(), ..Inventory::default() };
         Ok(Self { source, config, ops, formats, remaining, formats_loaded: BTreeSet::new(), taken })
@@ -57,18 +65,56 @@ impl<'a> Weights<'a> {
         self.remaining.contains_key(&format!("{layer}.weight"))
     }
 
+    /// `whole` in place of its `parts`, if the file has them as one.
+    pub(crate) fn whole_or(&self, whole: String, parts: &[(String, usize)]) -> Vec<(String, usize)> {
+        if self.has(&whole) { vec![(whole, parts.iter().map(|(_, outputs)| outputs).sum())] } else { parts.to_vec() }
+    }
+
+    /// Leaves `layer` every other run of `size` rows, and makes the runs between them the layer `other`.
+    pub(crate) fn split_heads(
+        &mut self,
+        layer: &str,
+        other: &str,
+        size: usize,
+        shape: [usize; 2],
+    ) -> Result<(), ModelError> {
+        let whole = self.remove(&format!("{layer}.weight"), &shape)?;
+        for (layer, first) in [(layer, 0), (other, size)] {
+            self.remaining.insert(format!("{layer}.weight"), whole.runs(shape[0] / 2, first, size, 2 * size));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn discard(&mut self, layer: &str) {
+        self.remaining.remove(&format!("{layer}.weight"));
+    }
+
+    /// Has the layer `to` be the layer `from`, unless the file has one of its own.
+    pub(crate) fn copy(&mut self, from: &str, to: &str) {
+        if let Some(stored) = self.remaining.get(&format!("{from}.weight")).cloned() {
+            self.remaining.entry(format!("{to}.weight")).or_insert(stored);
+        }
+    }
+
+    /// A small tensor, by its whole name.
+    pub(crate) fn numbers(&mut self, name: &str, shape: &[usize]) -> Result<Vec<f32>, ModelError> {
+        self.take(name, shape)?.values()
+    }
+
     pub(crate) fn norm(&mut self, layer: &str, size: usize) -> Result<Norm, ModelError> {
-        let &Config { norm_offset, norm_epsilon: epsilon, .. } = self.config;
-        let values = self.take(layer, "weight", &[size])?.values()?;
-        let values = Vec::from_iter(values.iter().map(|value| value + norm_offset));
+        let values = self.numbers(&format!("{layer}.weight"), &[size])?;
+        self.norm_of(values.iter().map(|value| value + self.config.norm_offset).collect())
+    }
+
+    pub(crate) fn norm_of(&self, values: Vec<f32>) -> Result<Norm, ModelError> {
         // Half precision would round away a small weight that 1 is added to.
-        let may_be_half = matches!(self.ops.kernels, Kernels::Stock) && norm_offset == 0.0;
+        let may_be_half = matches!(self.ops.kernels, Kernels::Stock) && self.config.norm_offset == 0.0;
         let weight = self.vector(&values, if may_be_half { self.ops.activations } else { DType::F32 })?;
-        Ok(Norm { values, weight, epsilon })
+        Ok(Norm { values, weight, epsilon: self.config.norm_epsilon })
     }
 
     pub(crate) fn matrix(&mut self, layer: &str, outputs: usize, inputs: usize) -> Result<Matrix, ModelError> {
-        let stored = self.take(layer, "weight", &[outputs, inputs])?;
+        let stored = self.take(&format!("{layer}.weight"), &[outputs, inputs])?;
         self.convert(&[stored])
     }
 
@@ -79,18 +125,25 @@ impl<'a> Weights<'a> {
         inputs: usize,
         has_bias: bool,
     ) -> Result<Linear, ModelError> {
-        let (mut weights, mut bias, formats) = (Vec::new(), Vec::new(), self.formats);
-        for (layer, outputs) in parts {
-            weights.push(self.take(layer, "weight", &[*outputs, inputs])?);
-            if has_bias {
-                bias.extend(self.take(layer, "bias", &[*outputs])?.values()?);
-            }
-        }
+        let (weights, formats) = (self.take_all(parts, inputs)?, self.formats);
         let alike = weights.chunk_by(|a, b| formats.of(a.format) == formats.of(b.format));
         Ok(Linear {
             parts: alike.map(|parts| self.convert(parts)).collect::<Result<_, _>>()?,
-            bias: has_bias.then(|| self.vector(&bias, self.ops.activations)).transpose()?,
+            bias: has_bias.then(|| self.bias(parts)).transpose()?,
         })
+    }
+
+    /// The same, never quantised. It is for a few outputs that decide much, such as which experts run.
+    pub(crate) fn exact_linear(
+        &mut self,
+        parts: &[(String, usize)],
+        inputs: usize,
+        has_bias: bool,
+    ) -> Result<Linear, ModelError> {
+        let values = self.take_all(parts, inputs)?.iter().map(Stored::values).collect::<Result<Vec<_>, _>>()?.concat();
+        self.taken.bytes += values.len() * self.ops.activations.size_in_bytes();
+        let weights = self.vector(&values, self.ops.activations)?.reshape(((), inputs)).map_err(ModelError::compute)?;
+        Ok(Linear { parts: vec![Matrix::Exact(weights)], bias: has_bias.then(|| self.bias(parts)).transpose()? })
     }
 
     /// A tensor that is left over belongs to maths that the decoder would skip.
@@ -105,13 +158,26 @@ impl<'a> Weights<'a> {
         }
     }
 
-    fn take(&mut self, layer: &str, kind: &str, shape: &[usize]) -> Result<Stored, ModelError> {
-        let name = format!("{layer}.{kind}");
-        let reason = match self.remaining.remove(&name) {
-            Some(stored) if stored.shape == shape => {
-                self.taken.parameters += shape.iter().product::<usize>();
-                return Ok(stored);
-            }
+    fn take_all(&mut self, parts: &[(String, usize)], inputs: usize) -> Result<Vec<Stored>, ModelError> {
+        parts.iter().map(|(layer, outputs)| self.take(&format!("{layer}.weight"), &[*outputs, inputs])).collect()
+    }
+
+    fn bias(&mut self, parts: &[(String, usize)]) -> Result<Tensor, ModelError> {
+        let parts = parts.iter().map(|(layer, outputs)| self.numbers(&format!("{layer}.bias"), &[*outputs]));
+        let values = parts.collect::<Result<Vec<_>, _>>()?.concat();
+        self.vector(&values, self.ops.activations)
+    }
+
+    fn take(&mut self, name: &str, shape: &[usize]) -> Result<Stored, ModelError> {
+        self.taken.parameters += shape.iter().product::<usize>();
+        self.remove(name, shape)
+    }
+
+    /// Files differ in whether they keep a dimension of size 1.
+    fn remove(&mut self, name: &str, shape: &[usize]) -> Result<Stored, ModelError> {
+        let squeezed = |shape: &[usize]| Vec::from_iter(shape.iter().copied().filter(|&size| size != 1));
+        let reason = match self.remaining.remove(name) {
+            Some(stored) if squeezed(&stored.shape) == squeezed(shape) => return Ok(stored),
             Some(Stored { name, shape: found, .. }) => {
                 format!("{name} has shape {found:?}, but its config implies {shape:?}")
             }
@@ -122,13 +188,12 @@ impl<'a> Weights<'a> {
 
     fn convert(&mut self, parts: &[Stored]) -> Result<Matrix, ModelError> {
         let format = self.formats.of(parts[0].format);
-        self.formats_loaded.insert(format!("{format:?}").to_lowercase().replace('k', "_k"));
-        let blocks = |part: &Stored| part.rows() * part.columns().div_ceil(format.block_size());
-        self.taken.bytes += parts.iter().map(blocks).sum::<usize>() * format.type_size();
+        self.formats_loaded.insert(format.to_string());
+        self.taken.bytes += parts.iter().map(|part| part.rows() * format.row_size(part.columns())).sum::<usize>();
         convert::matrix(&self.ops, parts, format)
     }
 
-    fn vector(&self, values: &[f32], dtype: DType) -> Result<Tensor, ModelError> {
+    pub(crate) fn vector(&self, values: &[f32], dtype: DType) -> Result<Tensor, ModelError> {
         Tensor::new(values, &self.ops.device).and_then(|vector| vector.to_dtype(dtype)).map_err(ModelError::compute)
     }
 }

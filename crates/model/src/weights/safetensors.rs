@@ -10,7 +10,8 @@ use safetensors::Dtype;
 use safetensors::tensor::Metadata;
 use serde::Deserialize;
 
-use super::Stored;
+use super::{Format, Place, Stored};
+use crate::kernels::fp4::BLOCK;
 use crate::source::read_json;
 use crate::{ModelError, Source};
 
@@ -18,6 +19,18 @@ const SINGLE_FILE: &str = "model.safetensors";
 const INDEX_FILE: &str = "model.safetensors.index.json";
 /// The format's own limit.
 const MAX_HEADER_BYTES: u64 = 100_000_000;
+
+/// A prompt holds no images or sound, and a pass predicts one token, so nothing goes through these.
+const OTHER_PARTS: [&str; 7] =
+    ["vision_tower", "multi_modal_projector", "visual", "embed_vision", "audio_tower", "embed_audio", "mtp"];
+/// Families differ in what they call the same part. The first that matches is taken.
+const OTHER_NAMES: [(&str, &str); 5] = [
+    (".mlp.router.", ".mlp.gate."),
+    (".router.proj.", ".mlp.gate."),
+    (".router.", ".mlp.gate."),
+    (".mlp.experts.", ".mlp.experts."),
+    (".experts.", ".mlp.experts."),
+];
 
 #[derive(Deserialize)]
 struct Index {
@@ -54,25 +67,46 @@ pub(super) fn tensors(source: &Source) -> Result<BTreeMap<String, Stored>, Model
     for path in shards(source)? {
         let (start, header) = header(&path)?;
         for (name, info) in header.tensors() {
-            let plain = name.replacen("model.language_model.", "model.", 1).replacen("language_model.", "", 1);
-            // A prompt holds no images, so nothing goes through these.
-            if name.contains("vision_tower.") || name.contains("multi_modal_projector.") {
+            if name.split('.').take(2).any(|part| OTHER_PARTS.contains(&part)) {
                 continue;
             }
             let format = match info.dtype {
-                Dtype::F32 => GgmlDType::F32,
-                Dtype::F16 => GgmlDType::F16,
-                Dtype::BF16 => GgmlDType::BF16,
+                Dtype::F32 => Format::Ggml(GgmlDType::F32),
+                Dtype::F16 => Format::Ggml(GgmlDType::F16),
+                Dtype::BF16 => Format::Ggml(GgmlDType::BF16),
+                Dtype::U8 if name.ends_with("_blocks") || name.ends_with("_scales") => Format::Mxfp4,
                 other => return Err(source.unsupported(format!("{name} is stored as {other:?}"))),
             };
-            let (path, offset) = (path.as_path().into(), start + info.data_offsets.0 as u64);
-            tensors.insert(
-                plain,
-                Stored { name, path, offset, format, shape: info.shape.clone(), interleaved_heads: None },
-            );
+            let place = Place { path: path.as_path().into(), offset: start + info.data_offsets.0 as u64 };
+            tensors.insert(plain_name(&name), Stored::new(name, place, format, info.shape.clone()));
         }
     }
-    Ok(tensors)
+    Ok(with_mxfp4_joined(tensors))
+}
+
+fn plain_name(name: &str) -> String {
+    let name = name.replacen("model.language_model.", "model.", 1).replacen("language_model.", "", 1);
+    let other = OTHER_NAMES.iter().find(|(theirs, _)| name.contains(theirs));
+    other.map_or(name.clone(), |(theirs, ours)| name.replacen(theirs, ours, 1))
+}
+
+/// Such a matrix is two tensors of bytes: `_scales` has one for each block, and `_blocks` has 16.
+fn with_mxfp4_joined(mut tensors: BTreeMap<String, Stored>) -> BTreeMap<String, Stored> {
+    let matrices = Vec::from_iter(tensors.keys().filter_map(|name| Some(name.strip_suffix("_blocks")?.to_owned())));
+    for matrix in matrices {
+        let [blocks, scales] = ["blocks", "scales"].map(|part| format!("{matrix}_{part}"));
+        if let [Some(codes), Some(exponents)] = [&blocks, &scales].map(|name| tensors.get(name))
+            && let [stack @ .., count, bytes] = &codes.shape[..]
+            && (codes.format, exponents.format, 2 * bytes) == (Format::Mxfp4, Format::Mxfp4, BLOCK)
+            && exponents.shape == [stack, &[*count]].concat()
+        {
+            let mut joined = codes.clone().with_exponents(exponents);
+            joined.shape = [stack, &[count * BLOCK]].concat();
+            tensors.retain(|name, _| *name != blocks && *name != scales);
+            tensors.insert(matrix, joined);
+        }
+    }
+    tensors
 }
 
 /// Where the data starts, and what it holds.

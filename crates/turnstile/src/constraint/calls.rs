@@ -3,7 +3,7 @@
 //! While a reply could be either, the mask allows both, and both are followed until a token fits only one. A call is
 //! then a JSON document like any other, except that it is an action: the token limit cuts it, and never closes it.
 //!
-//! In Qwen's syntax, two calls go through these states:
+//! In Qwen 3's syntax, two calls go through these states:
 //!
 //! ```text
 //! <tool_call>   {"name": ...}   \n</tool_call>   \n<tool_call>   {"name": ...}   \n</tool_call>   <|im_end|>
@@ -17,7 +17,7 @@ use turnstile_vocab::internal::allow;
 
 use super::{
     Advance, Closing, Constraint, Document, EscapeTokens, ForcedText, FreeMasks, InputGrammars, Json, Next, Output,
-    Role, nothing_to_roll_back,
+    Role, Spelling, nothing_to_roll_back,
 };
 use crate::utf8::complete_text;
 use crate::{Error, Finish};
@@ -39,6 +39,8 @@ pub(crate) struct CallSyntax {
     pub least_tokens: usize,
     /// There are none unless some tool is custom.
     pub inputs: Option<Arc<InputGrammars>>,
+    /// There is none if the model writes its calls as JSON.
+    pub spelling: Option<Arc<Spelling>>,
 }
 
 /// The tokens after a call, in a syntax that repeats.
@@ -106,7 +108,7 @@ impl ToolCalls {
         let mut calls = Self {
             vocab: vocab.clone(),
             free_mask: Arc::clone(&masks.text_or_end),
-            call: Json::new(&syntax.first, vocab, escapes).with_inputs(syntax.inputs.clone()),
+            call: Json::new(&syntax.first, vocab, escapes).of_call(syntax.inputs.clone(), syntax.spelling.as_ref()),
             syntax,
             answer_is_free: answer.as_ref().is_none_or(|answer| answer.pointer().is_none()),
             answer,
@@ -195,12 +197,14 @@ impl ToolCalls {
             return self.leave_call(token, undo);
         }
 
+        let mut is_no_answer = is_control;
         if let Some(answer) = self.open_answer().filter(|_| !is_control) {
-            undo.answer_took_it = matches!(answer.advance(token), Ok(Advance::Wrote(..)));
+            let advance = answer.advance(token);
+            (undo.answer_took_it, is_no_answer) = (matches!(advance, Ok(Advance::Wrote(..))), advance.is_err());
         }
         // Free text fits anything, so there it takes the whole opening, or the trigger, to decide.
         let is_call = if is_free {
-            is_control || self.is_triggered(taken + 1)
+            is_no_answer || self.is_triggered(taken + 1)
         } else {
             !undo.answer_took_it || self.call.is_complete()
         };

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use turnstile_mask::{Grammar, MatchError, Matcher, TokenId, Vocab};
 use turnstile_vocab::internal::{is_allowed, tokens_in};
 
+use super::dialect::{FreeReader, Rules, Spelled, Spelling};
 use super::escapes::open_escape;
 use super::inputs::Inputs;
 use super::{
@@ -21,15 +22,52 @@ pub(crate) struct Json {
     escapes: Option<EscapeTokens>,
     /// For a call, if some tool is custom.
     inputs: Option<Inputs>,
+    /// For a call in a dialect, whose tokens are not the JSON's own bytes.
+    spelled: Option<Spelled>,
 }
 
 impl Json {
     pub(crate) fn new(grammar: &Grammar, vocab: &Vocab, escapes: Option<EscapeTokens>) -> Self {
-        Self { vocab: vocab.clone(), matcher: grammar.matcher(), escapes, inputs: None }
+        Self { vocab: vocab.clone(), matcher: grammar.matcher(), escapes, inputs: None, spelled: None }
     }
 
-    pub(super) fn with_inputs(self, grammars: Option<Arc<InputGrammars>>) -> Self {
-        Self { inputs: grammars.map(Inputs::new), ..self }
+    /// Makes it a call.
+    pub(super) fn of_call(self, grammars: Option<Arc<InputGrammars>>, spelling: Option<&Arc<Spelling>>) -> Self {
+        Self { inputs: grammars.map(Inputs::new), spelled: spelling.map(Spelled::new), ..self }
+    }
+
+    /// What would read on from here with no schema, if it is in a dialect.
+    pub(crate) fn free_reader(&self) -> Option<FreeReader> {
+        self.spelled.as_ref().map(Spelled::free_reader)
+    }
+
+    /// The JSON that `tokens` would add, whether or not they are allowed.
+    pub(crate) fn reading(&self, tokens: &[TokenId]) -> Vec<u8> {
+        let Some(mut reader) = self.free_reader() else { return self.vocab.joined(tokens) };
+        let mut json = Vec::new();
+        tokens.iter().for_each(|&token| reader.read(token, &mut json));
+        json
+    }
+
+    pub(crate) fn is_in_a_dialect(&self) -> bool {
+        self.spelled.is_some()
+    }
+
+    fn dialect(&mut self) -> Option<(&mut Spelled, Rules<'_>)> {
+        let spelled = self.spelled.as_mut()?;
+        let inputs = self.inputs.as_mut().filter(|inputs| inputs.is_custom_call(self.matcher.text()));
+        Some((spelled, Rules { matcher: &mut self.matcher, inputs }))
+    }
+
+    fn fill_json_mask(&mut self, mask: &mut [u32]) -> Result<(), Error> {
+        self.matcher.fill_mask(mask)?;
+        if let Some(inputs) = &mut self.inputs {
+            inputs.narrow(self.matcher.text(), mask, &self.vocab)?;
+        }
+        if let Some(escapes) = &self.escapes {
+            escapes.remove_needless(mask, &mut self.matcher, &self.vocab);
+        }
+        Ok(())
     }
 
     /// Whether it is a call of a custom tool, whose name has been written.
@@ -39,7 +77,8 @@ impl Json {
 
     /// An empty document of another grammar, with the same settings.
     pub(super) fn sibling(&self, grammar: &Grammar) -> Self {
-        Self { inputs: self.inputs.clone(), ..Self::new(grammar, &self.vocab, self.escapes.clone()) }
+        let (inputs, spelled) = (self.inputs.clone(), self.spelled.as_ref().map(Spelled::fresh));
+        Self { inputs, spelled, ..Self::new(grammar, &self.vocab, self.escapes.clone()) }
     }
 
     pub(crate) fn matcher(&self) -> &Matcher {
@@ -73,12 +112,9 @@ impl Json {
 
 impl Constraint for Json {
     fn fill_mask(&mut self, mask: &mut [u32]) -> Result<Next, Error> {
-        self.matcher.fill_mask(mask)?;
-        if let Some(inputs) = &mut self.inputs {
-            inputs.narrow(self.matcher.text(), mask, &self.vocab)?;
-        }
-        if let Some(escapes) = &self.escapes {
-            escapes.remove_needless(mask, &mut self.matcher, &self.vocab);
+        match self.dialect() {
+            Some((spelled, mut rules)) => spelled.fill_mask(&mut rules, mask)?,
+            None => self.fill_json_mask(mask)?,
         }
         let ends = self.vocab.end_ids().iter().filter(|&&end| is_allowed(mask, end)).count();
         let first_allowed = Vec::from_iter(tokens_in(mask).take(ends + 2));
@@ -97,6 +133,7 @@ impl Constraint for Json {
         if self.matcher.is_complete()
             || self.matcher.is_too_deep()
             || self.inputs.is_some()
+            || self.is_in_a_dialect()
             || !open_escape(self.text()).is_empty()
         {
             return false;
@@ -113,6 +150,9 @@ impl Constraint for Json {
         if self.matcher.is_too_deep() {
             return Ok(Advance::Finished(Finish::Length));
         }
+        if let Some((spelled, mut rules)) = self.dialect() {
+            return spelled.advance(&mut rules, token).map(|()| Advance::Wrote(token, Role::Answer));
+        }
         self.matcher.advance(token)?;
         if self.inputs.as_mut().is_some_and(|inputs| !inputs.admit(self.matcher.text())) {
             self.matcher.rollback(1)?;
@@ -122,10 +162,16 @@ impl Constraint for Json {
     }
 
     fn rollback(&mut self, tokens: usize) -> Result<(), Error> {
-        Ok(self.matcher.rollback(tokens)?)
+        match &mut self.spelled {
+            Some(spelled) => spelled.rollback(&mut self.matcher, tokens),
+            None => Ok(self.matcher.rollback(tokens)?),
+        }
     }
 
     fn forced(&mut self) -> ForcedText {
+        if self.is_in_a_dialect() {
+            return ForcedText::default();
+        }
         let of_input = self.inputs.as_mut().and_then(|inputs| inputs.forced(self.matcher.text()));
         of_input.unwrap_or_else(|| masked::forced(&mut self.matcher))
     }

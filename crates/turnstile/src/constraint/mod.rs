@@ -1,13 +1,15 @@
 //! What a sequence may write, token by token.
 //!
-//! There are three simple constraints, [`FreeText`], [`Json`] and [`GrammarText`], and two that are built from others: [`Thinking`]
-//! puts reasoning before any constraint, and [`ToolCalls`] offers calls beside one. So a thinking model with tools and a
-//! schema has `Thinking(ToolCalls(Json))`, and the sequence that follows it knows of none of the three.
+//! There are three simple constraints, [`FreeText`], [`Json`] and [`GrammarText`], and others that are built from them:
+//! [`Thinking`] puts reasoning before any constraint, [`Headed`] a header, and [`ToolCalls`] offers calls beside one. So a thinking
+//! model with tools and a schema has `Thinking(ToolCalls(Json))`, and the sequence that follows it knows of none of the three.
 
 mod calls;
+mod dialect;
 mod escapes;
 mod free_value;
 mod grammar_text;
+mod headed;
 mod inputs;
 mod json;
 mod masked;
@@ -21,9 +23,11 @@ use turnstile_mask::{Matcher, TokenId};
 
 use crate::{Error, Finish};
 pub(crate) use calls::{CallSyntax, NextCall, ToolCalls};
+pub(crate) use dialect::{FreeReader, Spelling};
 pub(crate) use escapes::EscapeTokens;
 pub(crate) use free_value::FreeValue;
 pub(crate) use grammar_text::GrammarText;
+pub(crate) use headed::{Channels, Headed};
 pub(crate) use inputs::InputGrammars;
 pub(crate) use json::Json;
 pub(crate) use text::{FreeMasks, FreeText};
@@ -197,6 +201,13 @@ impl Output {
 /// that value, and one that goes on to the next belongs to the first.
 pub(crate) fn field_between(before: String, after: String) -> String {
     if after.matches('/').count() > before.matches('/').count() { after } else { before }
+}
+
+/// Leaves only a token of the chat template's.
+fn insert(token: TokenId, mask: &mut [u32]) -> Next {
+    mask.fill(0);
+    turnstile_vocab::internal::allow(mask, token);
+    Next::Insert(token)
 }
 
 fn nothing_to_roll_back() -> Error {

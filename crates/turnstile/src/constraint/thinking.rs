@@ -1,4 +1,4 @@
-//! Free text between `<think>` and `</think>`, and then another constraint.
+//! Free text between `<think>` and `</think>`, or a family's own such marks, and then another constraint.
 
 use std::sync::Arc;
 
@@ -6,18 +6,23 @@ use turnstile_mask::{Matcher, TokenId, Vocab};
 use turnstile_vocab::internal::allow;
 use turnstile_vocab::tokenizer::Tokenizer;
 
-use super::{Advance, Closing, Constraint, Document, ForcedText, FreeMasks, Next, Output, Role, nothing_to_roll_back};
+use super::{
+    Advance, Channels, Closing, Constraint, Document, ForcedText, FreeMasks, Next, Output, Role, insert,
+    nothing_to_roll_back,
+};
 use crate::Error;
 use crate::utf8::complete_text;
 
 /// How a model opens and ends its reasoning after one prompt.
 #[derive(Clone)]
 pub(crate) struct ThinkingTokens {
-    open: TokenId,
+    opening: Vec<TokenId>,
+    /// Whether the model always thinks, and so is not asked.
+    is_sure: bool,
     close: TokenId,
-    /// A line break, the closing token, and the blank line that models are trained to expect after it.
+    /// The closing token, and what the model is trained to expect around it.
     pub ending: Vec<TokenId>,
-    /// Whether the prompt ends with the opening token.
+    /// Whether the prompt ends with the opening.
     pub is_open: bool,
 }
 
@@ -30,14 +35,24 @@ impl ThinkingTokens {
         if last == Some(close) {
             return None;
         }
-        let encode = |text| tokenizer.encode_after("", text).unwrap_or_default();
-        let ending = [encode("\n"), vec![close], encode("\n\n")].concat();
-        Some(Self { open, close, ending, is_open: last == Some(open) })
+        let (encode, name) =
+            (|text| tokenizer.encode_after("", text).unwrap_or_default(), tokenizer.decode_prompt(&[open]));
+        let (opening, ending) = match &*name {
+            "<think>" => (vec![open], [encode("\n"), vec![close], encode("\n\n")].concat()),
+            "<|channel>" => ([vec![open], encode("thought\n")].concat(), vec![close]),
+            "<|channel|>" => {
+                let Channels { speaker, of_reasoning, .. } = Channels::after(prompt, tokenizer)?;
+                (of_reasoning, [vec![close], speaker].concat())
+            }
+            _ => (vec![open], vec![close]),
+        };
+        let is_open = last == Some(open) || prompt.ends_with(&opening);
+        Some(Self { opening, is_sure: name == "<|channel|>", close, ending, is_open })
     }
 
     /// The most tokens that thinking adds to a sequence, beside the reasoning itself.
     pub(crate) fn overhead(&self) -> usize {
-        1 + self.ending.len()
+        self.opening.len() + self.ending.len()
     }
 }
 
@@ -45,6 +60,8 @@ impl ThinkingTokens {
 enum Stage {
     /// The first token may open the reasoning or the answer. Some models have the tokens and never use them.
     Undecided,
+    /// This many tokens of the opening are written.
+    Opening(usize),
     Reasoning,
     /// This many tokens of the ending are written.
     Ending(usize),
@@ -77,14 +94,26 @@ impl Thinking {
         Self {
             vocab: vocab.clone(),
             text_mask: Arc::clone(&masks.text),
-            stage: if tokens.is_open { Stage::Reasoning } else { Stage::Undecided },
-            reasoning: tokens.is_open.then(Vec::new),
+            stage: match tokens {
+                ThinkingTokens { is_open: true, .. } => Stage::Reasoning,
+                ThinkingTokens { is_sure: true, .. } => Stage::Opening(0),
+                _ => Stage::Undecided,
+            },
+            reasoning: (tokens.is_open || tokens.is_sure).then(Vec::new),
             tokens,
             limit,
             answer,
             trail: Vec::new(),
             was_cut: false,
         }
+    }
+
+    /// Writes the opening's token at `index`.
+    fn write_opening(&mut self, index: usize) -> Advance {
+        let opening = &self.tokens.opening;
+        self.stage = if index + 1 < opening.len() { Stage::Opening(index + 1) } else { Stage::Reasoning };
+        self.reasoning.get_or_insert_default();
+        Advance::Wrote(opening[index], Role::Markup)
     }
 
     /// Writes the ending's token at `index`.
@@ -123,7 +152,7 @@ impl Constraint for Thinking {
         match self.stage {
             Stage::Undecided => {
                 self.answer.fill_mask(mask)?;
-                allow(mask, self.tokens.open);
+                allow(mask, self.tokens.opening[0]);
                 Ok(Next::Choice)
             }
             // With no end id in the mask, a model cannot stop before its answer.
@@ -132,11 +161,8 @@ impl Constraint for Thinking {
                 allow(mask, self.tokens.close);
                 Ok(Next::Choice)
             }
-            Stage::Ending(written) => {
-                mask.fill(0);
-                allow(mask, self.tokens.ending[written]);
-                Ok(Next::Insert(self.tokens.ending[written]))
-            }
+            Stage::Opening(written) => Ok(insert(self.tokens.opening[written], mask)),
+            Stage::Ending(written) => Ok(insert(self.tokens.ending[written], mask)),
             Stage::Answer => self.answer.fill_mask(mask),
         }
     }
@@ -144,10 +170,8 @@ impl Constraint for Thinking {
     fn advance(&mut self, token: TokenId) -> Result<Advance, Error> {
         let before = self.stage;
         let advance = match before {
-            Stage::Undecided if token == self.tokens.open => {
-                (self.stage, self.reasoning) = (Stage::Reasoning, Some(Vec::new()));
-                Advance::Wrote(token, Role::Markup)
-            }
+            Stage::Undecided if token == self.tokens.opening[0] => self.write_opening(0),
+            Stage::Opening(written) => self.write_opening(written),
             Stage::Reasoning => self.advance_reasoning(token),
             Stage::Ending(written) => self.write_ending(written),
             Stage::Undecided | Stage::Answer => match self.answer.advance(token)? {
@@ -170,7 +194,7 @@ impl Constraint for Thinking {
                 (Stage::Undecided, _) => self.reasoning = None,
                 (Stage::Reasoning, Stage::Reasoning) => _ = self.reasoning.get_or_insert_default().pop(),
                 (Stage::Reasoning, _) => self.was_cut = false,
-                (Stage::Ending(_) | Stage::Answer, _) => {}
+                (Stage::Opening(_) | Stage::Ending(_) | Stage::Answer, _) => {}
             }
             self.stage = before;
         }

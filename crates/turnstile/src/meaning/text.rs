@@ -95,7 +95,7 @@ impl<'a> FreeAnswer<'a> {
         let is_denied = clause.split(|c: char| !c.is_alphanumeric()).any(|word| NEGATIONS.contains(&word));
         let paragraph = after.split("\n\n").next().unwrap_or_default();
         let goes_on = paragraph.contains(|c: char| !c.is_whitespace() && !CLOSING_MARKS.contains(c));
-        !is_denied && !(goes_on && self.text[start..end].contains(char::is_whitespace))
+        !(is_denied || (goes_on && self.text[start..end].contains(char::is_whitespace)))
     }
 
     fn lowercase(&self) -> Vec<String> {

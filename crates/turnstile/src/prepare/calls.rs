@@ -11,7 +11,7 @@ use turnstile_mask::Grammar;
 use turnstile_model::Grouping;
 use turnstile_vocab::tokenizer::Tokenizer;
 
-use crate::constraint::{CallSyntax, InputGrammars, NextCall};
+use crate::constraint::{CallSyntax, InputGrammars, NextCall, Spelling};
 use crate::scheduler::common_prefix;
 use crate::{Context, Error, KeyOrder, Limits, ModelError, Refusal, RefusalKind, Request, Style, Tool, Whitespace};
 
@@ -24,6 +24,8 @@ pub(crate) struct CallFormat {
     format: turnstile_model::CallFormat,
     /// Whether this is its template's format, and not our plain one.
     pub is_the_templates: bool,
+    /// There is none if its calls are JSON.
+    pub spelling: Option<Arc<Spelling>>,
     compiled: Cache<Key, Compiled, BySize>,
 }
 
@@ -59,14 +61,18 @@ impl Weighter<Key, Compiled> for BySize {
 
 impl CallFormat {
     /// The plain format is `{"tool": ..., "arguments": {...}}`, once for each call.
-    pub(crate) fn new(of_template: Option<turnstile_model::CallFormat>) -> Self {
+    pub(crate) fn new(of_template: Option<turnstile_model::CallFormat>, tokenizer: &Tokenizer) -> Self {
+        let spelling = of_template.as_ref().and_then(|format| Spelling::new(format.dialect?, tokenizer)).map(Arc::new);
+        let of_template = of_template.filter(|format| format.dialect.is_some() == spelling.is_some());
         let plain = || turnstile_model::CallFormat {
             opening: String::new(),
             arguments_key: "arguments".to_owned(),
             grouping: Grouping::Repeated { between: String::new(), closing: String::new() },
+            dialect: None,
         };
         Self {
             is_the_templates: of_template.is_some(),
+            spelling,
             format: of_template.unwrap_or_else(plain),
             compiled: Cache::with_weighter(CACHED_SETS, CACHE_BYTES, BySize),
         }
@@ -131,7 +137,15 @@ impl CallFormat {
             .map(|(name, input)| Ok((name, input.grammar(tokenizer.vocab(), style)?)))
             .collect::<Result<Vec<_>, Refusal>>()?;
         let inputs = (!custom.is_empty()).then(|| Arc::new(InputGrammars::new(custom, self.keys(), tokenizer.vocab())));
-        let syntax = Arc::new(CallSyntax { opening, first, trigger, next, least_tokens, inputs });
+        let syntax = Arc::new(CallSyntax {
+            opening,
+            first,
+            trigger,
+            next,
+            least_tokens,
+            inputs,
+            spelling: self.spelling.clone(),
+        });
         Ok(Compiled { syntax, tools: tools.to_vec(), bytes: schema.heap_size() })
     }
 

@@ -2,7 +2,7 @@
 
 use turnstile_mask::TokenId;
 
-use crate::constraint::ThinkingTokens;
+use crate::constraint::{Channels, ThinkingTokens};
 use crate::engine::Loaded;
 use crate::generation::Warnings;
 use crate::{Error, ModelError, Options, Request};
@@ -12,6 +12,8 @@ pub(super) struct Limits {
     pub answer: usize,
     /// If the model may think, how it does, and the limit on its reasoning.
     pub thinking: Option<(ThinkingTokens, usize)>,
+    /// If its messages have headers.
+    pub channels: Option<Channels>,
 }
 
 impl Limits {
@@ -32,6 +34,9 @@ impl Limits {
         }
         let (context, thinking) =
             (model.config.context(), ThinkingTokens::after(prompt, &model.tokenizer).filter(|_| may_think));
+        let channels = Channels::after(prompt, &model.tokenizer).filter(|_| may_think);
+        let markup =
+            markup + channels.as_ref().map_or(0, |channels| channels.of_reply.len() + channels.of_answer.len());
         let left =
             context.saturating_sub(prompt.len() + markup + thinking.as_ref().map_or(0, ThinkingTokens::overhead));
         if left == 0 || (left < options.max_tokens && !is_enough(left)) {
@@ -65,6 +70,6 @@ impl Limits {
         {
             prompt.extend(tokens.ending);
         }
-        Ok(Self { answer, thinking })
+        Ok(Self { answer, thinking, channels })
     }
 }

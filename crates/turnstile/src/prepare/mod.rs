@@ -16,7 +16,7 @@ use std::time::{Duration, Instant};
 use serde_json::json;
 use turnstile_mask::{Grammar, TokenId};
 
-use crate::constraint::{CallSyntax, Constraint, FreeText, GrammarText, Json, Thinking, ToolCalls, Wrapped};
+use crate::constraint::{CallSyntax, Constraint, FreeText, GrammarText, Headed, Json, Thinking, ToolCalls, Wrapped};
 use crate::draft::Drafter;
 use crate::engine::Loaded;
 use crate::generation::Warnings;
@@ -76,7 +76,7 @@ impl Prepared {
                 refusal.map(|why| format!("the calls of {:?} are checked afterwards, because of {why}", tool.name)),
             );
         }
-        warnings.extend(engine.0.placement.fallback().map(str::to_owned));
+        warnings.extend(engine.0.warnings.iter().cloned());
         warnings.extend(request.idle_settings());
         let description = request.notation().filter(|_| request.options.show_schema).and_then(notation::description);
         if description.is_some_and(|text| text.len() > notation::MAX_SHOWN_BYTES) {
@@ -127,7 +127,10 @@ impl Prepared {
                 && grammar.as_ref().is_none_or(|grammar| grammar.check_budget(tokens).is_ok())
         };
         let markup = if wrapper.is_some() { Wrapped::MARKUP_TOKENS } else { continued.len() };
-        let limits = Limits::after(&mut prompt, &engine.0, options, may_think, markup, is_enough, warnings)?;
+        let mut limits = Limits::after(&mut prompt, &engine.0, options, may_think, markup, is_enough, warnings)?;
+        if let Some(channels) = limits.channels.take_if(|_| !continued.is_empty()) {
+            prompt.extend([channels.of_reply, channels.of_answer].concat());
+        }
         prompt.extend(continued);
 
         let Loaded { tokenizer, config, free_masks, .. } = &*engine.0;
@@ -177,9 +180,15 @@ impl Prepared {
             (None, Some(grammar)) => Box::new(Json::new(grammar, vocab, escapes.clone())),
             (None, None) => Box::new(FreeText::new(vocab, &masks.text_or_end, &self.request.options.stop)),
         };
+        if let Some(channels) = &limits.channels {
+            constraint = Box::new(Headed::new(&channels.of_answer, constraint));
+        }
         if let Some(syntax) = &self.calls {
             let answer = (!self.request.requires_call).then_some(constraint);
             constraint = Box::new(ToolCalls::new(vocab, masks, Arc::clone(syntax), answer, escapes));
+        }
+        if let Some(channels) = &limits.channels {
+            constraint = Box::new(Headed::new(&channels.of_reply, constraint));
         }
         if let Some((tokens, limit)) = limits.thinking {
             constraint = Box::new(Thinking::new(vocab, masks, tokens, limit, constraint));

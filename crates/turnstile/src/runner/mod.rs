@@ -44,10 +44,10 @@ pub(crate) trait Runner: Send + Sync {
 
 /// What the model remembers of the first tokens of one sequence.
 ///
-/// It cannot be cut to any length, because a recurrent layer keeps only its latest state. It goes back to a checkpoint,
+/// It cannot be cut to any length, because a recurrent layer keeps only a few states. It goes back to a checkpoint,
 /// and the scheduler has the model read again whatever lies between that and the sequence's end.
 pub(crate) trait Cache: Send + Sync + Sized {
-    type Checkpoint;
+    type Checkpoint: Ord;
 
     /// The number of tokens held.
     fn len(&self) -> usize;
@@ -59,6 +59,12 @@ pub(crate) trait Cache: Send + Sync + Sized {
 
     /// A cache that starts from `checkpoint`, and goes its own way.
     fn fork(&self, checkpoint: Self::Checkpoint) -> Self;
+
+    /// Hears before a pass that its sequence has so many `tokens`, and then a `draft`. It may go back to its start.
+    fn expect(&mut self, _tokens: usize, _draft: usize) {}
+
+    /// Asks for checkpoints at these points, where later prompts are likely to part from its own.
+    fn pin(&mut self, _points: [usize; 3]) {}
 }
 
 /// One sequence's part in a pass.

@@ -62,4 +62,12 @@ impl Cache for KvCache {
     fn fork(&self, checkpoint: Checkpoint) -> Self {
         KvCache::fork(self, checkpoint)
     }
+
+    fn expect(&mut self, tokens: usize, draft: usize) {
+        KvCache::expect(self, tokens, draft);
+    }
+
+    fn pin(&mut self, points: [usize; 3]) {
+        KvCache::pin(self, points);
+    }
 }

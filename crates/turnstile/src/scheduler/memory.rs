@@ -10,6 +10,9 @@ use super::budget::DECODE_TOKENS;
 use super::{Scheduler, Slot, common_prefix};
 use crate::runner::{Cache, Runner};
 
+/// A template's opening of the reply is at most about this long. In the next turn it may be written otherwise.
+const REPLY_OPENING: usize = 8;
+
 impl<R: Runner> Scheduler<R> {
     pub(super) fn admit(&mut self) {
         let (mut free, mut claim) = (self.cache_memory.saturating_sub(self.claimed_by_others()), 0);
@@ -27,6 +30,9 @@ impl<R: Runner> Scheduler<R> {
         for index in 0..self.slots.len() {
             if matches!(&self.slots[index], Slot { cache: None, has_memory: true, failure: None, .. }) {
                 self.start_cache(index);
+            }
+            if let Slot { cache: Some(cache), sequence, .. } = &mut self.slots[index] {
+                cache.expect(sequence.tokens().len(), sequence.draft().len());
             }
         }
         self.claim(claim);
@@ -63,18 +69,23 @@ impl<R: Runner> Scheduler<R> {
         let running = self.slots.iter().filter_map(|slot| Some((&slot.read[..], slot.cache.as_ref()?)));
         let holders = running.chain(kept.iter().map(|prefix| (&prefix.tokens[..], &prefix.cache)));
         let shares = holders.map(|(tokens, cache)| (common_prefix(&tokens[..cache.len()], wanted), cache));
-        let best = shares.max_by_key(|(shared, _)| *shared);
+        let at_hand = shares.clone().map(|(shared, _)| shared).max().unwrap_or(0);
+        let best = shares.max_by_key(|(shared, cache)| cache.checkpoint(*shared));
 
-        let at_hand = best.map_or(0, |(shared, _)| shared);
         let mut older = self.slots[..index].iter().filter(|slot| slot.has_memory);
         let worth_a_step = if sequence.is_only_scored() { 0 } else { DECODE_TOKENS };
         if older.any(|slot| common_prefix(slot.sequence.tokens(), wanted) > at_hand + worth_a_step) {
             return;
         }
-        let cache = match best {
+        let mut cache = match best {
             Some((shared, cache)) => cache.fork(cache.checkpoint(shared)),
             None => self.runner.new_cache(),
         };
+        cache.expect(sequence.tokens().len(), sequence.draft().len());
+        let with_next = self.slots.get(index + 1).map_or(0, |next| common_prefix(next.sequence.tokens(), wanted));
+        let before_reply = sequence.prompt().len().saturating_sub(REPLY_OPENING);
+        let of_its_own = if sequence.is_only_scored() { wanted.len() } else { before_reply };
+        cache.pin([at_hand, with_next, of_its_own]);
         let usage = &mut self.slots[index].sequence.usage;
         if usage.forward_passes == 0 {
             usage.cached_tokens = cache.len().min(usage.prompt_tokens);

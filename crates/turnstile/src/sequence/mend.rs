@@ -34,7 +34,12 @@ impl Sequence {
             verdict: Verdict::Open,
             probability: 1.0,
         };
-        if self.settings.reviewer.as_ref().is_some_and(|reviewer| reviewer.mends && !suspect.is_input) {
+        if self
+            .settings
+            .reviewer
+            .as_ref()
+            .is_some_and(|reviewer| reviewer.mends && !suspect.is_input && suspect.reader.is_none())
+        {
             let after = value_end(&free_text).and_then(|end| free_text[end..].trim_ascii_start().first().copied());
             self.mend(&mut suspect, &mut finding, after, probe)?;
         }
@@ -137,7 +142,8 @@ impl Sequence {
         if let Some(text) = reviewer.and(self.constraint.grammar_text()).map(Matcher::text) {
             return if text.len() < HELD_BYTES { text.len() } else { 0 };
         }
-        let Some((reviewer, document)) = reviewer.zip(self.constraint.document()) else { return 0 };
+        let document = self.constraint.document().filter(|document| !document.json.is_in_a_dialect());
+        let Some((reviewer, document)) = reviewer.zip(document) else { return 0 };
         let unreviewed = self.tokens.get(self.usage.prompt_tokens + self.reviewed..).unwrap_or_default();
         let text = document.json.text();
         let reviewed = &text[..text.len().saturating_sub(self.vocab.joined(unreviewed).len())];

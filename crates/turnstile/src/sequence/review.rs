@@ -13,7 +13,7 @@ use turnstile_mask::TokenId;
 use turnstile_vocab::tokenizer::Tokenizer;
 
 use super::{Origin, Probe, Purpose, Sequence, Settings};
-use crate::constraint::{Document, FreeValue};
+use crate::constraint::{Document, FreeReader, FreeValue};
 use crate::meaning::{Fit, Trial, Wanted};
 use crate::outline::{Node, Outline, Place};
 use crate::runner::Sampler;
@@ -49,6 +49,8 @@ pub(super) struct Suspect {
     pub call: Option<usize>,
     /// Whether it is the input of a custom tool, of whose grammar the trial knows nothing.
     pub is_input: bool,
+    /// In a dialect, what reads on from the overruled token. Such a value is reported, and never written again.
+    pub reader: Option<FreeReader>,
     pub pointer: String,
     pub path: String,
 }
@@ -107,7 +109,8 @@ impl Sequence {
             let room = MAX_PROBE_TOKENS.min(self.settings.context.saturating_sub(suspect.position));
             let settings =
                 Settings { scores: self.settings.scores.map(|_| 0), ..Settings::plain(room, self.settings.context) };
-            let value = Box::new(FreeValue::new(&self.vocab, free_mask, &suspect.text, suspect.start));
+            let value =
+                Box::new(FreeValue::new(&self.vocab, free_mask, &suspect.text, suspect.start, suspect.reader.clone()));
             let prompt = self.tokens[..suspect.position].to_vec();
             let mut sequence = Self::new(&self.vocab, prompt, value, Sampler::new(Sampling::new()), settings)?;
             sequence.write(rival, Origin::Forced)?;
@@ -126,12 +129,12 @@ impl Sequence {
         let document = earlier.document()?;
         let text = document.json.text();
 
-        let later = self.vocab.joined(&self.tokens[position..]);
-        let (mut written, mut wanted) = (&later[..], self.vocab.bytes(rival));
+        let [later, of_rival] = [&self.tokens[position..], &[rival]].map(|tokens| document.json.reading(tokens));
+        let (mut written, mut wanted) = (&later[..], &of_rival[..]);
         if text.is_empty() {
             (written, wanted) = (written.trim_ascii_start(), wanted.trim_ascii_start());
         }
-        let own = self.vocab.bytes(self.records[index].token).len();
+        let own = document.json.reading(&[self.records[index].token]).len();
         let common = written.iter().zip(wanted).take(own).take_while(|(a, b)| a == b).count();
         let agreed = [text, &written[..common]].concat();
         let has_ended = self.records[index].role.is_none();
@@ -148,6 +151,7 @@ impl Sequence {
             trial,
             call: document.call,
             is_input: document.json.is_custom_call(),
+            reader: document.json.free_reader(),
             pointer,
             path,
         })

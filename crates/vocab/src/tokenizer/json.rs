@@ -33,7 +33,7 @@ pub(super) fn build(
     // Some models call these ordinary tokens. A user's text could then end the thinking, or pose as a tool's result.
     let entries = file.get_mut("added_tokens").and_then(Value::as_array_mut).into_iter().flatten();
     entries
-        .filter(|entry| THINKING.iter().chain(&TOOL_MARKERS).any(|text| entry["content"] == *text))
+        .filter(|entry| THINKING.iter().flatten().chain(&TOOL_MARKERS).any(|text| entry["content"] == *text))
         .for_each(|entry| entry["special"] = true.into());
     let added = added_tokens(&file, path)?;
     let mut splitter: tokenizers::Tokenizer =

@@ -29,10 +29,28 @@ use prompt::ControlToken;
 /// Ids index tables, so a damaged file must not be able to ask for billions of them.
 const MAX_IDS: usize = 1 << 22;
 
-/// The tokens that open and end a model's thinking.
-const THINKING: [&str; 2] = ["<think>", "</think>"];
-/// The tokens around a tool's call and its result.
-const TOOL_MARKERS: [&str; 4] = ["<tool_call>", "</tool_call>", "<tool_response>", "</tool_response>"];
+/// The tokens that open and end a model's thinking: in most families, in Mistral's, in Gemma 4 and in gpt-oss.
+const THINKING: [[&str; 2]; 4] =
+    [["<think>", "</think>"], ["[THINK]", "[/THINK]"], ["<|channel>", "<channel|>"], ["<|channel|>", "<|end|>"]];
+/// The tokens around a tool's call and its result, and within them.
+const TOOL_MARKERS: [&str; 16] = [
+    "<tool_call>",
+    "</tool_call>",
+    "<tool_response>",
+    "</tool_response>",
+    "[TOOL_CALLS]",
+    "[ARGS]",
+    "<|tool_call>",
+    "<tool_call|>",
+    "<|tool_response>",
+    "<tool_response|>",
+    "<|tool>",
+    "<tool|>",
+    "<|\"|>",
+    "<|start|>",
+    "<|constrain|>",
+    "<|message|>",
+];
 
 /// A vocabulary, with the rules that split text into its tokens.
 pub struct Tokenizer {
@@ -102,10 +120,14 @@ impl Tokenizer {
         }
     }
 
-    /// The control tokens `<think>` and `</think>`, if it has both.
+    /// The control tokens that open and end thinking, such as `<think>` and `</think>`, if it has both.
     pub fn thinking_ids(&self) -> Option<[TokenId; 2]> {
-        let [open, close] = THINKING.map(|text| self.controls.iter().find(|control| control.text == text));
-        Some([open?.id, close?.id])
+        THINKING.into_iter().find_map(|[open, close]| Some([self.control_id(open)?, self.control_id(close)?]))
+    }
+
+    /// The control token that a template writes as `text`.
+    pub fn control_id(&self, text: &str) -> Option<TokenId> {
+        Some(self.controls[self.controls.binary_search_by(|control| control.text.as_str().cmp(text)).ok()?].id)
     }
 
     /// Starts a prompt, in which a chat template's control tokens count and a user's look-alikes do not.
