@@ -32,6 +32,7 @@ def main() -> None:
             AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).save_pretrained(folder)
             tokenizer.save_pretrained(folder)
             converter = [sys.executable, str(TARGET / "llama.cpp/source/convert_hf_to_gguf.py"), folder]
+            converter += ["--no-mtp"] if name == "qwen3_5_text" else []
             subprocess.run([*converter, "--outtype", "q8_0", "--outfile", f"{sys.argv[1]}/{name}.gguf"], check=True)
 
 

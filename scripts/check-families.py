@@ -26,6 +26,7 @@ ROOT = Path(__file__).resolve().parents[1]
 TARGET = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target"))
 SOURCES = TARGET / "llama.cpp/source"
 VOCABULARIES = ["gemma-4", "qwen35", "qwen2", "llama-bpe", "llama-spm", "gpt-2"]
+SEPARATOR = "\n__ggml_vocab_test__\n"
 # How far apart the logit of a greedy token may be. With MXFP4, llama.cpp rounds the states to 8 bits.
 CLOSE, CLOSE_IN_MXFP4 = 0.02, 0.2
 
@@ -60,18 +61,48 @@ def case(name: str, **changes: Any) -> Config:
 # llama.cpp gives a recurrent layer's keys and values one size, and always rounds the ends of YaRN's ramp.
 HYBRID: Config = {"linear_value_head_dim": 16}
 ROUNDED: Config = {"rope_scaling": CASES["gpt_oss"]["rope_scaling"] | {"truncate": True}}
-# Each has a config, a vocabulary, a template, and the dialect of its calls.
+# Its GELU has 16 bits, which is enough to send a token to another expert at a near tie.
+ALL: Config = {"top_k_experts": 6}
+WHOLES = {
+    "qwen3_5_text": ("qwen3_5", "Qwen3_5", "model.language_model."),
+    "qwen3_5_moe_text": ("qwen3_5_moe", "Qwen3_5Moe", "model.language_model."),
+    "gemma4_text": ("gemma4", "Gemma4", "model.language_model."),
+    "ministral3": ("mistral3", "Mistral3", "language_model.model."),
+}
+# Each has a config, a vocabulary, a template unless that comes with one, and the dialect of its calls.
 FAMILIES: dict[str, tuple[Config, str, str, str]] = {
-    "smollm3": (case("smollm3"), "smollm3", "HuggingFaceTB-SmolLM3-3B", "JSON"),
+    "smollm3": (case("smollm3"), "smollm3", "", "JSON"),
     "qwen3_moe": (case("qwen3_moe"), "qwen2", "Qwen-Qwen3-0.6B", "JSON"),
     "qwen3_5": (case("qwen3_5", **HYBRID), "qwen35", "Qwen3.5-4B", "Xml"),
     "qwen3_5_moe": (case("qwen3_5_moe", **HYBRID), "qwen35", "Qwen3.5-4B", "Xml"),
     "gemma4": (case("gemma4"), "gemma-4", "google-gemma-4-31B-it", "Gemma"),
-    "gemma4_moe": (case("gemma4, with experts and keys for values"), "gemma-4", "google-gemma-4-31B-it", "Gemma"),
+    "gemma4_moe": (
+        case("gemma4, with experts and keys for values", **ALL),
+        "gemma-4",
+        "google-gemma-4-31B-it",
+        "Gemma",
+    ),
     "gpt_oss": (case("gpt_oss", **ROUNDED), "harmony", "openai-gpt-oss-120b", "Harmony"),
     "gpt_oss_mxfp4": (case("gpt_oss, in MXFP4", **ROUNDED), "harmony", "openai-gpt-oss-120b", "Harmony"),
     "ministral3": (case("ministral3"), "tekken", "mistralai-Ministral-3-14B-Reasoning-2512", "Mistral"),
 }
+
+
+def as_published(config: Config, weights: dict[str, Any]) -> tuple[Config, dict[str, Any]]:
+    """Most of these text models are a part of one that also sees. Qwen 3.5 also has a layer that guesses further tokens."""
+    if config["model_type"] not in WHOLES:
+        return config, weights
+    model_type, architecture, prefix = WHOLES[config["model_type"]]
+    whole = {key.replace("model.", prefix, 1): tensor for key, tensor in weights.items()}
+    if model_type.startswith("qwen3_5"):
+        last = {key: tensor for key, tensor in weights.items() if key.startswith("model.layers.3.")}
+        whole |= {key.replace("model.layers.3", "mtp.layers.0"): tensor.clone() for key, tensor in last.items()}
+        for norm in ["norm", "pre_fc_norm_embedding", "pre_fc_norm_hidden"]:
+            whole[f"mtp.{norm}.weight"] = weights["model.norm.weight"].clone()
+        whole["mtp.fc.weight"] = weights["model.norm.weight"].repeat(config["hidden_size"], 2)
+    text = {field: value for field, value in config.items() if field != "architectures"}
+    outside = {"model_type": model_type, "architectures": [f"{architecture}ForConditionalGeneration"]}
+    return outside | {"text_config": text, "tie_word_embeddings": config["tie_word_embeddings"]}, whole
 
 
 def write(family: str, folder: Path) -> Path:
@@ -79,10 +110,15 @@ def write(family: str, folder: Path) -> Path:
     tokenizer = vocabulary(name)
     config |= {"vocab_size": len(tokenizer), "eos_token_id": tokenizer.eos_token_id, "pad_token_id": None}
     config |= {"bos_token_id": tokenizer.bos_token_id, "vocab_size_per_layer_input": len(tokenizer)}
-    save_file(tensors(config, folder), folder / "model.safetensors")
-    saved = json.loads((folder / "config.json").read_text())
-    (folder / "config.json").write_text(json.dumps(saved | {"quantization_config": config.get("quantization_config")}))
-    tokenizer.chat_template = (SOURCES / f"models/templates/{template}.jinja").read_text()
+    weights = tensors(config, folder)
+    saved = json.loads((folder / "config.json").read_text()) | {
+        "quantization_config": config.get("quantization_config")
+    }
+    saved, weights = as_published(saved, weights)
+    save_file(weights, folder / "model.safetensors")
+    (folder / "config.json").write_text(json.dumps(saved))
+    if template:
+        tokenizer.chat_template = (SOURCES / f"models/templates/{template}.jinja").read_text()
     tokenizer.save_pretrained(folder)
     converter = [sys.executable, str(SOURCES / "convert_hf_to_gguf.py"), str(folder), "--outtype", "f32"]
     run = subprocess.run([*converter, "--outfile", str(folder / "model.gguf")], capture_output=True, text=True)
@@ -130,7 +166,7 @@ def tokens(answer: Any) -> list[int]:
 
 def check_vocabulary(name: str) -> bool:
     file = SOURCES / f"models/ggml-vocab-{name}.gguf"
-    texts = Path(f"{file}.inp").read_bytes().decode().split("\n__ggml_vocab_test__\n")[:-1]
+    texts = Path(f"{file}.inp").read_bytes().decode().removesuffix(SEPARATOR).split(SEPARATOR)
     expected = [[int(token) for token in line.split()] for line in Path(f"{file}.out").read_text().splitlines()]
     wrong = [text for text, own, theirs in zip(texts, ours(file, [*texts]), expected, strict=True) if own != theirs]
     print(f"{name}: {len(texts) - len(wrong)} of {len(texts)} texts", *map(repr, wrong))
@@ -140,7 +176,7 @@ def check_vocabulary(name: str) -> bool:
 def main() -> None:
     subprocess.run([ROOT / "scripts/build-llama-cpp"], check=True)
     subprocess.run(["cargo", "build", "--quiet", "--workspace", "--example", "greedy"], cwd=ROOT, check=True)
-    verdicts = [check_vocabulary(name) for name in VOCABULARIES]
+    verdicts = [check_vocabulary(name) for name in VOCABULARIES if not sys.argv[1:]]
     for family in sys.argv[1:] or FAMILIES:
         with tempfile.TemporaryDirectory() as folder:
             verdicts.append(check(family, Path(folder)))

@@ -46,11 +46,13 @@ def gemma(sources: Path) -> Any:
     tokenizer = Tokenizer(models.BPE({piece: index for index, piece in enumerate(pieces)}, merges, byte_fallback=True))
     tokenizer.normalizer = normalizers.Replace(" ", "▁")
     tokenizer.decoder = decoders.Sequence([decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse()])
-    return finish(tokenizer, controls, bos_token="<bos>", eos_token="<eos>")
+    return finish(tokenizer, controls, bos_token="<bos>", eos_token="<eos>", extra_special_tokens=controls)
 
 
 def harmony() -> Any:
-    packages = json.loads(subprocess.check_output(["cargo", "metadata", "--format-version", "1"]))["packages"]
+    packages = json.loads(subprocess.check_output(["cargo", "metadata", "--quiet", "--format-version", "1"]))[
+        "packages"
+    ]
     crate = next(Path(package["manifest_path"]).parent for package in packages if package["name"] == "tiktoken-rs")
     lines = (crate / "assets/o200k_base.tiktoken").read_text().splitlines()
     pieces, merges = by_rank([line.split()[0] for line in lines])

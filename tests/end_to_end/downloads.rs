@@ -156,7 +156,7 @@ fn a_gguf_file_is_found_by_its_quantisation_and_one_that_cannot_run_is_refused_b
     for (name, extra) in [
         ("m-Q8_0.gguf", None),
         ("m-Q4_0.gguf", Some(("general.architecture", json!("mamba")))),
-        ("m-Q5_0.gguf", Some(("llama.attention.clamp_kqv", json!(8.0)))),
+        ("m-Q5_0.gguf", Some(("qwen3.attention.clamp_kqv", json!(8.0)))),
     ] {
         write_gguf(folder, &folder.join(name), |_| GgmlDType::Q8_0, extra.as_slice()).unwrap();
     }
