@@ -89,7 +89,7 @@ FAMILIES: dict[str, tuple[Config, str, str, str]] = {
 
 
 def as_published(config: Config, weights: dict[str, Any]) -> tuple[Config, dict[str, Any]]:
-    """Most of these text models are a part of one that also sees. Qwen 3.5 also has a layer that guesses further tokens."""
+    """Most of these are a part of a model that also sees. Qwen 3.5 also has a layer that guesses further tokens."""
     if config["model_type"] not in WHOLES:
         return config, weights
     model_type, architecture, prefix = WHOLES[config["model_type"]]

@@ -23,7 +23,7 @@ TOKENIZERS = ["HuggingFaceTB/SmolLM2-135M-Instruct", "HuggingFaceTB/SmolLM3-3B"]
 
 
 def run(command: str, *arguments: object) -> list[dict[str, Any]]:
-    line = [os.environ["TURNSTILE_BINARY"], command, FILE, *map(str, arguments)]
+    line = [os.environ["TURNSTILE_BINARY"], command, str(FILE), *map(str, arguments)]
     records = [
         json.loads(line) for line in subprocess.run(line, stdout=subprocess.PIPE, check=False).stdout.splitlines()
     ]

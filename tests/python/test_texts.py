@@ -43,11 +43,27 @@ def test_each_notation_gives_the_text_and_survives_pickling(engine: turnstile.En
         )
 
 
-@pytest.mark.parametrize("flags", [0, re.IGNORECASE, re.DOTALL, re.ASCII, re.VERBOSE, re.A | re.I, re.I | re.S | re.X | re.M])
+@pytest.mark.parametrize(
+    "flags", [0, re.IGNORECASE, re.DOTALL, re.ASCII, re.VERBOSE, re.A | re.I, re.I | re.S | re.X | re.M]
+)
 def test_a_compiled_pattern_means_what_it_does_to_python(flags: int) -> None:
     for source in [r"a.\w b", r"(?i)a.\w", r"^a.\w # end$", r"[a-t]+[^x]?s?", r"(?!a$)(?=.{1,3}$).*\n?"]:
         pattern = re.compile(source, flags)
-        for text in ["axy b", "AXY B", "a\ny b", "axé b", "axyb", "axy", "Axé", "a\ny", "a\n", "ax\n", "aſſ", "aX", "\ufeff"]:
+        for text in [
+            "axy b",
+            "AXY B",
+            "a\ny b",
+            "axé b",
+            "axyb",
+            "axy",
+            "Axé",
+            "a\ny",
+            "a\n",
+            "ax\n",
+            "aſſ",
+            "aX",
+            "\ufeff",
+        ]:
             assert fits(pattern, text) == bool(pattern.fullmatch(text)), (pattern, text)
 
 

@@ -27,7 +27,12 @@ pub unsafe extern "C" fn race_vocab(bytes: *const u8, lengths: *const usize, cou
 ///
 /// `text` has `length` bytes.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn race_compile(vocab: &Vocab, text: *const u8, length: usize, is_lark: bool) -> Option<Box<Constraint>> {
+pub unsafe extern "C" fn race_compile(
+    vocab: &Vocab,
+    text: *const u8,
+    length: usize,
+    is_lark: bool,
+) -> Option<Box<Constraint>> {
     // SAFETY: as the caller promises.
     let text = str::from_utf8(unsafe { slice::from_raw_parts(text, length) }).ok()?;
     let compile = || if is_lark { Grammar::from_lark(text) } else { Grammar::from_json_schema(text) }?.compile(vocab);

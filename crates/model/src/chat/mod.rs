@@ -137,19 +137,24 @@ impl ChatTemplate {
         &self.source
     }
 
-    /// Some templates skip a role that they do not know, which would lose a system message without a word.
+    /// Some templates skip a role that they do not know, or show only a turn's first call, and would lose the rest without a word.
     fn ensure_all_are_shown(&self, messages: &[Value], tools: &[Value]) -> Result<(), ModelError> {
-        let mut probes = messages.to_vec();
-        (0..).zip(&mut probes).for_each(|(index, turn)| turn["content"] = format!("probe-{index}-probe").into());
-        let rendered = self.render(&probes, tools, Some(false))?;
-        // Templates commonly leave out what the assistant said beside its calls.
-        let is_lost = |turn: &&Value| {
-            turn.get("tool_calls").is_none() && !rendered.contains(turn["content"].as_str().unwrap_or_default())
+        let (mut probes, mut due) = (messages.to_vec(), Vec::new());
+        let mut probe = |what: String| {
+            let text = format!("probe-{}-probe", due.len());
+            due.push((text.clone(), what));
+            Value::from(text)
         };
-        if let Some(role) = probes.iter().find(is_lost).and_then(|turn| turn["role"].as_str()) {
-            return Err(ModelError::Template(format!("it leaves out the {role} message")));
+        for turn in &mut probes {
+            match turn.get_mut("tool_calls").and_then(Value::as_array_mut) {
+                // Templates commonly leave out what the assistant said beside its calls.
+                Some(calls) => calls.iter_mut().for_each(|call| call["function"]["name"] = probe("a call".to_owned())),
+                None => turn["content"] = probe(format!("the {} message", turn["role"].as_str().unwrap_or_default())),
+            }
         }
-        Ok(())
+        let rendered = self.render(&self.with_calls_written(probes), tools, Some(false))?;
+        let lost = due.into_iter().find(|(text, _)| !rendered.contains(text));
+        lost.map_or(Ok(()), |(_, what)| Err(ModelError::Template(format!("it leaves out {what}"))))
     }
 
     /// With `thinking`, whether true or false, it goes on to open the assistant's turn.

@@ -250,17 +250,18 @@ fn each_tools_schema_means_among_others_what_it_means_alone() {
 }
 
 #[test]
-fn a_history_that_the_template_refuses_is_folded_with_a_warning() {
+fn a_history_that_the_template_refuses_or_cuts_short_is_folded_with_a_warning() {
     let engine = engine_with(
         "{{ raise_exception('one call') if m.tool_calls[1] else m.tool_calls[0].function | tojson }}",
         false,
     );
     let call = ToolCall::new("add", json!({"n": 1}));
     let result = Message::tool_result_by(None, None, "2".to_owned());
-    for (count, warnings) in [(1, 0), (2, 1)] {
+    let shows_the_first = engine_with("{{ m.tool_calls[0].function | tojson }}", false);
+    for (engine, count, warnings) in [(&engine, 1, 0), (&engine, 2, 1), (&shows_the_first, 2, 1)] {
         let mut request = with_tools();
         request.messages.extend([Message::tool_calls("", vec![call.clone(); count]), result.clone()]);
-        let reply = scripted(&engine, request, r#"{"name": "add", "arguments": {"n": 3}}"#);
+        let reply = scripted(engine, request, r#"{"name": "add", "arguments": {"n": 3}}"#);
         assert_eq!((reply.tool_calls.len(), reply.warnings.len()), (1, warnings), "{reply:?}");
     }
 }
