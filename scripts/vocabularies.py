@@ -30,8 +30,9 @@ Merges = list[tuple[str, str]]
 
 
 def qwen(sources: Path, name: str) -> Any:
+    """llama.cpp's file for Qwen 3.5 has that family's way of splitting text, and only Qwen 2's tokens."""
     pieces, controls, merges = read(sources / f"models/ggml-vocab-{name}.gguf")
-    for index, text in (QWEN_3 if name == "qwen2" else {}).items():
+    for index, text in QWEN_3.items():
         pieces[index] = text
         controls.append(text)
     letters = r"\p{L}" if name == "qwen2" else r"\p{L}\p{M}"

@@ -271,4 +271,9 @@ fn a_sentencepiece_file_adds_no_space_where_its_template_has_one() {
     write_gguf(folder.path(), &file, |_| GgmlDType::Q8_0, &extra).unwrap();
     let tokenizer = Source::locate(file.to_str().unwrap(), None).unwrap().tokenizer().unwrap();
     assert_eq!(tokenizer.prompt_writer([]).encode("[INST] a[INST]a").unwrap(), [0, 3, 0, 3]);
+
+    let of_gemma = [&extra[..], &[("general.architecture", json!("gemma3"))]].concat();
+    write_gguf(folder.path(), &file, |_| GgmlDType::Q8_0, &of_gemma).unwrap();
+    let tokenizer = Source::locate(file.to_str().unwrap(), None).unwrap().tokenizer().unwrap();
+    assert_eq!(tokenizer.prompt_writer([]).encode("[INST] a[INST]a").unwrap(), [0, 3, 0, 2]);
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use serde_json::{Deserializer, Value, json};
 
-use super::{ChatTemplate, message, spaced_json};
+use super::{ChatTemplate, message};
 
 const NAME: &str = "probe_tool";
 const TEXT: &str = "probe-text-probe";
@@ -37,7 +37,7 @@ pub enum Dialect {
 
 impl Dialect {
     /// What its templates write for the call that probes them.
-    fn sample(self) -> &'static str {
+    pub(super) fn sample(self) -> &'static str {
         match self {
             Self::Xml => {
                 "<tool_call>\n<function=probe_tool>\n<parameter=probe>\n7\n</parameter>\n</function>\n</tool_call>"
@@ -81,7 +81,7 @@ pub enum Grouping {
 impl ChatTemplate {
     /// `None` if the template does not show tools, their calls and their results, or writes a call in a way that we do not know.
     pub fn call_format(&self) -> Option<CallFormat> {
-        let render = |turns: &[Value]| self.probe(&self.with_calls_written(turns.to_vec()));
+        let render = |turns: &[Value]| self.probe(&self.adapted(turns.to_vec()));
         let result = json!({"role": "tool", "content": "probe-result", "tool_call_id": "call00000", "name": NAME});
         let round =
             render(&[calling(1), result]).filter(|text| text.contains(TEXT) && text.contains("probe-result"))?;
@@ -121,31 +121,8 @@ impl ChatTemplate {
         Some(CallFormat { opening: opening.to_owned(), arguments_key, grouping, dialect: None })
     }
 
-    /// SmolLM3's template tells the model to write calls in `<tool_call>`, and expects earlier ones to be in a message's text.
-    pub(super) fn with_calls_written(&self, mut messages: Vec<Value>) -> Vec<Value> {
-        let only_describes = || {
-            self.probe(&[calling(1)])
-                .is_some_and(|text| text.contains("<tool_call>\n{\"name\": ") && !text.contains("\"probe\": 7"))
-        };
-        if messages.iter().any(|message| message["tool_calls"].is_array()) && only_describes() {
-            for message in messages.iter_mut().filter(|message| message["tool_calls"].is_array()) {
-                let calls = message["tool_calls"].as_array().into_iter().flatten();
-                let calls = calls.map(|call| format!("<tool_call>\n{}\n</tool_call>", spaced_json(&call["function"])));
-                let said = message["content"].as_str().filter(|said| !said.is_empty()).map(str::to_owned);
-                message["content"] = Vec::from_iter(said.into_iter().chain(calls)).join("\n").into();
-            }
-            // With a bare result, which looks like the user's words, the model tends to repeat its call.
-            for result in messages.iter_mut().filter(|message| message["role"] == "tool") {
-                result["content"] =
-                    format!("<tool_response>\n{}\n</tool_response>", result["content"].as_str().unwrap_or_default())
-                        .into();
-            }
-        }
-        messages
-    }
-
     /// A question and then `turns`, with one tool on offer.
-    fn probe(&self, turns: &[Value]) -> Option<String> {
+    pub(super) fn probe(&self, turns: &[Value]) -> Option<String> {
         let schema =
             json!({"type": "object", "properties": {"probe": {"type": "integer", "description": "A number."}}});
         let tools =
@@ -159,7 +136,7 @@ fn arguments() -> Value {
 }
 
 /// Mistral's templates insist on ids of nine letters and digits.
-fn calling(count: usize) -> Value {
+pub(super) fn calling(count: usize) -> Value {
     let call = |index| json!({"id": format!("call{index:05}"), "type": "function", "function": {"name": NAME, "arguments": arguments()}});
     json!({"role": "assistant", "content": "", "tool_calls": Value::from_iter((0..count).map(call))})
 }

@@ -1,6 +1,7 @@
 //! Turns messages into prompt tokens with the model's own chat template.
 
 mod calls;
+mod history;
 mod jinja;
 mod python;
 
@@ -120,7 +121,7 @@ impl ChatTemplate {
         let writer = tokenizer.prompt_writer([&*json!([messages, tools, variables]).to_string(), &self.source]);
         let [messages, tools] =
             [messages, tools].map(|all| Vec::from_iter(all.iter().map(|one| protect(&writer, one))));
-        let messages = self.with_calls_written(messages);
+        let messages = self.adapted(messages);
         let rendered = self.render_with(&messages, &tools, Some(thinking), &protect(&writer, &json!(variables)))?;
         writer.encode(&rendered).map_err(ModelError::Prompt)
     }
@@ -148,11 +149,14 @@ impl ChatTemplate {
         for turn in &mut probes {
             match turn.get_mut("tool_calls").and_then(Value::as_array_mut) {
                 // Templates commonly leave out what the assistant said beside its calls.
-                Some(calls) => calls.iter_mut().for_each(|call| call["function"]["name"] = probe("a call".to_owned())),
+                Some(calls) => {
+                    let names = calls.iter_mut().filter_map(|call| call.pointer_mut("/function/name"));
+                    names.for_each(|name| *name = probe("a call".to_owned()));
+                }
                 None => turn["content"] = probe(format!("the {} message", turn["role"].as_str().unwrap_or_default())),
             }
         }
-        let rendered = self.render(&self.with_calls_written(probes), tools, Some(false))?;
+        let rendered = self.render(&self.adapted(probes), tools, Some(false))?;
         let lost = due.into_iter().find(|(text, _)| !rendered.contains(text));
         lost.map_or(Ok(()), |(_, what)| Err(ModelError::Template(format!("it leaves out {what}"))))
     }

@@ -91,6 +91,7 @@ impl Gguf {
         for (setting, field) in FIELDS.into_iter().filter(|(setting, _)| self.setting(setting).as_f64() != Some(0.0)) {
             fields[field] = self.setting(setting).clone();
         }
+        fields["num_experts_per_tok"] = self.setting("expert_used_count").clone();
         self.describe_layers(&mut fields)?;
         self.fill_in(&mut fields);
 

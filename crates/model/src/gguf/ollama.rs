@@ -57,6 +57,10 @@ pub(super) fn translate(metadata: &mut Map<String, Value>, tensors: &mut Vec<Lis
     }
     metadata.insert("general.architecture".to_owned(), architecture.into());
 
+    // Its converter gave the 1B model a cap that it does not have, and its engine ignores that.
+    if has_own_rope && metadata.get("gemma3.block_count").is_some_and(|count| count == 26) {
+        metadata.remove("gemma3.final_logit_softcapping");
+    }
     // What Ollama's own engine assumes, and so its files leave out.
     let is_long = metadata.get("gemma3.context_length").and_then(Value::as_u64) >= Some(131_072);
     let assumed = match &*given {

@@ -48,9 +48,7 @@ impl Gguf {
         kinds.resize(pieces.len(), NORMAL);
         let mut file = match self.token_setting("model").as_str() {
             Some("gpt2") => self.byte_level().map_err(|reason| source.unsupported(reason))?,
-            Some("llama") => {
-                sentence_piece(self.merges_by_score(&pieces, &kinds), self.token_setting("add_space_prefix") != false)
-            }
+            Some("llama") => sentence_piece(self.merges_by_score(&pieces, &kinds), self.adds_space()),
             Some("gemma4") => sentence_piece(self.token_setting("merges").clone(), false),
             _ => {
                 let model = self.token_setting("model");
@@ -137,6 +135,11 @@ impl Gguf {
         }
         merges.sort_by(|a, b| b.0.total_cmp(&a.0));
         merges.iter().map(|&(_, left, right)| [pieces[left], pieces[right]]).collect()
+    }
+
+    /// Ollama's files do not say, and Gemma adds none.
+    fn adds_space(&self) -> bool {
+        self.token_setting("add_space_prefix").as_bool().unwrap_or(!self.architecture().starts_with("gemma"))
     }
 
     fn token_setting(&self, name: &str) -> &Value {

@@ -8,7 +8,7 @@ use quick_cache::sync::Cache;
 use serde_json::{Value, json};
 use turnstile_input::internal::{Reach, each_schema, merged, subset};
 use turnstile_mask::Grammar;
-use turnstile_model::Grouping;
+use turnstile_model::{Dialect, Grouping};
 use turnstile_vocab::tokenizer::Tokenizer;
 
 use crate::constraint::{CallSyntax, InputGrammars, NextCall, Spelling};
@@ -147,6 +147,11 @@ impl CallFormat {
             spelling: self.spelling.clone(),
         });
         Ok(Compiled { syntax, tools: tools.to_vec(), bytes: schema.heap_size() })
+    }
+
+    /// Whether its template is gpt-oss's, which has the variable `reasoning_effort`.
+    pub(super) fn takes_an_effort(&self) -> bool {
+        self.format.dialect == Some(Dialect::Harmony)
     }
 
     pub(crate) fn is_list(&self) -> bool {

@@ -202,7 +202,10 @@ impl Prepared {
         if request.options.raw_prompt {
             return Ok(engine.0.template.encode_raw(&engine.0.tokenizer, request.messages[0].text())?);
         }
-        let (has_tool_format, variables) = (engine.call_format().is_the_templates, request.options.variables()?);
+        let (has_tool_format, mut variables) = (engine.call_format().is_the_templates, request.options.variables()?);
+        if let Some(limit) = request.options.max_thinking_tokens.filter(|_| engine.call_format().takes_an_effort()) {
+            variables.entry("reasoning_effort").or_insert(effort_within(limit).into());
+        }
         let encode = |folding| {
             let form = prompt::Form { has_tool_format, folding, is_wrapped: self.wrapper.is_some() };
             let (messages, tools) = prompt::for_template(request, &contexts.text(), failed, form);
@@ -219,6 +222,15 @@ impl Prepared {
             }
             prompt => Ok(prompt?),
         }
+    }
+}
+
+/// gpt-oss is told how hard to think, and is cut off less often if that suits the limit.
+fn effort_within(limit: usize) -> &'static str {
+    match limit {
+        ..=512 => "low",
+        8192.. => "high",
+        _ => "medium",
     }
 }
 

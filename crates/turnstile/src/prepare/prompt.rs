@@ -46,8 +46,14 @@ pub(super) fn for_template(
     Form { has_tool_format, folding, is_wrapped }: Form,
 ) -> (Vec<Value>, Vec<Value>) {
     let system_role = if folding == Folding::None { "system" } else { "user" };
-    let mut turns =
-        history::turns(&messages(request, is_wrapped), has_tool_format && folding < Folding::Everything, system_role);
+    let mut messages = messages(request, is_wrapped);
+    // Mistral's templates refuse a reply with nothing in it.
+    messages.retain(|message| {
+        folding == Folding::None
+            || !message.text.is_empty()
+            || !matches!(&message.speaker, Speaker::Assistant { calls } if calls.is_empty())
+    });
+    let mut turns = history::turns(&messages, has_tool_format && folding < Folding::Everything, system_role);
     if folding > Folding::None && turns.first().is_some_and(|turn| turn["role"] != "user") {
         turns.insert(0, message("user", ""));
     }

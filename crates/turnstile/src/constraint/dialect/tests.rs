@@ -313,3 +313,12 @@ fn two_hundred_walks_in_each_syntax_give_calls_that_pass_their_schemas() {
         assert!(counts.iter().all(|&count| count > 5), "{counts:?}");
     }
 }
+
+#[test]
+fn gpt_oss_is_told_the_effort_that_suits_the_limit_on_its_thinking() {
+    for (limit, effort) in [(0, "low"), (512, "low"), (2048, "medium"), (8192, "high")] {
+        let mut prepared = Prepared::new(&HARMONY.engine, &Request::text("?").max_thinking_tokens(limit)).unwrap();
+        let prompt = HARMONY.engine.0.tokenizer.decode_prompt(prepared.first_attempt().unwrap().prompt());
+        assert!(prompt.contains(&format!("Reasoning: {effort}\n")), "{prompt}");
+    }
+}
