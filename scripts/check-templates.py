@@ -71,7 +71,11 @@ CHATS: dict[str, tuple[list[Json], list[Json]]] = {
 
 
 def reference(file: Path, messages: list[Json], tools: list[Json], thinking: bool) -> Json:
-    settings: Json = {"chat_template": file.read_text(), "add_generation_prompt": True, "enable_thinking": thinking} | TOKENS
+    settings: Json = {
+        "chat_template": file.read_text(),
+        "add_generation_prompt": True,
+        "enable_thinking": thinking,
+    } | TOKENS
     try:
         return {"text": render_jinja_template([messages], list(tools) or None, **settings)[0][0]}
     except Exception as error:  # A template can raise anything.
