@@ -177,7 +177,8 @@ fn with_lenient_each_loose_schema_means_what_its_author_meant() {
         for (case, record) in cases.iter().zip(run("replay", LOOSE, &["--tokenizer", SMALL_MODEL, "--lenient"], &cases))
         {
             let schema = SchemaOptions::new().lenient(true).compile(case["schema"].clone()).unwrap();
-            assert!(!schema.warnings().is_empty(), "{case}");
+            // A pattern is read in the same way without `lenient`, so nothing is rewritten for it.
+            assert_eq!(schema.warnings().is_empty(), case["schema"]["pattern"].is_string(), "{case}");
             for (list, is_valid) in [("valid", true), ("invalid", false)] {
                 for (index, text) in case[list].as_array().unwrap().iter().enumerate() {
                     assert_eq!(record[list][index], is_valid, "{text}: {record}");
