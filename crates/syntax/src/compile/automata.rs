@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use super::{Alphabet, Class, NEVER, Result, TerminalId, Work};
 use crate::bits::BitSet;
 
-/// A state of [`Automata`].
+/// A state of one of the automata.
 pub type State = u32;
 
 /// One automaton in the making. It starts in its first state.

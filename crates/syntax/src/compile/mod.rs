@@ -59,7 +59,7 @@ pub struct Terminal {
     is_optional: bool,
 }
 
-/// What a [`Terminal`] matches.
+/// What a terminal matches.
 pub enum Kind {
     /// What its automaton accepts from this state.
     Lexeme(State),
