@@ -163,12 +163,12 @@ fn a_gguf_file_is_found_by_its_quantisation_and_one_that_cannot_run_is_refused_b
     // A tensor's type follows its name, its number of dimensions, and their two sizes.
     let (mut bytes, name) = (fs::read(folder.join("m-Q8_0.gguf")).unwrap(), b"token_embd.weight");
     let at = bytes.windows(name.len()).position(|window| window == name).unwrap();
-    bytes[at + name.len() + 4 + 16] = 23;
-    model.write("m-IQ4_XS.gguf", bytes);
+    bytes[at + name.len() + 4 + 16] = 17;
+    model.write("m-IQ2_XS.gguf", bytes);
 
     let hub = Hub::serve(&model);
     for (wanted, words) in
-        [("Q4_0", "mamba"), ("Q5_0", "clamp_kqv"), ("IQ4_XS", "type IQ4_XS"), ("Q6_K", "only IQ4_XS, Q4_0, Q5_0, Q8_0")]
+        [("Q4_0", "mamba"), ("Q5_0", "clamp_kqv"), ("IQ2_XS", "type IQ2_XS"), ("Q6_K", "only IQ2_XS, Q4_0, Q5_0, Q8_0")]
     {
         fetch(&hub, &format!("{MODEL}:{wanted}")).cannot_run(words);
     }

@@ -11,11 +11,11 @@ use crate::attention::{Pass, Span, View};
 use crate::cache::{Entries, Layout, MOST_STATES, most_held};
 use crate::config::AttentionKind;
 use crate::head::Head;
-use crate::kernels::{PAGE, Pages, pool};
+use crate::kernels::{Isa, PAGE, Pages, pool};
 use crate::layer::Layer;
 use crate::layer_embedding::Embeddings;
 use crate::linear::Matrix;
-use crate::ops::{Fetched, Norm, Ops};
+use crate::ops::{Fetched, Kernels, Norm, Ops};
 use crate::paged::{PageTable, Pool};
 use crate::pick::{Pick, Picked, pick};
 use crate::weights::{Inventory, Weights};
@@ -159,6 +159,30 @@ impl Decoder {
             candle_core::Device::Cuda(device) => crate::cuda::is_busy(device),
             _ => false,
         }
+    }
+
+    /// About the number of rows at which a pass takes as long for its arithmetic as for reading the weights. Up to there,
+    /// more rows cost little.
+    pub fn cheap_rows(&self) -> f32 {
+        let dense = match self.ops.kernels {
+            Kernels::Cpu(Isa::Portable(_)) => 1.0,
+            Kernels::Cpu(_) => 6.0,
+            _ if self.ops.device.is_cpu() => 2.0,
+            _ => 16.0,
+        };
+        // Each row brings experts of its own, and a recurrent layer reads the kept part of a draft again.
+        match (self.config.experts, self.config.recurrent) {
+            (Some(_), _) => dense / 4.0,
+            (None, Some(_)) => dense / 2.0,
+            (None, None) => dense,
+        }
+    }
+
+    /// The length up to which a sequence of so many `tokens` can grow, with those read as they are now. Under LongRoPE, one that
+    /// outgrows the original context is read afresh.
+    pub fn reach(&self, tokens: usize) -> usize {
+        let short_context = if tokens <= self.layout.short_context { self.layout.short_context } else { usize::MAX };
+        self.config.context().min(short_context)
     }
 
     /// Whether `mask` allows so few tokens that only their logits are computed.

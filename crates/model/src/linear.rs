@@ -5,15 +5,13 @@ use std::sync::Arc;
 use candle_core::quantized::{QMatMul, QTensor};
 use candle_core::{DType, Module, Result, Tensor};
 
-use crate::kernels::{Packed, dense, rows};
-use crate::ops::{Kernels, Ops};
+use crate::kernels::Packed;
+use crate::ops::Ops;
 
 /// Weights of shape `(outputs, inputs)`.
 pub(crate) enum Matrix {
     Packed(Packed),
     Dense(Tensor),
-    /// A small one that is not quantised, and whose product for a row is the same in any batch.
-    Exact(Tensor),
     /// Its rows end in `padding` zeros, which fill their last block.
     Quantised {
         weights: Arc<QTensor>,
@@ -26,8 +24,7 @@ impl Matrix {
     pub(crate) fn multiply(&self, ops: &Ops, input: &Tensor) -> Result<Tensor> {
         match self {
             Self::Packed(weights) => weights.multiply(input, None),
-            Self::Exact(weights) if let Kernels::Cpu(isa) = ops.kernels => rows::product(isa, input, weights),
-            Self::Dense(weights) | Self::Exact(weights) => multiply_dense(ops, input, weights),
+            Self::Dense(weights) => multiply_dense(input, weights),
             Self::Quantised { weights, padding } => {
                 // Only CUDA's products take half precision.
                 let input = input.to_dtype(if ops.device.is_cuda() { ops.activations } else { DType::F32 })?;
@@ -41,7 +38,7 @@ impl Matrix {
     pub(crate) fn multiply_some(&self, ops: &Ops, input: &Tensor, outputs: &[u32]) -> Result<Tensor> {
         match self {
             Self::Packed(weights) => weights.multiply(input, Some(outputs)),
-            _ => multiply_dense(ops, input, &self.rows(ops, outputs)?),
+            _ => multiply_dense(input, &self.rows(ops, outputs)?),
         }
     }
 
@@ -49,7 +46,7 @@ impl Matrix {
     pub(crate) fn rows(&self, ops: &Ops, outputs: &[u32]) -> Result<Tensor> {
         match self {
             Self::Packed(weights) => Tensor::from_vec(weights.rows(outputs), (outputs.len(), ()), &ops.device),
-            Self::Dense(weights) | Self::Exact(weights) => weights.embedding(&Tensor::new(outputs, &ops.device)?),
+            Self::Dense(weights) => weights.embedding(&Tensor::new(outputs, &ops.device)?),
             Self::Quantised { weights, padding } => {
                 let rows = weights.embedding(&Tensor::new(outputs, &ops.device)?)?;
                 rows.narrow(1, 0, rows.dim(1)? - padding)?.contiguous()?.to_dtype(ops.activations)
@@ -58,11 +55,8 @@ impl Matrix {
     }
 }
 
-fn multiply_dense(ops: &Ops, input: &Tensor, weights: &Tensor) -> Result<Tensor> {
-    match ops.kernels {
-        Kernels::Cpu(_) => dense::product(input, &weights.t()?),
-        _ => input.contiguous()?.matmul(&weights.t()?),
-    }
+fn multiply_dense(input: &Tensor, weights: &Tensor) -> Result<Tensor> {
+    input.contiguous()?.matmul(&weights.t()?)
 }
 
 /// Layers that take the same input, with their outputs side by side.

@@ -90,7 +90,7 @@ impl Placement {
     /// The formats that weights would have in the machine's own memory. A GPU has none there.
     pub(crate) fn formats_in_memory(&self) -> Option<Formats> {
         let (format, keeps_quantised) = (formats(self.dtype, false, None).0, self.dtype == Dtype::Auto);
-        (!self.is_gpu()).then_some(Formats { format, keeps_quantised, has_mxfp4: !self.stock_ops })
+        (!self.is_gpu()).then_some(Formats { format, keeps_quantised, has_tables: !self.stock_ops })
     }
 
     /// Whether logits stay on the device, and only what is picked from them comes back.
@@ -118,7 +118,7 @@ impl Placement {
         let (format, activations) = formats(self.dtype, is_quantised, self.is_gpu().then(|| half(has_bf16, config)));
         let kernels = match &self.device {
             _ if self.stock_ops => None,
-            candle_core::Device::Cpu if activations == DType::F32 => Isa::available().next().map(Kernels::Cpu),
+            candle_core::Device::Cpu => Isa::available().next().map(Kernels::Cpu),
             #[cfg(feature = "cuda")]
             candle_core::Device::Cuda(device) if wants_cuda_kernels() => {
                 crate::cuda::Kernels::compile(device, config, activations)
@@ -127,9 +127,11 @@ impl Placement {
             }
             _ => None,
         };
-        let (has_mxfp4, kernels) = (matches!(kernels, Some(Kernels::Cpu(_))), kernels.unwrap_or(Kernels::Stock));
+        let (is_own_cpu, kernels) = (matches!(kernels, Some(Kernels::Cpu(_))), kernels.unwrap_or(Kernels::Stock));
+        // The CPU's kernels read half-precision weights into 32-bit sums.
+        let activations = if is_own_cpu { DType::F32 } else { activations };
         let ops = Ops { device: self.device.clone(), activations, kernels, fetched: Default::default() };
-        Ok((ops, Formats { format, keeps_quantised: self.dtype == Dtype::Auto, has_mxfp4 }))
+        Ok((ops, Formats { format, keeps_quantised: self.dtype == Dtype::Auto, has_tables: is_own_cpu }))
     }
 }
 
@@ -171,15 +173,15 @@ fn formats_of_floats(dtype: Dtype) -> (GgmlDType, DType) {
 pub(crate) struct Formats {
     format: GgmlDType,
     keeps_quantised: bool,
-    /// Whether the kernels multiply MXFP4. Without that it becomes Q8_0, which holds the same numbers.
-    has_mxfp4: bool,
+    /// Whether the kernels multiply MXFP4 and IQ4. Without that they become Q8_0, which holds the same numbers.
+    has_tables: bool,
 }
 
 impl Formats {
     pub(crate) fn of(self, stored: Format) -> Format {
         match stored {
             _ if !self.keeps_quantised || !stored.is_quantised() => Format::Ggml(self.format),
-            Format::Mxfp4 if !self.has_mxfp4 => Format::Ggml(GgmlDType::Q8_0),
+            Format::Mxfp4 | Format::Iq4Nl | Format::Iq4Xs if !self.has_tables => Format::Ggml(GgmlDType::Q8_0),
             kept => kept,
         }
     }

@@ -15,17 +15,15 @@ const MOST_DIMENSIONS: u32 = 4;
 const MOST_NESTING: usize = 4;
 
 /// GGML's types that are not implemented, by their numbers.
-const OTHER_TYPES: [(u32, &str); 19] = [
+const OTHER_TYPES: [(u32, &str); 17] = [
     (9, "Q8_1"),
     (15, "Q8_K"),
     (16, "IQ2_XXS"),
     (17, "IQ2_XS"),
     (18, "IQ3_XXS"),
     (19, "IQ1_S"),
-    (20, "IQ4_NL"),
     (21, "IQ3_S"),
     (22, "IQ2_S"),
-    (23, "IQ4_XS"),
     (24, "I8"),
     (25, "I16"),
     (26, "I32"),
@@ -152,6 +150,8 @@ fn format_of(number: u32) -> Result<Format, String> {
         12 => Q4K,
         13 => Q5K,
         14 => Q6K,
+        20 => return Ok(Format::Iq4Nl),
+        23 => return Ok(Format::Iq4Xs),
         30 => BF16,
         39 => return Ok(Format::Mxfp4),
         _ => {

@@ -94,8 +94,8 @@ impl Gguf {
         for Listed { name, shape, format, offset } in tensors {
             let format = format.map_err(|kind| {
                 unsupported(format!(
-                    "it has weights of GGML type {kind}; use a file in F16, BF16, Q8_0, Q4_0, Q5_0, MXFP4 or a K format such as \
-                     Q4_K_M"
+                    "it has weights of GGML type {kind}; use a file in F16, BF16, Q8_0, Q4_0, Q5_0, IQ4_NL, IQ4_XS, MXFP4 or a K \
+                     format such as Q4_K_M"
                 ))
             })?;
             let tensor = Stored::new(name.clone(), Place { path: path.as_path().into(), offset }, format, shape);

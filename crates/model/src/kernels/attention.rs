@@ -13,6 +13,10 @@ use crate::attention::Extras;
 use crate::config::AttentionKind;
 use crate::rope::Angles;
 
+/// Pages lie anywhere in memory, so the processor cannot tell by itself what is read next.
+const KEY_PAGES_AHEAD: usize = 2;
+const VALUE_PAGES_AHEAD: usize = 4;
+
 /// One layer's attention in one pass.
 pub(crate) struct Attention<'a> {
     pub isa: Isa,
@@ -42,10 +46,8 @@ impl Attention<'_> {
                 #[inline(always)]
                 |(index, row)| self.prepare(index, row),
             );
-            for sequence in batch.iter_mut().filter(|_| width > heads * head_size) {
-                for (position, row) in sequence.positions.clone().zip(rows.chunks(width).skip(sequence.first_row)) {
-                    sequence.pages.set(position, &row[heads * head_size..]);
-                }
+            if width > heads * head_size {
+                self.store(&rows, width, batch);
             }
 
             // The heads that share a key-value head are neighbours in a tile, so that its pages are read once for all.
@@ -59,10 +61,26 @@ impl Attention<'_> {
             let mut result = vec![0.0; rows.len() / width * heads * head_size];
             let out = Scattered::new(&mut result);
             share(tiles.len(), 4, |some| {
-                self.isa.run(Turn { attention: self, rows: &rows, width, tiles: &tiles[some], out: &out });
+                self.isa.run_floats(Turn { attention: self, rows: &rows, width, tiles: &tiles[some], out: &out });
             });
             result
         })
+    }
+
+    /// Adds the keys and values of `rows` to their pages.
+    fn store<E: Element>(&self, rows: &[f32], width: usize, batch: &mut [Sequence<'_, E>]) {
+        let &AttentionKind { heads, kv_heads, head_size, .. } = self.kind;
+        let parts = batch.iter_mut().flat_map(|Sequence { first_row, positions, pages }| {
+            let (rows, first) = (&rows[*first_row * width..], positions.start);
+            pages.slots(positions.clone()).map(move |slots| (rows, first, slots))
+        });
+        // Each number of a key goes to a line of its own, which takes as long as some dozens of sums.
+        for_each_part(self.isa, 8 * rows.len(), parts, |(rows, first, mut slots)| {
+            for position in slots.positions.clone() {
+                let head = |index: usize| &rows[(position - first) * width + index * head_size..][..head_size];
+                slots.set(position, head(heads + slots.head), head(heads + kv_heads + slots.head));
+            }
+        });
     }
 
     /// Norms a row's heads, and rotates those of its queries and keys.
@@ -143,7 +161,11 @@ fn attend<S: Simd, E: Element, const ROWS: usize>(
     scores.resize(ROWS * pages.len(), [0.0; PAGE]);
     for (index, page) in pages.clone().enumerate() {
         let mut sums = [[simd.splat(0.0); 2]; ROWS];
-        add_lines(simd, &mut sums, vectors, sequence.pages.keys(page, kv_head));
+        let later = match page + KEY_PAGES_AHEAD {
+            later if later < pages.end => sequence.pages.keys(later, kv_head),
+            later => sequence.pages.values((later - pages.len()).min(pages.end - 1), kv_head, 0),
+        };
+        add_lines(simd, &mut sums, vectors, sequence.pages.keys(page, kv_head), later);
         for at in 0..ROWS {
             scores[at * pages.len() + index] = store(simd, sums[at], scale);
         }
@@ -161,7 +183,14 @@ fn attend<S: Simd, E: Element, const ROWS: usize>(
                 vectors[at] = &scores[at * pages.len() + index];
             }
             let lines = &sequence.pages.values(page, kv_head, first)[..PAGE.min(end - page * PAGE)];
-            add_lines(simd, &mut sums, vectors, lines);
+            let later = match page + VALUE_PAGES_AHEAD {
+                later if later < pages.end => sequence.pages.values(later, kv_head, first),
+                later if first + PAGE < head_size => {
+                    sequence.pages.values((later - pages.len()).min(pages.end - 1), kv_head, first + PAGE)
+                }
+                _ => lines,
+            };
+            add_lines(simd, &mut sums, vectors, lines, later);
         }
         for at in 0..ROWS {
             let mixed = store(simd, sums[at], totals[at].recip());
@@ -171,18 +200,20 @@ fn attend<S: Simd, E: Element, const ROWS: usize>(
     }
 }
 
-/// Adds to each row's sums every line, times that row's factor for the line.
+/// Adds to each row's sums every line, times that row's factor for the line. It fetches as many `later` lines meanwhile.
 #[inline(always)]
 fn add_lines<S: Simd, E: Element, const ROWS: usize>(
     simd: S,
     sums: &mut [[S::Floats; 2]; ROWS],
     mut factors: [&[f32]; ROWS],
     lines: &[Line<E>],
+    later: &[Line<E>],
 ) {
     for factors in &mut factors {
         *factors = &factors[..lines.len()];
     }
     for (index, Line([low, high])) in lines.iter().enumerate() {
+        simd.prefetch(later.as_ptr().wrapping_add(index).cast());
         let (low, high) = (E::load(simd, low), E::load(simd, high));
         for at in 0..ROWS {
             let factor = simd.splat(factors[at][index]);

@@ -3,17 +3,20 @@
 //! candle's quantised products are slow when the inner size is not a multiple of 256, and at the few rows that forced
 //! text and batches bring. Its other ops spread over two thread pools, which spin against each other. These run on one.
 //!
-//! Except in [`dense`], a row's result depends on that row alone, with its sums always in the same order. So batches,
-//! chunks and shared prefixes give the same bits as stepping one token at a time.
+//! A row's result depends on that row alone, with its sums always in the same order. So batches, chunks, drafts and shared
+//! prefixes give the same bits as stepping one token at a time.
 #![allow(unsafe_code)]
 
 pub(crate) mod attention;
-pub(crate) mod dense;
-pub(crate) mod fp4;
-mod multiply;
+mod blocks;
+mod codes;
+#[cfg(target_arch = "aarch64")]
+mod neon;
 mod packed;
 mod pages;
 pub(crate) mod pool;
+mod portable;
+mod product;
 pub(crate) mod recurrent;
 pub(crate) mod rows;
 mod simd;
@@ -24,7 +27,8 @@ use std::cell::Cell;
 
 use candle_core::{CpuStorage, CustomOp1, Layout, Result, Shape, Storage, Tensor, bail};
 
-pub(crate) use packed::{Bits, Packed, Rows};
+pub(crate) use blocks::{BLOCK, BlockFormat, SuperFormat};
+pub(crate) use packed::{Packed, Packing, Rows};
 pub(crate) use pages::{PAGE, Pages};
 pub(crate) use simd::Isa;
 
@@ -36,6 +40,20 @@ pub(crate) fn custom_op(
     kernel: impl FnOnce(&[f32]) -> Vec<f32>,
 ) -> Result<Tensor> {
     input.contiguous()?.apply_op1_no_bwd(&Op { name, columns, kernel: Cell::new(Some(kernel)) })
+}
+
+impl Packed {
+    /// `input` is `(count, columns)`. The result is `(count, rows)`, or has a column for each of the `only` rows, which
+    /// are in ascending order.
+    pub(crate) fn multiply(&self, input: &Tensor, only: Option<&[u32]>) -> Result<Tensor> {
+        if input.dims2()?.1 != self.columns {
+            bail!("cannot multiply shapes {:?} and {:?}", input.dims(), [self.columns, self.rows]);
+        }
+        match only {
+            None => custom_op("product", input, self.rows, |input| self.times(input)),
+            Some(only) => custom_op("sparse product", input, only.len(), |input| self.some_times(input, only)),
+        }
+    }
 }
 
 /// The elements of a contiguous `f32` tensor on the CPU.

@@ -7,36 +7,25 @@ use std::sync::Arc;
 use half::f16;
 use half::slice::HalfFloatSliceExt;
 
-use super::simd::{LANES, Simd};
+use super::simd::{Float, LANES};
 
 /// The tokens in a page, which are also the numbers in a line.
 pub(crate) const PAGE: usize = 2 * LANES;
 
 /// How keys and values are stored.
-pub(crate) trait Element: Copy + Default + Send + Sync {
+pub(crate) trait Element: Float {
     fn convert(values: &[f32], into: &mut [Self]);
-    fn load<S: Simd>(simd: S, values: &[Self; LANES]) -> S::Floats;
 }
 
 impl Element for f32 {
     fn convert(values: &[f32], into: &mut [Self]) {
         into.copy_from_slice(values);
     }
-
-    #[inline(always)]
-    fn load<S: Simd>(simd: S, values: &[Self; LANES]) -> S::Floats {
-        simd.load(values)
-    }
 }
 
 impl Element for f16 {
     fn convert(values: &[f32], into: &mut [Self]) {
         into.convert_from_f32_slice(values);
-    }
-
-    #[inline(always)]
-    fn load<S: Simd>(simd: S, values: &[Self; LANES]) -> S::Floats {
-        simd.load_halves(*values)
     }
 }
 
@@ -79,29 +68,21 @@ impl<E: Element> Pages<E> {
         self.pages.iter().flatten().count() * PAGE
     }
 
-    /// Stores one token, which comes at most one after the last. `entry` is each head's key, then each head's value.
-    pub(super) fn set(&mut self, position: usize, entry: &[f32]) {
-        let (head_size, head_lines, slot) = (self.head_size, self.head_lines(), position % PAGE);
-        if position / PAGE == self.pages.len() {
-            self.pages.push(None);
-        }
-        let empty = || std::iter::repeat_n(Line::default(), self.heads * head_lines).collect();
-        let page = Arc::make_mut(self.pages[position / PAGE].get_or_insert_with(empty));
-        let (keys, values) = entry.split_at(self.heads * head_size);
-        for (head, lines) in page.chunks_mut(head_lines).enumerate() {
-            let (key_lines, value_lines) = lines.split_at_mut(head_size);
-            for (key, lines) in keys[head * head_size..][..head_size].chunks(PAGE).zip(key_lines.chunks_mut(PAGE)) {
-                let mut converted = [E::default(); PAGE];
-                E::convert(key, &mut converted[..key.len()]);
-                for (line, number) in lines.iter_mut().zip(converted) {
-                    line.0.as_flattened_mut()[slot] = number;
-                }
-            }
-            for (value, lines) in values[head * head_size..][..head_size].chunks(PAGE).zip(value_lines.chunks_mut(PAGE))
-            {
-                E::convert(value, &mut lines[slot].0.as_flattened_mut()[..value.len()]);
-            }
-        }
+    /// The places for the tokens at `positions`, which start at most one after the last, by page and by head.
+    pub(super) fn slots(&mut self, positions: Range<usize>) -> impl Iterator<Item = Slots<'_, E>> {
+        let (&Self { heads, head_size, .. }, head_lines) = (&*self, self.head_lines());
+        let pages = positions.start / PAGE..positions.end.div_ceil(PAGE);
+        self.pages.resize(self.pages.len().max(pages.end), None);
+        self.pages[pages.clone()].iter_mut().zip(pages).flat_map(move |(page, index)| {
+            let empty = || std::iter::repeat_n(Line::default(), heads * head_lines).collect();
+            let positions = positions.start.max(index * PAGE)..positions.end.min((index + 1) * PAGE);
+            Arc::make_mut(page.get_or_insert_with(empty)).chunks_mut(head_lines).enumerate().map(
+                move |(head, lines)| {
+                    let (keys, values) = lines.split_at_mut(head_size);
+                    Slots { head, positions: positions.clone(), keys, values }
+                },
+            )
+        })
     }
 
     #[inline(always)]
@@ -118,6 +99,30 @@ impl<E: Element> Pages<E> {
     #[inline(always)]
     fn head_lines(&self) -> usize {
         self.head_size + self.head_size.next_multiple_of(PAGE)
+    }
+}
+
+/// The places of some tokens in one head of one page.
+pub(super) struct Slots<'a, E> {
+    pub head: usize,
+    pub positions: Range<usize>,
+    keys: &'a mut [Line<E>],
+    values: &'a mut [Line<E>],
+}
+
+impl<E: Element> Slots<'_, E> {
+    pub(super) fn set(&mut self, position: usize, key: &[f32], value: &[f32]) {
+        let slot = position % PAGE;
+        for (key, lines) in key.chunks(PAGE).zip(self.keys.chunks_mut(PAGE)) {
+            let mut converted = [E::default(); PAGE];
+            E::convert(key, &mut converted[..key.len()]);
+            for (line, number) in lines.iter_mut().zip(converted) {
+                line.0.as_flattened_mut()[slot] = number;
+            }
+        }
+        for (value, lines) in value.chunks(PAGE).zip(self.values.chunks_mut(PAGE)) {
+            E::convert(value, &mut lines[slot].0.as_flattened_mut()[..value.len()]);
+        }
     }
 }
 

@@ -90,34 +90,6 @@ pub(crate) fn add(isa: Isa, input: &Tensor, addend: &Tensor) -> Result<Tensor> {
     })
 }
 
-/// The product of each row with each row of `weights`, in full precision. It is for small matrices.
-pub(crate) fn product(isa: Isa, input: &Tensor, weights: &Tensor) -> Result<Tensor> {
-    const OUTPUTS_PER_PART: usize = 32;
-    let ((outputs, width), (storage, layout)) = (weights.dims2()?, weights.storage_and_layout());
-    let weights = floats(&storage, layout)?;
-    custom_op("exact product", input, outputs, |input| {
-        let mut result = vec![0.0; input.len() / width * outputs];
-        let parts = result.chunks_mut(outputs).zip(input.chunks(width)).flat_map(|(results, row)| {
-            results
-                .chunks_mut(OUTPUTS_PER_PART)
-                .zip(weights.chunks(OUTPUTS_PER_PART * width))
-                .zip(std::iter::repeat(row))
-        });
-        for_each_part(
-            isa,
-            input.len() * outputs / 16,
-            parts,
-            #[inline(always)]
-            |((results, weights), row)| {
-                for (result, weights) in results.iter_mut().zip(weights.chunks(width)) {
-                    *result = dot(row, weights);
-                }
-            },
-        );
-        result
-    })
-}
-
 /// Each row of the result is a sum of `terms` rows of `input`: the next of `picks`, each times its weight.
 pub(crate) fn mix(isa: Isa, input: &Tensor, picks: &[(u32, f32)], terms: usize) -> Result<Tensor> {
     let (width, (storage, layout)) = (input.dim(1)?, input.storage_and_layout());

@@ -1,56 +1,119 @@
-//! The few vector operations that the kernels are written in, their portable form, and the choice of instruction set.
+//! The few vector operations that the kernels are written in, and the choice of instruction set.
 
-use std::array;
+use half::{bf16, f16};
 
-use half::f16;
-
+#[cfg(target_arch = "aarch64")]
+use super::neon::Neon;
+use super::portable::Portable;
 #[cfg(target_arch = "x86_64")]
 use super::x86::{Avx2, Avx512};
 
 /// The numbers in a vector.
 pub(super) const LANES: usize = 16;
 
+/// A cache line of weights, with four bytes for each lane.
+pub(super) type Line = [u8; 4 * LANES];
+
+/// Whether [`Simd::add_dots`] takes negative codes. x86 has no product of two signed bytes.
+pub(super) const HAS_SIGNED_DOTS: bool = !cfg!(target_arch = "x86_64");
+
 /// Operations on vectors of 16 lanes. Holding a value of the type proves that the processor has its instructions.
 ///
 /// Every method, and every function between it and [`Kernel::run`], is `#[inline(always)]`: only code inlined into the
 /// entry point is compiled with those instructions.
 pub(crate) trait Simd: Copy {
+    const NAME: &str;
     /// How many rows of a product, and how many queries of attention, have their sums fit in registers at once.
     const PRODUCT_ROWS: usize;
     const ATTENTION_ROWS: usize;
+    /// Whether dots are held as two `i16` in each lane, and so overflow after a few products.
+    const HAS_SHORT_DOTS: bool = false;
 
     type Floats: Copy;
-    /// An `i32` in each lane.
-    type Sums: Copy;
-    /// Two `i16` in each lane.
-    type Pairs: Copy;
+    /// Four bytes in each lane. *Sums* are an `i32`. How *dots*, *factors* and *pairs* are held is up to the type.
+    type Ints: Copy;
 
     fn splat(self, value: f32) -> Self::Floats;
     fn load(self, values: &[f32; LANES]) -> Self::Floats;
-    fn load_halves(self, values: [f16; LANES]) -> Self::Floats;
+    fn load_f16(self, values: &[f16; LANES]) -> Self::Floats;
+    fn load_bf16(self, values: &[bf16; LANES]) -> Self::Floats;
     fn store(self, values: Self::Floats) -> [f32; LANES];
+    fn add(self, a: Self::Floats, b: Self::Floats) -> Self::Floats;
+    fn mul(self, a: Self::Floats, b: Self::Floats) -> Self::Floats;
     /// `a * b + c`.
     fn mul_add(self, a: Self::Floats, b: Self::Floats, c: Self::Floats) -> Self::Floats;
+    fn to_floats(self, sums: Self::Ints) -> Self::Floats;
 
-    /// Lane `i` gets bytes `2i` and `2i + 1`.
-    fn widen(self, bytes: &[i8; 2 * LANES]) -> Self::Pairs;
-    /// The same for the bytes' low halves, and then their high halves, each a signed 4-bit number.
-    fn widen_nibbles(self, bytes: &[i8; 2 * LANES]) -> [Self::Pairs; 2];
-    /// The same, with each half the code of one of [`VALUES`](super::fp4::VALUES).
+    fn load_bytes(self, line: &Line) -> Self::Ints;
+    /// Each byte shifted right, or left if `shift` is negative, and masked. The mask removes the bits that were shifted in.
+    fn bits(self, bytes: Self::Ints, shift: i32, mask: u8) -> Self::Ints;
+    fn or(self, a: Self::Ints, b: Self::Ints) -> Self::Ints;
+    /// Each code is below 16.
+    fn look_up(self, table: &[i8; 16], codes: Self::Ints) -> Self::Ints;
+
+    /// Adds to each lane the dot product of its four codes with `inputs`.
+    fn add_dots(self, dots: Self::Ints, codes: Self::Ints, inputs: [i8; 4]) -> Self::Ints;
+    /// Each lane's four signed bytes, as factors.
+    fn factors(self, bytes: Self::Ints) -> [Self::Ints; 4];
+    /// `sums + dots * factor`.
+    fn add_scaled(self, sums: Self::Ints, dots: Self::Ints, factor: Self::Ints) -> Self::Ints;
+
+    /// Each lane's signed bytes as pairs: the first and third, then the second and fourth.
+    fn pairs(self, bytes: Self::Ints) -> [Self::Ints; 2];
+    /// Adds to each lane the dot product of its pair with `inputs`.
+    fn add_products(self, sums: Self::Ints, pairs: Self::Ints, inputs: [i16; 2]) -> Self::Ints;
+
+    /// As sums, and as dots.
     #[inline(always)]
-    fn widen_fp4(self, bytes: &[i8; 2 * LANES]) -> [Self::Pairs; 2] {
-        let values = |shift: u8| bytes.map(|byte| super::fp4::VALUES[(byte >> shift & 15) as usize]);
-        [self.widen(&values(0)), self.widen(&values(4))]
+    fn zeros(self) -> Self::Ints {
+        self.load_bytes(&[0; _])
     }
-    fn no_sums(self) -> Self::Sums;
-    /// Adds to each lane the dot product of its pair with `pair`.
-    fn add_products(self, sums: Self::Sums, pairs: Self::Pairs, pair: [i16; 2]) -> Self::Sums;
-    fn to_floats(self, sums: Self::Sums) -> Self::Floats;
 
     /// Hints that `address`, which need not be valid, will be read soon.
     #[inline(always)]
-    fn prefetch(self, _address: *const i8) {}
+    fn prefetch(self, _address: *const u8) {}
 }
+
+/// A float that weights, keys and values are stored as.
+pub(crate) trait Float: bytemuck::Pod + Default + Send + Sync {
+    fn load<S: Simd>(simd: S, values: &[Self; LANES]) -> S::Floats;
+}
+
+impl Float for f32 {
+    #[inline(always)]
+    fn load<S: Simd>(simd: S, values: &[Self; LANES]) -> S::Floats {
+        simd.load(values)
+    }
+}
+
+impl Float for f16 {
+    #[inline(always)]
+    fn load<S: Simd>(simd: S, values: &[Self; LANES]) -> S::Floats {
+        simd.load_f16(values)
+    }
+}
+
+impl Float for bf16 {
+    #[inline(always)]
+    fn load<S: Simd>(simd: S, values: &[Self; LANES]) -> S::Floats {
+        simd.load_bf16(values)
+    }
+}
+
+/// Defines methods of [`Simd`] whose bodies are intrinsics.
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+macro_rules! intrinsics {
+    ($(fn $name:ident($self:ident $(, $argument:ident: $type:ty)*) $(-> $result:ty)? $body:block)*) => {$(
+        #[inline(always)]
+        #[allow(unused_unsafe)]
+        fn $name($self $(, $argument: $type)*) $(-> $result)? {
+            // SAFETY: see the top of the file that uses the macro.
+            unsafe { $body }
+        }
+    )*};
+}
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+pub(super) use intrinsics;
 
 /// Work that is compiled once for each instruction set.
 pub(super) trait Kernel {
@@ -65,22 +128,50 @@ pub(crate) enum Isa {
     #[cfg(target_arch = "x86_64")]
     Avx512(Avx512<false>),
     #[cfg(target_arch = "x86_64")]
-    Avx2(Avx2),
-    Portable,
+    Avx2Vnni(Avx2<true>),
+    #[cfg(target_arch = "x86_64")]
+    Avx2(Avx2<false>),
+    #[cfg(target_arch = "aarch64")]
+    Neon(Neon),
+    Portable(Portable),
+}
+
+/// Evaluates `$body` with the instruction set's own type.
+macro_rules! with_simd {
+    ($isa:expr, $simd:ident => $body:expr) => {
+        match $isa {
+            #[cfg(target_arch = "x86_64")]
+            Isa::Avx512Vnni($simd) => $body,
+            #[cfg(target_arch = "x86_64")]
+            Isa::Avx512($simd) => $body,
+            #[cfg(target_arch = "x86_64")]
+            Isa::Avx2Vnni($simd) => $body,
+            #[cfg(target_arch = "x86_64")]
+            Isa::Avx2($simd) => $body,
+            #[cfg(target_arch = "aarch64")]
+            Isa::Neon($simd) => $body,
+            Isa::Portable($simd) => $body,
+        }
+    };
 }
 
 impl Isa {
     /// The fastest comes first.
     pub(crate) fn available() -> impl Iterator<Item = Self> {
-        #[cfg(target_arch = "x86_64")]
-        let native = [
+        let all = [
+            #[cfg(target_arch = "x86_64")]
             Avx512::detect().map(Self::Avx512Vnni),
+            #[cfg(target_arch = "x86_64")]
             Avx512::detect().map(Self::Avx512),
+            #[cfg(target_arch = "x86_64")]
+            Avx2::detect().map(Self::Avx2Vnni),
+            #[cfg(target_arch = "x86_64")]
             Avx2::detect().map(Self::Avx2),
+            #[cfg(target_arch = "aarch64")]
+            Neon::detect().map(Self::Neon),
+            Some(Self::Portable(Portable)),
         ];
-        #[cfg(not(target_arch = "x86_64"))]
-        let native: [Option<Self>; 0] = [];
-        native.into_iter().flatten().chain([Self::Portable])
+        all.into_iter().flatten()
     }
 
     pub(crate) fn name(self) -> &'static str {
@@ -96,30 +187,14 @@ impl Isa {
     }
 
     fn facts(self) -> (&'static str, usize, usize) {
-        fn of<S: Simd>(name: &'static str, _: S) -> (&'static str, usize, usize) {
-            (name, S::PRODUCT_ROWS, S::ATTENTION_ROWS)
+        fn of<S: Simd>(_: S) -> (&'static str, usize, usize) {
+            (S::NAME, S::PRODUCT_ROWS, S::ATTENTION_ROWS)
         }
-        match self {
-            #[cfg(target_arch = "x86_64")]
-            Self::Avx512Vnni(simd) => of("AVX-512 VNNI", simd),
-            #[cfg(target_arch = "x86_64")]
-            Self::Avx512(simd) => of("AVX-512", simd),
-            #[cfg(target_arch = "x86_64")]
-            Self::Avx2(simd) => of("AVX2", simd),
-            Self::Portable => of("portable", Portable),
-        }
+        with_simd!(self, simd => of(simd))
     }
 
     pub(super) fn run(self, kernel: impl Kernel) {
-        match self {
-            #[cfg(target_arch = "x86_64")]
-            Self::Avx512Vnni(simd) => simd.run(kernel),
-            #[cfg(target_arch = "x86_64")]
-            Self::Avx512(simd) => simd.run(kernel),
-            #[cfg(target_arch = "x86_64")]
-            Self::Avx2(simd) => simd.run(kernel),
-            Self::Portable => kernel.run(Portable),
-        }
+        with_simd!(self, simd => simd.run(kernel))
     }
 
     /// Lets the compiler vectorise plain loops with this instruction set. Mark `work` `#[inline(always)]`.
@@ -131,104 +206,23 @@ impl Isa {
                 self.0()
             }
         }
-        self.run(Plain(work));
-    }
-}
-
-/// Plain loops over arrays, in shapes that the compiler turns into NEON or SSE2.
-#[derive(Clone, Copy)]
-struct Portable;
-
-impl Simd for Portable {
-    const PRODUCT_ROWS: usize = 4;
-    const ATTENTION_ROWS: usize = 2;
-
-    type Floats = [f32; LANES];
-    type Sums = [i32; LANES];
-    /// The first of each pair, then the second.
-    type Pairs = [[i16; LANES]; 2];
-
-    #[inline(always)]
-    fn splat(self, value: f32) -> Self::Floats {
-        [value; LANES]
+        self.run_floats(Plain(work));
     }
 
-    #[inline(always)]
-    fn load(self, values: &[f32; LANES]) -> Self::Floats {
-        *values
-    }
-
-    /// `f16::to_f32` branches, which would keep the loop scalar.
-    #[inline(always)]
-    fn load_halves(self, values: [f16; LANES]) -> Self::Floats {
-        const EXPONENT_SHIFT: f32 = (1u128 << (127 - 15)) as f32;
-        array::from_fn(|lane| {
-            let bits = u32::from(values[lane].to_bits());
-            let (sign, magnitude) = ((bits & 0x8000) << 16, (bits & 0x7FFF) << 13);
-            let not_finite = if magnitude >= 0x7C00 << 13 { 0x7F80_0000 } else { 0 };
-            f32::from_bits((f32::from_bits(magnitude) * EXPONENT_SHIFT).to_bits() | sign | not_finite)
-        })
-    }
-
-    #[inline(always)]
-    fn store(self, values: Self::Floats) -> [f32; LANES] {
-        values
-    }
-
-    #[inline(always)]
-    fn mul_add(self, a: Self::Floats, b: Self::Floats, c: Self::Floats) -> Self::Floats {
-        // Where the processor may lack it, a fused multiply-add is a call into the maths library.
-        let fused = cfg!(any(target_arch = "aarch64", target_feature = "fma"));
-        array::from_fn(|lane| if fused { a[lane].mul_add(b[lane], c[lane]) } else { a[lane] * b[lane] + c[lane] })
-    }
-
-    #[inline(always)]
-    fn widen(self, bytes: &[i8; 2 * LANES]) -> Self::Pairs {
-        let words = words(bytes);
-        [array::from_fn(|lane| words[lane] << 8 >> 8), array::from_fn(|lane| words[lane] >> 8)]
-    }
-
-    #[inline(always)]
-    fn widen_nibbles(self, bytes: &[i8; 2 * LANES]) -> [Self::Pairs; 2] {
-        let words = words(bytes);
-        [
-            [array::from_fn(|lane| words[lane] << 12 >> 12), array::from_fn(|lane| words[lane] << 4 >> 12)],
-            [array::from_fn(|lane| words[lane] << 8 >> 12), array::from_fn(|lane| words[lane] >> 12)],
-        ]
-    }
-
-    #[inline(always)]
-    fn no_sums(self) -> Self::Sums {
-        [0; LANES]
-    }
-
-    #[inline(always)]
-    fn add_products(self, sums: Self::Sums, pairs: Self::Pairs, pair: [i16; 2]) -> Self::Sums {
-        let product = |half: usize, lane: usize| i32::from(pairs[half][lane]) * i32::from(pair[half]);
-        array::from_fn(|lane| sums[lane] + product(0, lane) + product(1, lane))
-    }
-
-    #[inline(always)]
-    fn to_floats(self, sums: Self::Sums) -> Self::Floats {
-        array::from_fn(|lane| sums[lane] as f32)
-    }
-}
-
-#[inline(always)]
-fn words(bytes: &[i8; 2 * LANES]) -> [i16; LANES] {
-    let words: [i16; LANES] = bytemuck::cast(*bytes);
-    array::from_fn(|lane| i16::from_le(words[lane]))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_portable_conversion_is_right_for_every_half() {
-        for half in (0..=u16::MAX).map(f16::from_bits) {
-            let (found, expected) = (Portable.load_halves([half; LANES])[0], half.to_f32());
-            assert!(found.to_bits() == expected.to_bits() || (found.is_nan() && expected.is_nan()), "{half}");
+    /// For a kernel that multiplies no integers, which is then not compiled again for VNNI.
+    pub(super) fn run_floats(self, kernel: impl Kernel) {
+        match self {
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx512Vnni(simd) => simd.without_vnni().run(kernel),
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx512(simd) => simd.run(kernel),
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx2Vnni(simd) => simd.without_vnni().run(kernel),
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx2(simd) => simd.run(kernel),
+            #[cfg(target_arch = "aarch64")]
+            Self::Neon(simd) => simd.run(kernel),
+            Self::Portable(simd) => simd.run(kernel),
         }
     }
 }

@@ -6,10 +6,9 @@ use candle_core::quantized::{GgmlDType, QTensor, ggml_file};
 use candle_core::{DType, Device, Tensor};
 use rayon::prelude::*;
 
-use super::format::mxfp4_to_q8_0;
 use super::{Format, Stored};
 use crate::ModelError;
-use crate::kernels::{Bits, Isa, Packed, Rows};
+use crate::kernels::{Isa, Packed, Packing, Rows};
 use crate::linear::Matrix;
 use crate::ops::{Kernels, Ops};
 
@@ -19,11 +18,9 @@ const PIECE: usize = 1 << 21;
 /// The matrix whose rows are those of `parts`, one after another.
 pub(super) fn matrix(ops: &Ops, parts: &[Stored], format: Format) -> Result<Matrix, ModelError> {
     let stack = Stack { parts, rows: parts.iter().map(Stored::rows).sum(), columns: parts[0].columns() };
-    match (&ops.kernels, format) {
-        (&Kernels::Cpu(isa), Format::Ggml(GgmlDType::Q8_0)) => stack.packed(isa, Bits::Eight, format),
-        (&Kernels::Cpu(isa), Format::Ggml(GgmlDType::Q4_0)) => stack.packed(isa, Bits::Four, format),
-        (&Kernels::Cpu(isa), Format::Mxfp4) => stack.packed(isa, Bits::FourAsFloat, format),
-        (_, Format::Ggml(blocks)) if format.is_quantised() => stack.quantised(&ops.device, blocks),
+    match (&ops.kernels, format.packing(), format) {
+        (&Kernels::Cpu(isa), Some(packing), _) => stack.packed(isa, packing, format),
+        (_, _, Format::Ggml(blocks)) if format.is_quantised() => stack.quantised(&ops.device, blocks),
         _ => stack.dense(&ops.device, ops.activations).map(Matrix::Dense),
     }
 }
@@ -35,11 +32,11 @@ struct Stack<'a> {
 }
 
 impl Stack<'_> {
-    fn packed(&self, isa: Isa, bits: Bits, format: Format) -> Result<Matrix, ModelError> {
-        let mut packed = Packed::zeros(isa, bits, self.rows, self.columns)
+    fn packed(&self, isa: Isa, packing: Packing, format: Format) -> Result<Matrix, ModelError> {
+        let mut packed = Packed::zeros(isa, packing, self.rows, self.columns)
             .map_err(|error| ModelError::Compute(format!("there is no memory for its weights: {error}")))?;
         packed.fill(|rows| match self.is_all(format) {
-            true => self.read(rows, Stored::bytes).map(Rows::Blocks),
+            true => self.read(rows, Stored::bytes).map(Rows::Stored),
             false => self.read(rows, Stored::floats).map(Rows::Floats),
         })?;
         Ok(Matrix::Packed(packed))
@@ -55,13 +52,25 @@ impl Stack<'_> {
         };
         let bytes = if self.is_all(Format::Ggml(format)) {
             self.read(0..self.rows, Stored::bytes)?
-        } else if format == GgmlDType::Q8_0 && self.is_all(Format::Mxfp4) {
-            mxfp4_to_q8_0(&self.read(0..self.rows, Stored::bytes)?)
+        } else if let Some(widened) = self.widened_to(format)? {
+            widened
         } else {
             self.pieces().into_par_iter().map(quantise).collect::<Result<Vec<_>, _>>()?.concat()
         };
         let weights = ggml_file::qtensor_from_ggml(format, &bytes, vec![self.rows, self.columns + padding], device);
         Ok(Matrix::Quantised { weights: weights.map_err(ModelError::compute)?.into(), padding })
+    }
+
+    /// Q8_0 holds the numbers of a format with a table as they are.
+    fn widened_to(&self, format: GgmlDType) -> Result<Option<Vec<u8>>, ModelError> {
+        let stored = self.parts[0].format;
+        match (format, stored, stored.packing()) {
+            (_, Format::Ggml(_), _) => Ok(None),
+            (GgmlDType::Q8_0, _, Some(Packing::Blocks(blocks))) if self.is_all(stored) => {
+                Ok(blocks.to_q8_0(&self.read(0..self.rows, Stored::bytes)?))
+            }
+            _ => Ok(None),
+        }
     }
 
     fn dense(&self, device: &Device, dtype: DType) -> Result<Tensor, ModelError> {

@@ -1,32 +1,63 @@
-//! How a matrix's numbers are stored: in one of candle's formats, or in MXFP4, which candle lacks.
+//! How a matrix's numbers are stored: in one of candle's formats, or in one with a table of values, which candle lacks.
 
 use std::fmt;
 
 use candle_core::quantized::GgmlDType;
-use half::f16;
 
-use crate::kernels::fp4::{self, BLOCK};
+use crate::kernels::{BLOCK, BlockFormat, Packing, SuperFormat};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Format {
     Ggml(GgmlDType),
     /// As in GGUF: a block is the exponent of its scale, then 16 bytes whose low halves are the first 16 weights.
     Mxfp4,
+    Iq4Nl,
+    Iq4Xs,
 }
 
 impl Format {
     pub(crate) fn block_size(self) -> usize {
-        if let Self::Ggml(format) = self { format.block_size() } else { BLOCK }
+        self.block().0
     }
 
     /// The bytes of a row of so many weights.
     pub(crate) fn row_size(self, columns: usize) -> usize {
-        let block = if let Self::Ggml(format) = self { format.type_size() } else { 1 + BLOCK / 2 };
-        columns.div_ceil(self.block_size()) * block
+        columns.div_ceil(self.block_size()) * self.block().1
+    }
+
+    /// Its weights, and its bytes.
+    fn block(self) -> (usize, usize) {
+        match self {
+            Self::Ggml(format) => (format.block_size(), format.type_size()),
+            Self::Mxfp4 => (BLOCK, 17),
+            Self::Iq4Nl => (BLOCK, 18),
+            Self::Iq4Xs => (8 * BLOCK, 136),
+        }
     }
 
     pub(crate) fn is_quantised(self) -> bool {
         self.block_size() > 1
+    }
+
+    /// `None` if the CPU has no kernel of ours for it.
+    pub(crate) fn packing(self) -> Option<Packing> {
+        Some(match self {
+            Self::Ggml(GgmlDType::F32) => Packing::F32,
+            Self::Ggml(GgmlDType::F16) => Packing::F16,
+            Self::Ggml(GgmlDType::BF16) => Packing::Bf16,
+            Self::Ggml(GgmlDType::Q4_0) => Packing::Blocks(BlockFormat::Q4_0),
+            Self::Ggml(GgmlDType::Q4_1) => Packing::Blocks(BlockFormat::Q4_1),
+            Self::Ggml(GgmlDType::Q5_0) => Packing::Blocks(BlockFormat::Q5_0),
+            Self::Ggml(GgmlDType::Q5_1) => Packing::Blocks(BlockFormat::Q5_1),
+            Self::Ggml(GgmlDType::Q8_0) => Packing::Blocks(BlockFormat::Q8_0),
+            Self::Ggml(GgmlDType::Q4K) => Packing::Supers(SuperFormat::Q4K),
+            Self::Ggml(GgmlDType::Q5K) => Packing::Supers(SuperFormat::Q5K),
+            Self::Ggml(GgmlDType::Q6K) => Packing::Supers(SuperFormat::Q6K),
+            Self::Ggml(_) => return None,
+            Self::Mxfp4 => Packing::Blocks(BlockFormat::Mxfp4),
+            Self::Iq4Nl => Packing::Blocks(BlockFormat::Iq4Nl),
+            Self::Iq4Xs => Packing::Blocks(BlockFormat::Iq4Xs),
+        })
     }
 }
 
@@ -35,30 +66,10 @@ impl fmt::Display for Format {
         match self {
             Self::Ggml(format) => f.write_str(&format!("{format:?}").to_lowercase().replace('k', "_k")),
             Self::Mxfp4 => f.write_str("mxfp4"),
+            Self::Iq4Nl => f.write_str("iq4_nl"),
+            Self::Iq4Xs => f.write_str("iq4_xs"),
         }
     }
-}
-
-/// Each block's scale, and the whole numbers that it multiplies.
-fn blocks(mxfp4: &[u8]) -> impl Iterator<Item = (f32, [i8; BLOCK])> {
-    mxfp4.as_chunks::<{ 1 + BLOCK / 2 }>().0.iter().map(|block| {
-        let code = |at: usize| block[1 + at % (BLOCK / 2)] >> (at / (BLOCK / 2) * 4) & 15;
-        (fp4::scale(block[0]), std::array::from_fn(|at| fp4::VALUES[usize::from(code(at))]))
-    })
-}
-
-pub(super) fn mxfp4_to_floats(mxfp4: &[u8]) -> Vec<f32> {
-    blocks(mxfp4).flat_map(|(scale, numbers)| numbers.map(|number| f32::from(number) * scale)).collect()
-}
-
-/// The same weights, in twice the room.
-pub(super) fn mxfp4_to_q8_0(mxfp4: &[u8]) -> Vec<u8> {
-    let mut bytes = Vec::with_capacity(2 * mxfp4.len());
-    for (scale, numbers) in blocks(mxfp4) {
-        bytes.extend(f16::from_f32(scale).to_le_bytes());
-        bytes.extend(numbers.map(i8::cast_unsigned));
-    }
-    bytes
 }
 
 /// On the hub the exponents are a tensor of their own, and a byte holds two neighbours.

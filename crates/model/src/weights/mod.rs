@@ -8,6 +8,7 @@ mod stored;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use candle_core::quantized::GgmlDType;
 use candle_core::{DType, Tensor};
 
 use crate::linear::{Linear, Matrix};
@@ -140,10 +141,11 @@ impl<'a> Weights<'a> {
         inputs: usize,
         has_bias: bool,
     ) -> Result<Linear, ModelError> {
-        let values = self.take_all(parts, inputs)?.iter().map(Stored::values).collect::<Result<Vec<_>, _>>()?.concat();
-        self.taken.bytes += values.len() * self.ops.activations.size_in_bytes();
-        let weights = self.vector(&values, self.ops.activations)?.reshape(((), inputs)).map_err(ModelError::compute)?;
-        Ok(Linear { parts: vec![Matrix::Exact(weights)], bias: has_bias.then(|| self.bias(parts)).transpose()? })
+        let (stored, format) = (self.take_all(parts, inputs)?, Format::Ggml(GgmlDType::F32));
+        self.taken.bytes +=
+            stored.iter().map(Stored::rows).sum::<usize>() * inputs * self.ops.activations.size_in_bytes();
+        let matrix = convert::matrix(&self.ops, &stored, format)?;
+        Ok(Linear { parts: vec![matrix], bias: has_bias.then(|| self.bias(parts)).transpose()? })
     }
 
     /// A tensor that is left over belongs to maths that the decoder would skip.

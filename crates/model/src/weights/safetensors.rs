@@ -11,7 +11,7 @@ use safetensors::tensor::Metadata;
 use serde::Deserialize;
 
 use super::{Format, Place, Stored};
-use crate::kernels::fp4::BLOCK;
+use crate::kernels::BLOCK;
 use crate::source::read_json;
 use crate::{ModelError, Source};
 

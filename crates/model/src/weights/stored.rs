@@ -11,8 +11,9 @@ use candle_core::quantized::{GgmlDType, ggml_file};
 use half::f16;
 use half::slice::HalfFloatSliceExt;
 
-use super::format::{Format, join_mxfp4, mxfp4_to_floats};
+use super::format::{Format, join_mxfp4};
 use crate::ModelError;
+use crate::kernels::BlockFormat;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Stored {
@@ -139,7 +140,12 @@ impl Stored {
     pub(super) fn floats(&self, rows: Range<usize>) -> Result<Vec<f32>, ModelError> {
         let (shape, bytes) = (vec![rows.len(), self.columns()], self.bytes(rows)?);
         let words = || bytes.as_chunks().0.iter().map(|&word| u16::from_le_bytes(word));
-        let Format::Ggml(format) = self.format else { return Ok(mxfp4_to_floats(&bytes)) };
+        let format = match self.format {
+            Format::Ggml(format) => format,
+            Format::Mxfp4 => return Ok(BlockFormat::Mxfp4.to_floats(&bytes)),
+            Format::Iq4Nl => return Ok(BlockFormat::Iq4Nl.to_floats(&bytes)),
+            Format::Iq4Xs => return Ok(BlockFormat::Iq4Xs.to_floats(&bytes)),
+        };
         Ok(match format {
             GgmlDType::F32 => bytes.as_chunks().0.iter().map(|&float| f32::from_le_bytes(float)).collect(),
             GgmlDType::BF16 => words().map(|word| f32::from_bits(u32::from(word) << 16)).collect(),
