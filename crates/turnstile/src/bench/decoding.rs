@@ -145,8 +145,8 @@ impl<'a> Run<'a> {
         let DecodeBench { engine, schema, prompt, probes, .. } = *self.bench;
         while self.pipeline.len() < self.batch {
             let mut options = self.bench.options.clone();
-            // The drafts that follow a loop would count as speed.
-            (options.mode, options.repairs, options.stop_loops) = (self.mode, None, false);
+            // Drafts, those that follow a loop too, would count as speed.
+            (options.mode, options.repairs, options.stop_loops, options.drafts) = (self.mode, None, false, false);
             options.sampling.seed = Some(options.sampling.seed.unwrap_or(0).wrapping_add(self.added as u64));
             let request = Request::new(schema, format!("{}. {prompt}", self.added % self.batch + 1)).options(options);
             let mut job = Job::new(engine, &request, false)?;

@@ -141,6 +141,7 @@ impl Prepared {
             on_limit,
             context: config.context(),
             drafter: options.skip_forced.then_some(drafter),
+            guesses_with: (options.skip_forced && options.drafts).then(|| Arc::clone(&engine.0.drafter)),
             scores: options.trace.then_some(0).max(options.top_logprobs).max(for_confidence),
             reviewer: Some(Reviewer {
                 tokenizer: Arc::clone(tokenizer),

@@ -169,6 +169,13 @@ impl Request {
         self
     }
 
+    /// Whether the next tokens are guessed from the prompt and the text so far, as they are by default, so that the model can
+    /// check several in one pass. The answer is the same either way.
+    pub fn drafts(mut self, drafts: bool) -> Self {
+        self.options.drafts = drafts;
+        self
+    }
+
     /// How the schema is brought to bear.
     pub fn mode(mut self, mode: Mode) -> Self {
         self.options.mode = mode;

@@ -107,6 +107,10 @@ pub struct Options {
     /// lets the model pick the tokens that spell such text.
     #[serde(default = "yes")]
     pub skip_forced: bool,
+    /// Guess the next tokens from the prompt and the text so far, and have the model check several in one pass. The answer
+    /// is the same, and comes sooner if it copies. There are no such drafts while forced text is not skipped.
+    #[serde(default = "yes")]
+    pub drafts: bool,
     /// Record what the mask did to each token. The answer is the same.
     #[serde(default)]
     pub trace: bool,

@@ -37,7 +37,7 @@ pub(super) trait Row {
 
 pub(super) fn answer(query: &Query<'_>, row: &impl Row) -> Result<Choice, Error> {
     let token = query.given.map_or_else(|| row.draw(Among::Masked), Ok)?;
-    let mut choice = Choice { token, rival: None, scores: None };
+    let mut choice = Choice::of(token);
     let may_have_rival = query.is_watched && row.most(Among::All) > row.most(Among::Masked);
     if !may_have_rival && query.scores.is_none() {
         return Ok(choice);

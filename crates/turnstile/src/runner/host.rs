@@ -7,6 +7,7 @@ use turnstile_model::{self as model, Decoder, Hidden};
 use turnstile_vocab::internal::is_allowed;
 
 use super::choice::{Among, Row, answer};
+use super::sampler::largest;
 use super::{Choice, Query};
 use crate::Error;
 
@@ -109,16 +110,8 @@ impl Row for Logits<'_> {
         self.query.draw.choose(self.of(among))
     }
 
-    /// Several maxima at once, so that the loop is vectorised.
     fn most(&self, among: Among) -> f32 {
-        let (chunks, rest) = self.of(among).as_chunks::<16>();
-        let mut lanes = [f32::NEG_INFINITY; 16];
-        for chunk in chunks {
-            for (lane, &logit) in lanes.iter_mut().zip(chunk) {
-                *lane = if logit > *lane { logit } else { *lane };
-            }
-        }
-        lanes.iter().chain(rest).copied().fold(f32::NEG_INFINITY, f32::max)
+        largest(self.of(among))
     }
 
     fn log_sum_exp(&self, among: Among) -> f64 {

@@ -15,6 +15,7 @@ use turnstile_mask::TokenId;
 
 use crate::Error;
 pub(crate) use model::ModelRunner;
+use sampler::SavedDraw;
 pub(crate) use sampler::{Bias, Draw, Sampler};
 
 pub(crate) trait Runner: Send + Sync {
@@ -29,6 +30,12 @@ pub(crate) trait Runner: Send + Sync {
 
     /// Whether [`forward`](Self::forward) may return before the pass is done, so that other work can go on beside it.
     fn runs_ahead(&self) -> bool;
+
+    /// The rows at which a pass takes as long for its arithmetic as for reading the weights.
+    fn cheap_rows(&self) -> f32;
+
+    /// How far a sequence of so many `tokens` can be read ahead without changing what the model makes of those.
+    fn reach(&self, tokens: usize) -> usize;
 
     /// Whether a pass is known to be still under way.
     fn is_busy(&self) -> bool {
@@ -88,12 +95,41 @@ pub(crate) struct Query<'a> {
     pub scores: Option<usize>,
 }
 
+/// A query that borrows nothing.
+#[derive(Clone, PartialEq)]
+pub(crate) struct SavedQuery {
+    row: usize,
+    mask: Vec<u32>,
+    draw: SavedDraw,
+    given: Option<TokenId>,
+    is_watched: bool,
+    scores: Option<usize>,
+}
+
+impl SavedQuery {
+    pub(crate) fn of(&Query { row, mask, ref draw, given, is_watched, scores }: &Query<'_>) -> Self {
+        Self { row, mask: mask.to_vec(), draw: SavedDraw::of(draw), given, is_watched, scores }
+    }
+
+    pub(crate) fn query(&self) -> Query<'_> {
+        let &Self { row, ref mask, ref draw, given, is_watched, scores } = self;
+        Query { row, mask, draw: draw.draw(), given, is_watched, scores }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct Choice {
     pub token: TokenId,
     /// The model's likeliest token, if the mask removed it and so changed the choice.
     pub rival: Option<TokenId>,
     pub scores: Option<Scores>,
+}
+
+impl Choice {
+    /// With nothing else known.
+    pub(crate) fn of(token: TokenId) -> Self {
+        Self { token, rival: None, scores: None }
+    }
 }
 
 /// What the model thought at one place. Probabilities are its own: before the mask, and at temperature 1.

@@ -29,6 +29,14 @@ impl Runner for ModelRunner {
         self.decoder.picks_on_device()
     }
 
+    fn cheap_rows(&self) -> f32 {
+        self.decoder.cheap_rows()
+    }
+
+    fn reach(&self, tokens: usize) -> usize {
+        self.decoder.reach(tokens)
+    }
+
     fn is_busy(&self) -> bool {
         self.decoder.is_busy()
     }

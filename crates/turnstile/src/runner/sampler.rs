@@ -15,7 +15,7 @@ use crate::{Error, Sampling};
 const LEAST_NOISE: f64 = -4.0;
 
 /// A sequence's settings, and its place in the noise.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Sampler {
     settings: Sampling,
     seed: u64,
@@ -31,6 +31,25 @@ pub(crate) struct Draw<'a> {
     penalized: [&'a [TokenId]; 2],
     /// What is added to some tokens' logits.
     biases: [&'a [Bias]; 2],
+}
+
+/// A draw that borrows nothing.
+#[derive(Clone, PartialEq)]
+pub(super) struct SavedDraw {
+    sampler: Sampler,
+    penalized: Vec<TokenId>,
+    biases: Vec<Bias>,
+}
+
+impl SavedDraw {
+    pub(super) fn of(&Draw { sampler, penalized, biases }: &Draw<'_>) -> Self {
+        let penalized = if sampler.settings.has_penalties() { penalized.concat() } else { Vec::new() };
+        Self { sampler, penalized, biases: biases.concat() }
+    }
+
+    pub(super) fn draw(&self) -> Draw<'_> {
+        Draw { sampler: self.sampler, penalized: [&self.penalized, &[]], biases: [&self.biases, &[]] }
+    }
 }
 
 /// Scores are `f64` so that no valid temperature or penalty can overflow an `f32` logit.
@@ -90,16 +109,15 @@ impl<'a> Draw<'a> {
             return Err(Error::BadLogits);
         }
         let settings = &self.sampler.settings;
+        if settings.is_greedy() && !settings.has_penalties() && self.biases.iter().all(|all| all.is_empty()) {
+            let most = largest(logits);
+            let first = logits.iter().position(|&logit| logit == most).filter(|_| most.is_finite());
+            return first.map(|token| token as TokenId).ok_or(Error::BadLogits);
+        }
         let allowed = logits.iter().zip(0..).filter(|(logit, _)| logit.is_finite());
-        let allowed = allowed.map(|(&logit, token)| Candidate { token, score: logit.into() });
-        let winner =
-            if settings.is_greedy() && !settings.has_penalties() && self.biases.iter().all(|all| all.is_empty()) {
-                likeliest(allowed)
-            } else {
-                let mut candidates = Vec::from_iter(allowed);
-                self.penalize(&mut candidates);
-                if settings.is_greedy() { likeliest(candidates) } else { self.sample(candidates) }
-            };
+        let mut candidates = Vec::from_iter(allowed.map(|(&logit, token)| Candidate { token, score: logit.into() }));
+        self.penalize(&mut candidates);
+        let winner = if settings.is_greedy() { likeliest(candidates) } else { self.sample(candidates) };
         winner.map(|winner| winner.token).ok_or(Error::BadLogits)
     }
 
@@ -193,6 +211,18 @@ impl<'a> Draw<'a> {
         let floor = f64::from(min_p).ln();
         candidates.retain(|candidate| candidate.score >= floor);
     }
+}
+
+/// Several maxima at once, so that the loop is vectorised.
+pub(super) fn largest(logits: &[f32]) -> f32 {
+    let (chunks, rest) = logits.as_chunks::<16>();
+    let mut lanes = [f32::NEG_INFINITY; 16];
+    for chunk in chunks {
+        for (lane, &logit) in lanes.iter_mut().zip(chunk) {
+            *lane = if logit > *lane { logit } else { *lane };
+        }
+    }
+    lanes.iter().chain(rest).copied().fold(f32::NEG_INFINITY, f32::max)
 }
 
 fn likeliest(candidates: impl IntoIterator<Item = Candidate>) -> Option<Candidate> {

@@ -145,6 +145,14 @@ impl Runner for ScriptedRunner {
         self.runs_ahead
     }
 
+    fn cheap_rows(&self) -> f32 {
+        8.0
+    }
+
+    fn reach(&self, _tokens: usize) -> usize {
+        usize::MAX
+    }
+
     fn forward(&self, inputs: &mut [Input<'_, ScriptedCache>]) -> Result<Self::Hidden, Error> {
         self.passes.lock().unwrap().push(inputs.iter().map(|input| (input.cache.len(), input.tokens.len())).collect());
         let mut rows = Vec::new();

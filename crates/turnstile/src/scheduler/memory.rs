@@ -44,6 +44,15 @@ impl<R: Runner> Scheduler<R> {
         self.claim(running.map(|slot| self.memory_needed(slot)).sum());
     }
 
+    /// Claims so many more `bytes` until the next step, if they are free.
+    pub(super) fn claim_more(&mut self, bytes: usize) -> bool {
+        let is_free = bytes == 0 || self.claimed + bytes <= self.cache_memory.saturating_sub(self.claimed_by_others());
+        if is_free && bytes > 0 {
+            self.claim(self.claimed + bytes);
+        }
+        is_free
+    }
+
     /// Kept prefixes have what no batch has claimed.
     fn claim(&mut self, bytes: usize) {
         self.prefixes.claimed.fetch_add(bytes.wrapping_sub(self.claimed), Ordering::Relaxed);

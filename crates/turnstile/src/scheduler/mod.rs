@@ -1,10 +1,11 @@
 //! Takes any number of sequences through the model together, a step at a time.
 //!
-//! [`memory`] decides which sequences have a cache, and [`budget`] how many tokens each of those brings to a step.
-//! Neither changes what a sequence writes.
+//! [`memory`] decides which sequences have a cache, [`budget`] how many tokens each of those brings to a step, and [`plans`] how
+//! many more it may guess. None of them changes what a sequence writes.
 
 mod budget;
 mod memory;
+mod plans;
 mod prefixes;
 #[cfg(test)]
 mod tests;
@@ -17,9 +18,10 @@ use rayon::prelude::*;
 use turnstile_mask::TokenId;
 
 use crate::Error;
+use crate::draft::Guesser;
 use crate::error::catch_bugs;
 use crate::runner::{Cache, Choice, Input, Query, Runner};
-use crate::sequence::Sequence;
+use crate::sequence::{Plan, Sequence};
 pub(crate) use budget::StepBudget;
 pub(crate) use prefixes::PrefixCache;
 
@@ -48,8 +50,11 @@ pub(crate) struct HostTime {
     pub hidden: Duration,
 }
 
-/// The answers to one sequence's queries.
-type Choices = Result<Vec<Choice>, Error>;
+/// The answers to one sequence's queries, and then to those of its plan.
+struct Answers {
+    own: Result<Vec<Choice>, Error>,
+    planned: Vec<Result<Choice, Error>>,
+}
 
 /// A sequence, with what the model has read of it.
 struct Slot<C> {
@@ -59,6 +64,9 @@ struct Slot<C> {
     cache: Option<C>,
     /// Starts with the tokens that the cache holds. The sequence may since have taken some back.
     read: Vec<TokenId>,
+    guesser: Option<Guesser>,
+    /// For the pass that is under way.
+    plan: Plan,
     /// Whether the memory for caches has room for it.
     has_memory: bool,
     /// Whether its cache alone has been larger than that memory.
@@ -97,6 +105,8 @@ impl<R: Runner> Scheduler<R> {
         sequence.defer_masks(self.runner.runs_ahead());
         let slot = Slot {
             id,
+            guesser: sequence.new_guesser(),
+            plan: Plan::default(),
             sequence,
             cache: None,
             read: Vec::new(),
@@ -150,25 +160,26 @@ impl<R: Runner> Scheduler<R> {
         let chunks = self.budget.share_out(&mut self.slots);
 
         let (start, before) = (Instant::now(), self.host_time.total());
+        self.plan(&chunks);
         let choices = self.run(&chunks);
         let elapsed = start.elapsed().saturating_sub(self.host_time.total() - before);
         self.advance(&chunks, choices, elapsed);
     }
 
     /// If a pass fails, each of its sequences has one of its own, so that none fails because of another.
-    fn run(&mut self, chunks: &[Chunk]) -> Vec<Choices> {
+    fn run(&mut self, chunks: &[Chunk]) -> Vec<Answers> {
         if chunks.is_empty() {
             return Vec::new();
         }
         match catch_bugs(|| self.pass(chunks)) {
             Ok(choices) => choices,
-            Err(error) if chunks.len() == 1 => vec![Err(error)],
+            Err(error) if chunks.len() == 1 => vec![Answers::failed(error)],
             Err(_) => {
                 let alone = |chunk: &Chunk| {
                     if let Some(cache) = &mut self.slots[chunk.slot].cache {
                         cache.restore(cache.checkpoint(chunk.span.start));
                     }
-                    catch_bugs(|| self.pass(std::slice::from_ref(chunk)))?.remove(0)
+                    catch_bugs(|| Ok(self.pass(std::slice::from_ref(chunk))?.remove(0))).unwrap_or_else(Answers::failed)
                 };
                 chunks.iter().map(alone).collect()
             }
@@ -176,7 +187,7 @@ impl<R: Runner> Scheduler<R> {
     }
 
     /// Starts the model, fills the masks that were left for while it works, and asks it for its choices.
-    fn pass(&mut self, chunks: &[Chunk]) -> Result<Vec<Choices>, Error> {
+    fn pass(&mut self, chunks: &[Chunk]) -> Result<Vec<Answers>, Error> {
         let inputs = taking_part(&mut self.slots, chunks).filter_map(|(slot, span)| slot.input(span));
         let mut inputs = Vec::from_iter(inputs);
         let hidden = self.runner.forward(&mut inputs)?;
@@ -192,18 +203,24 @@ impl<R: Runner> Scheduler<R> {
 
         let (mut queries, mut counts, mut first_row) = (Vec::new(), Vec::new(), 0);
         for (Chunk { slot, span }, length) in chunks.iter().zip(lengths) {
-            let own = self.slots[*slot].sequence.queries(span.clone());
-            counts.push(own.len());
+            let Slot { sequence, plan, .. } = &self.slots[*slot];
+            let own = sequence.queries(span.clone());
+            counts.push((own.len(), plan.queries().count()));
             queries.extend(own.into_iter().map(|query| Query { row: first_row + query.row, ..query }));
+            queries.extend(plan.queries().map(|query| Query { row: first_row + query.row - span.start, ..query }));
             first_row += length;
         }
         let mut answers = self.runner.choose(&hidden, &queries)?;
-        Ok(counts.into_iter().map(|count| answers.drain(..count).collect()).collect())
+        let share = |(own, planned)| Answers {
+            own: answers.drain(..own).collect(),
+            planned: answers.drain(..planned).collect(),
+        };
+        Ok(counts.into_iter().map(share).collect())
     }
 
     /// `elapsed` is the time of the pass, which is shared out by tokens. A GPU stands still meanwhile, and the host's
     /// cores have nothing else to do.
-    fn advance(&mut self, chunks: &[Chunk], choices: Vec<Choices>, elapsed: Duration) {
+    fn advance(&mut self, chunks: &[Chunk], choices: Vec<Answers>, elapsed: Duration) {
         let (start, tokens) = (Instant::now(), chunks.iter().map(|chunk| chunk.span.len()).sum::<usize>());
         let parts = Vec::from_iter(taking_part(&mut self.slots, chunks).zip(choices));
         let advance = |((slot, span), choices): ((&mut Slot<R::Cache>, Range<usize>), _)| {
@@ -229,6 +246,12 @@ fn taking_part<'a, C>(
     slots.iter_mut().enumerate().filter_map(part)
 }
 
+impl Answers {
+    fn failed(error: Error) -> Self {
+        Self { own: Err(error), planned: Vec::new() }
+    }
+}
+
 impl HostTime {
     fn total(self) -> Duration {
         self.waited_for + self.hidden
@@ -245,16 +268,27 @@ impl<C: Cache> Slot<C> {
         if span.end == self.sequence.tokens().len() { self.sequence.draft() } else { &[] }
     }
 
-    fn input(&mut self, span: Range<usize>) -> Option<Input<'_, C>> {
-        let tokens = [&self.sequence.tokens()[span.clone()], self.draft(&span)].concat();
-        Some(Input { tokens, cache: self.cache.as_mut()? })
+    /// All that a pass over `span` reads.
+    fn tokens(&self, span: &Range<usize>) -> Vec<TokenId> {
+        [&self.sequence.tokens()[span.clone()], self.draft(span), &self.plan.tokens].concat()
     }
 
-    fn advance(&mut self, span: Range<usize>, choices: Choices, elapsed: Duration) {
-        let draft = self.draft(&span).to_vec();
+    fn input(&mut self, span: Range<usize>) -> Option<Input<'_, C>> {
+        Some(Input { tokens: self.tokens(&span), cache: self.cache.as_mut()? })
+    }
+
+    fn advance(&mut self, span: Range<usize>, Answers { own, planned }: Answers, elapsed: Duration) {
         self.read.truncate(span.start);
-        self.read.extend([&self.sequence.tokens()[span.clone()], &draft].concat());
-        self.failure = catch_bugs(|| self.sequence.advance(span, choices?, elapsed)).err();
+        self.read.extend(self.tokens(&span));
+        let plan = std::mem::take(&mut self.plan);
+        self.failure = catch_bugs(|| {
+            self.sequence.advance(span, own?, elapsed)?;
+            self.sequence.follow(&plan, &self.read, &mut planned.into_iter())
+        })
+        .err();
+        if let Some(guesser) = &mut self.guesser {
+            guesser.learn(&plan.guesses, self.sequence.tokens());
+        }
         // The model has to forget what it read and the sequence has not kept: a wrong draft, a probe or a mended value.
         let most = if self.is_done() { usize::MAX } else { self.sequence.cacheable() };
         let kept = common_prefix(self.sequence.tokens(), &self.read).min(most);

@@ -9,6 +9,7 @@
 mod loops;
 mod mend;
 mod nulls;
+mod plan;
 mod record;
 mod review;
 #[cfg(test)]
@@ -29,10 +30,11 @@ use std::time::{Duration, Instant};
 use turnstile_mask::{TokenId, Vocab};
 
 use crate::constraint::{Closing, Constraint, Output};
-use crate::draft::{Draft, Drafter};
+use crate::draft::{Draft, Drafter, ForcedTextDrafter};
 use crate::runner::{Bias, Choice, Query, Sampler};
 use crate::{Error, Finish, OnLimit, Timing, Usage};
 use loops::Loop;
+pub(crate) use plan::Plan;
 pub(crate) use record::{Observation, TokenRecord};
 use record::{Origin, Unscored};
 use review::Suspect;
@@ -49,6 +51,8 @@ pub(crate) struct Settings {
     pub context: usize,
     /// With one, tokens that leave no choice are written without asking. Without, each token takes a step.
     pub drafter: Option<Arc<dyn Drafter>>,
+    /// With this to spell them, its choices are guessed, and several steps are [planned](plan) for one pass.
+    pub guesses_with: Option<Arc<ForcedTextDrafter>>,
     /// With this, each token of the answer gets an [`Observation`], which lists that many of the likeliest tokens.
     pub scores: Option<usize>,
     /// With one, each value in which the mask overrules the model is looked into.
@@ -125,6 +129,7 @@ impl Settings {
             on_limit: OnLimit::Cut,
             context,
             drafter: None,
+            guesses_with: None,
             scores: None,
             reviewer: None,
             stops_loops: false,
