@@ -46,7 +46,7 @@ fn the_dtype_and_the_ops_are_the_ones_asked_for() {
         (&[][..], "q8_0 on cpu", false),
         (&["--dtype", "f32"], "f32 on cpu", false),
         (&["--dtype", "Q4_0"], "q4_0 on cpu", false),
-        (&["--dtype", "bf16"], "bf16 on cpu", true),
+        (&["--dtype", "bf16"], "bf16 on cpu", false),
         (&["--dtype", "q4_0", "--stock-ops"], "q4_0 on cpu", true),
     ] {
         let said = run(&[more, &["--device", "cpu"]].concat()).exits(0).stderr;

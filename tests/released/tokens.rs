@@ -137,6 +137,11 @@ fn replay(subcommand: &str, answer: impl Fn(&Case, Command, bool) -> Vec<Found>)
             if (is_traced && !case.traced) || cached(&found) > cached(expected) {
                 found["usage"]["cached_tokens"] = expected["usage"]["cached_tokens"].clone();
             }
+            // Drafts from the input save passes.
+            let passes = |record: &Value| record["usage"]["forward_passes"].as_u64();
+            if passes(&found) < passes(expected) {
+                found["usage"]["forward_passes"] = expected["usage"]["forward_passes"].clone();
+            }
             if found != *expected {
                 differences.push(format!("{place}\n  then {expected}\n  now  {found}"));
             }

@@ -159,7 +159,9 @@ fn any_model_gives_valid_calls_or_a_valid_answer_and_neither_a_trace_nor_few_che
         let mut recurrent = dice_model(engine, round);
         recurrent.checkpoint_interval = 8;
         let mut traced = record(recurrent.answer(engine, &request.trace(true)));
-        traced.usage.probe_passes = reply.usage.probe_passes;
+        // Drafts reach only as far as the checkpoints allow.
+        (traced.usage.probe_passes, traced.usage.forward_passes) =
+            (reply.usage.probe_passes, reply.usage.forward_passes);
         assert_eq!((told(&traced), &traced.reasoning, traced.usage), (told(&reply), &reply.reasoning, reply.usage));
         let steps = traced.trace.unwrap().steps;
         assert!(steps.iter().all(|step| step.steered || (step.mass.is_some() && step.logprob.is_some())), "{steps:?}");

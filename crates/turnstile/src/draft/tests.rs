@@ -43,7 +43,7 @@ fn costs(engine: &Engine, request: &Request, script: &str) -> [(usize, usize); 2
         let (results, rows) =
             run(engine, ScriptedRunner::following(engine, &[script]), &[request.clone().drafts(drafts)]);
         let generation = results[0].as_ref().unwrap();
-        assert!(script.ends_with(&generation.text) && generation.warnings.is_empty(), "{generation:?}");
+        assert!(script.ends_with(&generation.text) && generation.overruled.is_empty(), "{generation:?}");
         (rows.len() - 1, rows[1..].iter().sum())
     })
 }
@@ -167,7 +167,7 @@ fn drafts_change_nothing_but_the_passes() {
 
 fn forget_costs(record: &mut Value) {
     if let Value::Object(fields) = record {
-        fields.retain(|name, _| name != "timing" && name != "forward_passes");
+        fields.retain(|name, _| name != "timing_ms" && name != "forward_passes");
         fields.values_mut().for_each(forget_costs);
     }
 }
