@@ -23,7 +23,7 @@ from ._errors import (
     TurnstileWarning,
 )
 from ._options import Style
-from ._records import Attempt, Generation, Overruled, ToolCall, Violation
+from ._records import Attempt, Generation, Overruled, Span, ToolCall, Violation
 from ._request import TEXT, Options, Request
 from ._schema import Schema, score, validate
 
@@ -44,6 +44,7 @@ __all__ = [
     "Request",
     "Schema",
     "SchemaError",
+    "Span",
     "Stream",
     "Style",
     "TokenLimitError",

@@ -4,7 +4,7 @@ import asyncio
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
-from typing import Any, Generic, Literal, Self, TypeVar, Unpack, overload
+from typing import TYPE_CHECKING, Any, Generic, Literal, Self, TypeVar, Unpack, overload
 
 from . import _core
 from ._background import Background
@@ -14,6 +14,10 @@ from ._errors import BatchError, ModelError, TurnstileError, warn
 from ._records import Generation
 from ._request import Options, Outcome, Pending, Request, Text
 from ._schema import Schema
+from ._table import answer_frame
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 T = TypeVar("T")
 
@@ -39,7 +43,7 @@ class Stream(Generic[T]):
             # The batch has one request, so a step has at most one update.
             for _, piece, outcome in self._batch.step():
                 self._outcome = outcome
-                if piece and not self._pending.raised:
+                if piece and not self._pending.judge.raised:
                     return piece
         self._generation = self._generation or _concluded(self._pending, self._outcome)
         raise StopIteration
@@ -166,6 +170,26 @@ class Engine:
             ) from first
         return generations
 
+    def table(
+        self,
+        schema: object,
+        rows: "DataFrame",
+        *,
+        template: str | None = None,
+        explode: str | None = None,
+        chunk_tokens: int | None = None,
+        batch_size: int = 8,
+        **options: Unpack[Options],
+    ) -> "DataFrame":
+        """`rows` with a column for each field of their answers, as `turnstile batch` makes a table. It needs pandas.
+
+        `template` is Jinja over the columns, and each column is a context. A text that does not fit is split. A row
+        that fails says so in `_status` and `_error`, and `_record` has each row's record as JSON, with its spans.
+        In `examples`, a prompt's place is taken by a row's text, or by a dict of its cells.
+        """
+        _check_batch(batch_size)
+        return answer_frame(self._core, schema, rows, template, explode, chunk_tokens, batch_size, dict(options))
+
     @overload
     def classify(  # type: ignore[overload-overlap]
         self, labels: Labels, texts: str, *, question: str = "", offsets: Mapping[str, float] | None = None
@@ -205,9 +229,7 @@ class Engine:
 
     def _run(self, requests: Iterable[Request[T]], batch_size: int) -> Iterator[tuple[int, Generation[T] | Exception]]:
         """Each request's position and result, as they finish. A request joins as soon as another leaves."""
-        if batch_size < 1:
-            raise ValueError(f"batch_size must be at least 1, but it is {batch_size}")
-        _ensure_not_forked()
+        _check_batch(batch_size)
         batch, waiting = self._core.batch(is_open=False), enumerate(requests)
         running: dict[int, tuple[int, Pending[T]]] = {}
         while True:
@@ -242,6 +264,12 @@ def _ensure_not_forked() -> None:
     """The threads that run the model are the process's, and a child would wait for them for ever."""
     if _first_process() != os.getpid():
         raise ModelError('an engine was loaded before this process was forked; use multiprocessing\'s method "spawn"')
+
+
+def _check_batch(batch_size: int) -> None:
+    if batch_size < 1:
+        raise ValueError(f"batch_size must be at least 1, but it is {batch_size}")
+    _ensure_not_forked()
 
 
 def _explained(error: Exception) -> Exception:

@@ -26,6 +26,14 @@ class Overruled(NamedTuple):
     call: int | None = None
 
 
+class Span(NamedTuple):
+    """A passage of the text that is named `context`. It is `text[start:end]`."""
+
+    context: str
+    start: int
+    end: int
+
+
 @dataclass(frozen=True, kw_only=True)
 class Attempt:
     """An answer that failed."""
@@ -55,7 +63,7 @@ class Generation(Generic[T_co]):
 
     With `finish == "length"` it was closed early, and `steered` points at the values that the model did not choose.
     `overruled` has the values that do not say what the model meant, and `restated` those that were mended.
-    Free text is its own `value`. Beside `tool_calls` the value is None.
+    `spans` has the place of each quote, by JSON pointer. Free text is its own `value`. Beside `tool_calls` the value is None.
     """
 
     value: T_co
@@ -80,6 +88,9 @@ class Generation(Generic[T_co]):
     confidence: dict[str, float] | None = field(default=None, repr=False)
     runners_up: dict[str, list[dict[str, Any]]] | None = field(default=None, repr=False)
     logprobs: list[dict[str, Any]] | None = field(default=None, repr=False)
+    spans: dict[str, Span] | None = field(default=None, repr=False)
+    chunks: list[Span] = field(default_factory=list, repr=False)
+    conflicts: list[dict[str, Any]] = field(default_factory=list, repr=False)
 
     @property
     def message(self) -> dict[str, Any]:
@@ -100,4 +111,7 @@ def generation_from(record: str) -> Generation[Any]:
     fields["tool_calls"] = [ToolCall(**call) for call in fields.get("tool_calls", ())]
     for name in ("overruled", "restated"):
         fields[name] = [Overruled(**value) for value in fields[name]]
+    if "spans" in fields:
+        fields["spans"] = {path: Span(**span) for path, span in fields["spans"].items()}
+    fields["chunks"] = [Span(**span) for span in fields.get("chunks", ())]
     return Generation(**fields)

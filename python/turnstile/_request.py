@@ -37,7 +37,7 @@ class Options(DeclaredOptions, total=False):
 
     context: Context | None
     rules: Sequence[Callable[[Any], str | None]]
-    examples: Sequence[tuple[str, Any]]
+    examples: Sequence[tuple[Any, Any]]
     tools: Sequence[Tool]
     require_tool_call: bool
     parallel_tool_calls: bool
@@ -68,6 +68,7 @@ class Request(Generic[T_co]):
         if options.get("on_limit") is None:
             options["on_limit"] = "cut" if self._is_typed or (self._schema and self._schema._notation) else "close"
         self._on_limit = options["on_limit"]
+        self._options = options
         self._core = _core.Request(
             self._schema._core if self._schema else None,
             _conversation.turns(prompt),
@@ -82,17 +83,14 @@ class Request(Generic[T_co]):
         return self._schema._read(text) if self._schema else text
 
 
-class Pending(Generic[T]):
-    """A request that has passed every check, and is under way."""
+class Judge:
+    """Puts an answer's text to the type and the rules of a request, and gives their objections."""
 
-    def __init__(self, engine: _core.Engine, request: Request[T], *, is_streamed: bool = False) -> None:
+    def __init__(self, request: Request[Any]) -> None:
         self.request = request
         self.raised: BaseException | None = None
-        # With a rule, text is held back until it has passed. So a stream leaves its type to the end.
-        has_rule = request._rules or (request._is_typed and not is_streamed)
-        self.job = engine.prepare(request._core.with_rule(self._object) if has_rule else request._core, is_streamed)
 
-    def _object(self, text: str) -> list[tuple[str, str, str]]:
+    def __call__(self, text: str) -> list[tuple[str, str, str]]:
         try:
             value = self.request._read(text)
             sentences = [rule(value) for rule in self.request._rules]
@@ -106,9 +104,19 @@ class Pending(Generic[T]):
             return []
         return [("", "rule", sentence) for sentence in sentences if sentence is not None]
 
+
+class Pending(Generic[T]):
+    """A request that has passed every check, and is under way."""
+
+    def __init__(self, engine: _core.Engine, request: Request[T], *, is_streamed: bool = False) -> None:
+        self.request, self.judge = request, Judge(request)
+        # With a rule, text is held back until it has passed. So a stream leaves its type to the end.
+        has_rule = request._rules or (request._is_typed and not is_streamed)
+        self.job = engine.prepare(request._core.with_rule(self.judge) if has_rule else request._core, is_streamed)
+
     def finish(self, outcome: Outcome) -> Generation[T]:
-        if self.raised:
-            raise self.raised
+        if self.judge.raised:
+            raise self.judge.raised
         if isinstance(outcome, Exception):
             raise outcome
         generation = generation_from(outcome)

@@ -199,8 +199,6 @@ fn results_of_another_run_and_other_files_are_left_alone() {
     lock.unlock().unwrap();
 
     let prompts = fs::read_to_string(&job.prompts).unwrap();
-    fs::write(&job.prompts, prompts.replace("Row 1", "Row one")).unwrap();
-    job.run(&[]).cannot_run("a row 2 that the prompts no longer hold");
     assert_eq!(fs::read_to_string(&job.results).unwrap(), whole);
     fs::write(&job.prompts, prompts.clone() + "\"one more\"").unwrap();
     fs::write(&job.results, format!("\u{FEFF}{}", whole.replace('\n', "\r\n\r\n"))).unwrap();

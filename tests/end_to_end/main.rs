@@ -20,4 +20,5 @@ mod sample;
 mod schema_files;
 mod score;
 mod serve;
+mod tables;
 mod validate;

@@ -113,3 +113,14 @@ def test_parquet_keeps_its_columns_and_hidden_copies_are_passed_over(tmp_path: P
     assert written.drop_columns(["result", "year"]).equals(pa.concat_tables([table, table]))
     assert written["result"][0]["warnings"].as_py()[0] == "the row's field 'seed' replaces the job's option"
     validate(json.loads(written["result"][0]["text"].as_py()), SCHEMA)
+
+
+def test_a_template_makes_the_prompts_and_a_quote_has_its_span(tmp_path: Path) -> None:
+    rows = [{"mail": "Send it to Oslo.", "system": "metric"}, {"mail": "Deliver to Lima, please."}]
+    (tmp_path / "in.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    schema = {"type": "string", "x-quote-of": "mail"}
+    counts = run(tmp_path / "in.jsonl", tmp_path / "out", schema, model=MODEL, template="Which city? {{ mail }}")
+    assert counts == {"rows": 2, "failed": 0, "closed_early": 0}
+    for row in read(tmp_path / "out"):
+        [span] = row["result"]["spans"]
+        assert row["mail"][span["start"] : span["end"]] == row["result"]["value"]

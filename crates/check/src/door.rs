@@ -14,7 +14,7 @@ use turnstile_notation::Notation;
 use crate::dialect::{self, LegacyId};
 use crate::error::{SchemaError, Violation};
 use crate::grammar::GrammarCheck;
-use crate::grounded::Grounds;
+use crate::grounded::{Grounds, quotes_met};
 use crate::wording::shown;
 use crate::{depth, document, effort, explain, extract, formats, look_around};
 
@@ -96,6 +96,14 @@ impl DoorCheck {
             Judge::Json(json) => json.check(text),
             Judge::Grammar(grammar) => grammar.check(text),
         }
+    }
+
+    /// The pointer of each quote in a valid document, with the context that it quotes. It is not part of the stable interface.
+    #[doc(hidden)]
+    pub fn quotes(&self, value: &Value) -> Vec<(String, String)> {
+        let Judge::Json(json) = &*self.0 else { return Vec::new() };
+        let steps = json.steps_in_place.saturating_mul(depth::nesting(value) + 1);
+        depth::with_room(steps, || quotes_met(value, || _ = json.validator.is_valid(value))).unwrap_or_default()
     }
 
     /// Like [`check`](Self::check), and also finds the document inside prose or a Markdown fence. It comes as the range

@@ -1,8 +1,9 @@
 //! The one place that turns files and standard input into text.
 
+use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use flate2::read::MultiGzDecoder;
@@ -27,6 +28,13 @@ pub struct Input {
 }
 
 impl Input {
+    /// Takes what [`Reader::damaged_file`] said of it.
+    pub fn check_encoding(&self, malformed: Option<&str>) -> Result<()> {
+        let Some(encoding) = malformed else { return Ok(()) };
+        let line = self.text.lines().take_while(|line| !line.contains(char::REPLACEMENT_CHARACTER)).count() + 1;
+        bail!("{}: line {line} is not valid {encoding}; save the text as UTF-8", self.name)
+    }
+
     /// The text as a schema's JSON, read as strictly as a document.
     pub fn json(&self) -> Result<Value> {
         parse_schema(&self.text).with_context(|| self.name.clone())
@@ -56,25 +64,36 @@ impl Input {
 #[derive(Default)]
 pub struct Reader {
     stdin_is_spent: bool,
+    /// The files that it has read, in their canonical form.
+    files: Vec<PathBuf>,
 }
 
 impl Reader {
+    pub fn has_read(&self, path: &Path) -> bool {
+        path.canonicalize().is_ok_and(|path| self.files.contains(&path))
+    }
+
     /// Reads UTF-8, or the encoding that a byte-order mark names. A `.gz` file is decompressed first.
     pub fn file(&mut self, path: &Path) -> Result<Input> {
         let (input, malformed) = self.damaged_file(path)?;
-        if let Some(encoding) = malformed {
-            let line = input.text.lines().take_while(|line| !line.contains(char::REPLACEMENT_CHARACTER)).count() + 1;
-            bail!("{}: line {line} is not valid {encoding}; save the text as UTF-8", input.name);
-        }
+        input.check_encoding(malformed)?;
         Ok(input)
     }
 
     /// Like [`file`](Self::file), but bytes that do not decode become U+FFFD, and then the encoding's name is given.
     pub fn damaged_file(&mut self, path: &Path) -> Result<(Input, Option<&'static str>)> {
         let name = if path == STDIN { "standard input".to_owned() } else { path.display().to_string() };
-        let bytes = self.bytes(path).with_context(|| name.clone())?;
+        let mut bytes = self.bytes(path).with_context(|| name.clone())?;
         let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
-        Ok((Input { name, text: text.into_owned() }, is_malformed.then(|| encoding.name())))
+        let text = match text {
+            Cow::Owned(text) => text,
+            // A large file is not held twice.
+            Cow::Borrowed(text) => {
+                bytes.drain(..bytes.len() - text.len());
+                String::from_utf8(bytes)?
+            }
+        };
+        Ok((Input { name, text }, is_malformed.then(|| encoding.name())))
     }
 
     /// Reads the value of `--schema`, which is inline JSON or a file, as JSON. A file brings along those that it refers to.
@@ -94,6 +113,7 @@ impl Reader {
 
     fn bytes(&mut self, path: &Path) -> Result<Vec<u8>> {
         let mut bytes = Vec::new();
+        self.files.extend(path.canonicalize());
         if path == STDIN {
             ensure!(!std::mem::replace(&mut self.stdin_is_spent, true), "only one argument can be -");
             io::stdin().read_to_end(&mut bytes)?;

@@ -6,6 +6,7 @@ mod batch;
 mod bench;
 mod cases;
 mod classify;
+mod dry_run;
 mod generate;
 mod input;
 mod journal;
@@ -14,10 +15,12 @@ mod models;
 mod output;
 mod progress;
 mod replay;
+mod results;
+mod review;
+mod rows;
 mod sample;
 mod serve;
 mod shape;
-mod stamp;
 mod table;
 mod trace;
 mod validate;
@@ -43,6 +46,7 @@ fn main() -> ExitCode {
         Command::Generate(args) => generate::run(&args),
         Command::Batch(args) => batch::run(&args),
         Command::Classify(args) => classify::run(&args),
+        Command::Review(args) => review::run(&args),
         Command::Serve(args) => serve::run(&args),
         Command::Models(args) => models::run(&args),
         Command::Validate(args) => validate::run(&args),

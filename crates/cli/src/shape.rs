@@ -67,8 +67,13 @@ impl Shape {
 
     /// A refusal points to the door check, if that takes it.
     pub fn compile(&self, options: &SchemaOptions) -> Result<Schema> {
+        self.explained(self.source.compile(options), options)
+    }
+
+    /// The same for a `result` that comes from compiling it with these options.
+    pub fn explained<T>(&self, result: Result<T, Error>, options: &SchemaOptions) -> Result<T> {
         let kind = if self.is_of_text() { "the text" } else { "this schema" };
-        self.named(self.source.compile(options).map_err(|error| match &error {
+        self.named(result.map_err(|error| match &error {
             Error::Refused(refusal)
                 if matches!(refusal.kind(), RefusalKind::Unsupported | RefusalKind::Limit)
                     && self.source.compile(&options.clone().defer_refusal(true)).is_ok() =>

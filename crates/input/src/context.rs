@@ -44,6 +44,8 @@ struct Held {
 enum Given {
     Text(Arc<str>),
     List(Arc<Packed>),
+    /// An empty cell of a table, which is no mistake. It has no passages, so a quote of it can only be null.
+    Blank(Arc<str>),
 }
 
 /// A text or a list, as a file or a request gives it.
@@ -62,6 +64,12 @@ pub fn with_contents<'a>(context: Context, contents: impl IntoIterator<Item = (&
         Content::Text(text) => context.text(name, text.as_str()),
         Content::List(entries) => context.with(name.clone(), Given::List(Arc::new(entries.iter().collect()))),
     })
+}
+
+/// `context` with the text of a table's cell, which may be empty.
+pub fn with_cell(context: Context, name: &str, text: &str) -> Context {
+    context
+        .with(name.to_owned(), if text.trim().is_empty() { Given::Blank("".into()) } else { Given::Text(text.into()) })
 }
 
 /// The part of `context` that `names` name, sharing its contents. A name that it lacks is skipped.
@@ -135,7 +143,7 @@ pub fn text<'a>(context: &'a Context, name: &str) -> Result<&'a Arc<str>, String
         Given::List(_) => "is a list, and only a text can be quoted",
         Given::Text(text) if text.len() > MAX_TEXT_BYTES => "is larger than the limit of 16 MiB for a quoted text",
         Given::Text(text) if text.trim().is_empty() => "is empty, so there is nothing to quote",
-        Given::Text(text) => return Ok(text),
+        Given::Text(text) | Given::Blank(text) => return Ok(text),
     };
     Err(format!("{QUOTE_OF}: the context {name:?} {fault}"))
 }
@@ -186,7 +194,7 @@ fn read_entries(given: &Given) -> Result<Arc<Packed>, String> {
         Given::Text(text) if text.trim_start().starts_with('{') && serde_json::from_str::<Value>(text).is_ok() => {
             return Err("is a JSON object; give an array of strings, or an entry a line".to_owned());
         }
-        Given::Text(text) => {
+        Given::Text(text) | Given::Blank(text) => {
             let lines = text.split(['\n', '\r']).map(str::trim).filter(|line| !line.is_empty());
             Arc::new(lines.take(MAX_ENTRIES + 1).collect())
         }

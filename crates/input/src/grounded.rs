@@ -1,5 +1,7 @@
 //! The grounded keywords in a schema: where they are, and what they name.
 
+use std::ops::Range;
+
 use serde_json::{Map, Value};
 
 use crate::walk::{Reach, each_schema};
@@ -8,6 +10,9 @@ use crate::walk::{Reach, each_schema};
 pub const QUOTE_OF: &str = "x-quote-of";
 /// The keyword of a string that is an entry of a list.
 pub const ONE_OF: &str = "x-one-of";
+
+/// The keyword beside `x-quote-of` that keeps a quote from starting or ending inside a word.
+pub const WHOLE_WORDS: &str = "x-whole-words";
 
 /// How many subschemas are looked at for the type of a grounded value. It also ends a cycle of references.
 const MAX_PARTS: usize = 256;
@@ -72,4 +77,37 @@ fn may_be_string(schema: &Map<String, Value>, root: &Value, budget: &mut usize) 
 /// unless the `minLength` beside the keyword is less.
 pub fn quote_floor(min_length: Option<&Value>) -> usize {
     min_length.and_then(Value::as_f64).map_or(3, |least| least.min(3.0) as usize)
+}
+
+/// Whether the quote of this `schema` is held to whole words.
+pub fn has_whole_words(schema: &Map<String, Value>) -> Result<bool, String> {
+    match schema.get(WHOLE_WORDS) {
+        None => Ok(false),
+        Some(&Value::Bool(is_set)) if schema.contains_key(QUOTE_OF) => Ok(is_set),
+        Some(_) => Err(format!("{WHOLE_WORDS} takes true or false, and stands beside {QUOTE_OF}")),
+    }
+}
+
+/// Whether two neighbours are in one word. In scripts that are written without spaces, any character may start one.
+pub fn is_inside_a_word(before: char, after: char) -> bool {
+    let is_mark =
+        |c: char| matches!(c, '\u{300}'..='\u{36F}' | '\u{94D}' | '\u{9CD}' | '\u{BCD}' | '\u{200C}' | '\u{200D}');
+    let is_unspaced = |c: char| matches!(c, '\u{E00}'..='\u{109F}' | '\u{1780}'..='\u{17FF}' | '\u{3000}'..='\u{9FFF}' | '\u{F900}'..='\u{FAFF}' | '\u{20000}'..);
+    [before, after].into_iter().all(|c| (c.is_alphanumeric() || is_mark(c)) && !is_unspaced(c))
+}
+
+/// The places where `text` has `passage`, in bytes, also those that overlap.
+pub fn occurrences<'a>(text: &'a str, passage: &'a str) -> impl Iterator<Item = Range<usize>> + 'a {
+    let mut from = 0;
+    std::iter::from_fn(move || {
+        let start = from + text.get(from..)?.find(passage)?;
+        from = start + text[start..].chars().next().map_or(1, char::len_utf8);
+        Some(start..start + passage.len())
+    })
+}
+
+/// Whether these bytes of `text` neither start nor end inside a word.
+pub fn is_of_whole_words(text: &str, bytes: &Range<usize>) -> bool {
+    let neighbours = |at: usize| text[..at].chars().next_back().zip(text[at..].chars().next());
+    [bytes.start, bytes.end].into_iter().filter_map(neighbours).all(|(before, after)| !is_inside_a_word(before, after))
 }

@@ -22,15 +22,18 @@ pub use context::Context;
 /// For Turnstile's other crates, which are released in step. It is not part of the stable interface.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::context::{Content, entries, from_list, from_text, merged, subset, text, with_contents};
+    pub use crate::context::{Content, entries, from_list, from_text, merged, subset, text, with_cell, with_contents};
     pub use crate::derived::Derived;
-    pub use crate::grounded::{ONE_OF, QUOTE_OF, Use, context_name, grounded_uses, quote_floor};
+    pub use crate::grounded::{
+        ONE_OF, QUOTE_OF, Use, WHOLE_WORDS, context_name, grounded_uses, has_whole_words, is_inside_a_word,
+        is_of_whole_words, occurrences, quote_floor,
+    };
     pub use crate::json::{JsonFault, SchemaTextFault, read_json, read_schema};
     pub use crate::loose::standardise;
     pub use crate::numbers::rounded_decimals;
     pub use crate::packed::Packed;
     pub use crate::pattern::{Flags, in_ecma};
     pub use crate::visible::{escaped, is_steering, visible};
-    pub use crate::walk::{DATA, NAMED, Reach, child_pointer, each_schema, subschemas_mut};
+    pub use crate::walk::{DATA, NAMED, Reach, child_pointer, each_schema, leaves, subschemas_mut};
     pub use crate::wrapper::unwrapped;
 }

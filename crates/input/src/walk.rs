@@ -97,3 +97,21 @@ pub fn subschemas_mut(schema: &mut Map<String, Value>) -> Vec<(String, &mut Valu
     }
     found
 }
+
+/// The values in a document that are neither arrays nor objects, in their order, each with its pointer.
+pub fn leaves(root: &Value) -> Vec<(String, &Value)> {
+    let (mut leaves, mut pending) = (Vec::new(), vec![(String::new(), root)]);
+    while let Some((pointer, value)) = pending.pop() {
+        match value {
+            Value::Array(items) => {
+                pending
+                    .extend(items.iter().enumerate().rev().map(|(index, item)| (format!("{pointer}/{index}"), item)));
+            }
+            Value::Object(members) => {
+                pending.extend(members.iter().rev().map(|(key, it)| (child_pointer(&pointer, key), it)))
+            }
+            _ => leaves.push((pointer, value)),
+        }
+    }
+    leaves
+}

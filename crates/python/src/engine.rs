@@ -9,7 +9,7 @@ use crate::errors::{exception, record, value_error};
 use crate::request::Request;
 
 #[pyclass(frozen, module = "turnstile._core")]
-pub(crate) struct Engine(turnstile::Engine);
+pub(crate) struct Engine(pub turnstile::Engine);
 
 #[pymethods]
 impl Engine {
@@ -100,7 +100,7 @@ impl Batch {
     }
 }
 
-fn outcome(py: Python<'_>, result: Result<Generation, Error>) -> PyResult<Py<PyAny>> {
+pub(crate) fn outcome(py: Python<'_>, result: Result<Generation, Error>) -> PyResult<Py<PyAny>> {
     Ok(match result {
         Ok(generation) => record(&generation).into_pyobject(py)?.into_any().unbind(),
         Err(error) => exception(error).into_value(py).into_any(),

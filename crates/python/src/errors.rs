@@ -22,7 +22,7 @@ pub(crate) fn exception(error: impl Into<Error>) -> PyErr {
         Error::SchemaFile { .. } => raise("SchemaError", (message, "invalid", "")),
         Error::TokenLimit(generation) => raise("_failed", (message, record(&generation), true)),
         Error::Rejected(generation) => raise("_failed", (message, record(&generation), false)),
-        Error::Parameter { .. } => PyValueError::new_err(message),
+        Error::Parameter { .. } | Error::Table(_) => PyValueError::new_err(message),
         _ => match error.kind() {
             ErrorKind::Request => raise("PromptError", (message,)),
             ErrorKind::Model => raise("ModelError", (message,)),

@@ -11,6 +11,7 @@ mod guide;
 mod masks;
 mod request;
 mod schema;
+mod table;
 
 #[pyo3::pymodule]
 mod _core {
@@ -28,6 +29,8 @@ mod _core {
     use crate::request::{Request, Tool};
     #[pymodule_export]
     use crate::schema::{Schema, score};
+    #[pymodule_export]
+    use crate::table::{Documents, Recipe, columns_in};
 
     #[pymodule_export]
     const DEFAULT_MODEL: &str = turnstile::DEFAULT_MODEL;

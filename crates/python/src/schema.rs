@@ -16,9 +16,9 @@ pub(crate) struct Schema(pub turnstile::Schema);
 
 /// Texts and lists. The schemas that are given one share all that is compiled from it.
 #[pyclass(frozen, name = "_Context", module = "turnstile._core")]
-struct Context(turnstile::Context);
+pub(crate) struct Context(turnstile::Context);
 
-fn options(contexts: &[Py<Context>]) -> PyResult<SchemaOptions> {
+pub(crate) fn options(contexts: &[Py<Context>]) -> PyResult<SchemaOptions> {
     let all = contexts.iter().try_fold(turnstile::Context::new(), |all, context| merged(&all, &context.get().0));
     let all = all.map_err(|name| value_error(format!("the context {name:?} is given twice")))?;
     Ok(SchemaOptions::new().context(all).defer_refusal(true))

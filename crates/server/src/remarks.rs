@@ -7,6 +7,9 @@ pub(crate) fn remarks(reply: &Generation) -> Value {
     let Generation { steered, overruled, restated, seed, warnings, .. } = reply;
     let mut remarks =
         json!({"steered": steered, "overruled": overruled, "restated": restated, "seed": seed, "warnings": warnings});
+    if let Some(spans) = &reply.spans {
+        remarks["spans"] = json!(spans);
+    }
     if let Some(confidence) = &reply.confidence {
         remarks["confidence"] = json!(confidence);
         remarks["runners_up"] = json!(reply.runners_up);

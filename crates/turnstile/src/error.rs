@@ -51,6 +51,19 @@ pub enum Error {
         /// The value that it was given.
         value: String,
     },
+    /// A table, its template or an example does not suit the rest.
+    #[error("{0}")]
+    Table(String),
+    /// One chunk of a long text has no answer, and so the text has none.
+    #[error("chunk {number} of {of}: {cause}")]
+    Chunk {
+        /// From 1.
+        number: usize,
+        /// How many there are.
+        of: usize,
+        /// What went wrong with it.
+        cause: Box<Error>,
+    },
     /// The prompt leaves no room for an answer.
     #[error(
         "the prompt takes {tokens} tokens{} with its template and any schema shown in it, which leaves no room for a \
@@ -134,11 +147,13 @@ impl Error {
             | Self::InvalidSchema(_)
             | Self::SchemaFile { .. }
             | Self::Parameter { .. }
+            | Self::Table(_)
             | Self::PromptTooLong { .. }
             | Self::Model(ModelError::Prompt(_) | ModelError::Template(_)) => ErrorKind::Request,
             Self::TokenLimit(_) | Self::Rejected(_) => ErrorKind::Answer,
             Self::Model(_) | Self::BadLogits => ErrorKind::Model,
             Self::Cancelled => ErrorKind::Cancelled,
+            Self::Chunk { cause, .. } => cause.kind(),
             // The masks promise that every allowed token can be taken, and that a document can always go on.
             Self::Internal(_) | Self::Matcher(_) | Self::DeadEnd { .. } => ErrorKind::Internal,
         }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
-use crate::{Message, Overruled, RunnerUp, TokenLogprob, ToolCall, Trace, Violation};
+use crate::{Conflict, Message, Overruled, RunnerUp, Span, TokenLogprob, ToolCall, Trace, Violation};
 
 /// A generated document and how it came about. It serializes as the record that `turnstile generate --json` prints.
 ///
@@ -35,6 +35,15 @@ pub struct Generation {
     pub overruled: Vec<Overruled>,
     /// The values that were written again, in a valid form of what the model meant.
     pub restated: Vec<Overruled>,
+    /// With `x-quote-of`, the place of each quote, by JSON pointer. A number or a date has one too, where that is certain.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub spans: Option<BTreeMap<String, Span>>,
+    /// The parts of a long text that were answered one by one, if it was split.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub chunks: Vec<Span>,
+    /// The values on which those disagreed. Each has a warning too.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub conflicts: Vec<Conflict>,
     /// The model's probability for each leaf value, by JSON pointer, if the request asked. It is how sure the model was,
     /// which is not how often it is right.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -71,6 +80,38 @@ pub struct Generation {
 }
 
 impl Generation {
+    /// The record of a valid document that no model wrote.
+    pub(crate) fn of(value: Value) -> Self {
+        Self {
+            text: turnstile_model::spaced_json(&value),
+            value,
+            tool_calls: Vec::new(),
+            reasoning: None,
+            valid: true,
+            errors: Vec::new(),
+            finish: Finish::Stop,
+            steered: Vec::new(),
+            overruled: Vec::new(),
+            restated: Vec::new(),
+            spans: None,
+            chunks: Vec::new(),
+            conflicts: Vec::new(),
+            confidence: None,
+            runners_up: None,
+            logprobs: None,
+            attempts: 0,
+            failed_attempts: Vec::new(),
+            extracted: false,
+            extracted_from: None,
+            seed: None,
+            warnings: Vec::new(),
+            warnings_about_text: 0,
+            usage: Usage::default(),
+            timing: Timing::default(),
+            trace: None,
+        }
+    }
+
     /// The warnings about the request, and those about what the model wrote. It is not part of the stable interface.
     #[doc(hidden)]
     pub fn split_warnings(&self) -> (&[String], &[String]) {

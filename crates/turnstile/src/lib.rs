@@ -42,6 +42,7 @@ mod batch;
 mod bench;
 mod bundle;
 mod classify;
+mod documents;
 mod engine;
 mod error;
 mod facts;
@@ -54,12 +55,14 @@ mod replay;
 mod resource;
 mod schema;
 mod source;
+mod spans;
 mod trace;
 mod typed;
 mod utf8;
 
 pub use batch::Batch;
 pub use classify::{Balance, Classification, Labels};
+pub use documents::Conflict;
 pub use engine::Engine;
 pub use error::{Error, ErrorKind};
 pub use finish::{Overruled, RunnerUp, TokenLogprob};
@@ -71,6 +74,7 @@ pub use request::{
 pub use schema::{Schema, SchemaOptions};
 /// For `#[derive(JsonSchema)]` with `#[schemars(crate = "turnstile::schemars")]`, if you do not depend on it yourself.
 pub use schemars;
+pub use spans::Span;
 pub use trace::{Pressure, Step, Trace};
 pub use turnstile_advice as advice;
 pub use turnstile_check::{Context, DoorCheck, SchemaError, Traceability, Violation};
@@ -87,6 +91,9 @@ pub mod internal {
 
     pub use crate::bench::{DecodeBench, DecodeTimes, MaskBench, MaskTimes};
     pub use crate::bundle::{bundle, notation_in};
+    pub use crate::documents::{
+        Cells, Document, DocumentBatch, Layout, Recipe, Remarks, Template, is_blank, text_column, text_of,
+    };
     pub use crate::facts::{DeviceUse, Facts};
     pub use crate::finish::{CUT_CALL, LOOP, OVERRULED, cut_text};
     pub use crate::load::{Tokenizer, is_fetched};

@@ -79,10 +79,10 @@ impl LastGrammar {
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct SchemaOptions {
-    context: Context,
+    pub(crate) context: Context,
     limits: Limits,
     defer_refusal: bool,
-    lenient: bool,
+    pub(crate) lenient: bool,
 }
 
 impl Schema {

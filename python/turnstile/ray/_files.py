@@ -14,6 +14,7 @@ from pyarrow import fs, parquet
 from pydantic_core import to_json
 from ray.data.datasource import BlockBasedFileDatasink
 
+from .._core import columns_in
 from ._worker import Settings, stage
 
 Format = Literal["jsonl", "parquet"]
@@ -50,8 +51,10 @@ def run(
 
     if is_jsonl:
         files = ray.data.read_binary_files(sources, filesystem=_system(paths[0])[0], include_paths=True)
+        prompt = settings.get("prompt_column", "prompt")
+        needed = columns_in(settings["template"]) if settings.get("template") else [prompt]
         rows = files.map_batches(
-            partial(_lines, prompt=settings.get("prompt_column", "prompt"), result=result),
+            partial(_lines, prompt=prompt, needed=needed, result=result),
             batch_size=None,
             batch_format="pyarrow",
         )
@@ -81,7 +84,7 @@ def _system(path: str) -> tuple[Any, str]:
     return fs.FileSystem.from_uri(path) if "://" in path else (fs.LocalFileSystem(), path)
 
 
-def _lines(files: Any, prompt: str, result: str) -> Iterator[Any]:
+def _lines(files: Any, prompt: str, needed: list[str], result: str) -> Iterator[Any]:
     """A fault in a file ends the job here, before any row is answered."""
     for file in files.to_pylist():
         try:
@@ -89,7 +92,7 @@ def _lines(files: Any, prompt: str, result: str) -> Iterator[Any]:
         except UnicodeDecodeError as error:
             raise ValueError(f"{file['path']} is not UTF-8; save it as that ({error.reason})") from None
         lines = {number: line.strip() for number, line in enumerate(io.StringIO(text, None), 1) if line.strip()}
-        has_prompt = False
+        names = set[str]()
         for number, line in lines.items():
             try:
                 row = json.loads(line)
@@ -99,9 +102,9 @@ def _lines(files: Any, prompt: str, result: str) -> Iterator[Any]:
                 lines[number] = json.dumps({prompt: row})
             elif not isinstance(row, dict) or result in row:
                 raise ValueError(f"{file['path']}: line {number} must be a string, or an object without {result!r}")
-            has_prompt |= isinstance(row, str) or prompt in row
-        if lines and not has_prompt:
-            raise ValueError(f"{file['path']}: no line has {prompt!r}; name the prompts' field in prompt_column")
+            names.update([prompt] if isinstance(row, str) else row)
+        if lines and (missing := [name for name in needed if name not in names]):
+            raise ValueError(f"{file['path']}: no line has {missing[0]!r}; name the field in prompt_column or template")
         yield pa.table({LINE: pa.array(lines.values(), pa.string())})
 
 

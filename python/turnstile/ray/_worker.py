@@ -10,18 +10,20 @@ import pyarrow as pa
 import ray
 
 from .._context import Content, contents
-from .._core import DEFAULT_MODEL
+from .._core import DEFAULT_MODEL, columns_in
 from .._engine import Engine
 from .._errors import TurnstileError
-from .._records import Generation
+from .._records import Generation, generation_from
 from .._request import TEXT, Options, Request
 from .._schema import Schema, compiled
+from .._table import Recipe
 from ..masks import Grammar, Vocabulary
 
 # A worker that dies loses no more than this many rows' work.
 ROWS_PER_TASK = 32
 ROW_OPTIONS = ["system", "max_tokens", "max_thinking_tokens", "temperature", "seed"]
 OVERRULED = pa.list_(pa.struct([("path", pa.string()), ("wanted", pa.string())]))
+PLACE = [("start", pa.int64()), ("end", pa.int64())]
 RESULT = pa.struct(
     [
         ("text", pa.string()),
@@ -35,6 +37,8 @@ RESULT = pa.struct(
         ("overruled", OVERRULED),
         ("restated", OVERRULED),
         ("confidence", pa.list_(pa.struct([("path", pa.string()), ("probability", pa.float64())]))),
+        ("spans", pa.list_(pa.struct([("path", pa.string()), ("context", pa.string()), *PLACE]))),
+        ("conflicts", pa.list_(pa.struct([("path", pa.string()), ("values", pa.list_(pa.string()))]))),
     ]
 )
 
@@ -50,6 +54,8 @@ class Settings(Options, total=False):
     gpus_per_worker: float
     batch_size: int
     prompt_column: str
+    template: str
+    chunk_tokens: int
     result_column: str
 
 
@@ -57,7 +63,8 @@ def generate(dataset: Any, schema: object = None, **settings: Unpack[Settings]) 
     """`dataset` with one more column, `result`. A row that fails has `valid` false and an `error`, and the job goes on.
 
     A row has a `prompt`. It may also have a `schema` and a `context` of its own, as JSON text, and `system`,
-    `max_tokens`, `max_thinking_tokens`, `temperature` and `seed`.
+    `max_tokens`, `max_thinking_tokens`, `temperature` and `seed`. With a `template` its columns are only data, as in
+    `Engine.table`, and a long text is split.
     """
     return stage(schema, None, **settings)(dataset)
 
@@ -74,6 +81,8 @@ def stage(
     gpus_per_worker: float = 0,
     batch_size: int = 8,
     prompt_column: str = "prompt",
+    template: str | None = None,
+    chunk_tokens: int | None = None,
     result_column: str = "result",
     **options: Any,
 ) -> Callable[[Any], Any]:
@@ -82,6 +91,9 @@ def stage(
         raise ValueError("workers, cpus_per_worker and batch_size must be at least 1")
     if options.get("tools") or schema is TEXT:
         raise ValueError("a result holds a document, so a job takes a schema, and neither tools nor free text")
+    if template is None and chunk_tokens is not None:
+        raise ValueError("chunk_tokens splits the text in a template, so it needs one")
+    needed = [prompt_column] if template is None else columns_in(template)
     given = contents(options.pop("context", None))
     try:
         schema = schema if schema is None else compiled(schema, given)
@@ -89,7 +101,7 @@ def stage(
         # Rows may bring the contexts.
         if "needs the context" not in str(error):
             raise
-    Request(True, "", **options)
+    Request(True, "", **(options if template is None else options | {"examples": ()}))
     shared = (schema._contents if isinstance(schema, Schema) else {}) | given
     if isinstance(schema, Schema) and options.get("mode", "turnstile") == "turnstile":
         Grammar(schema, Vocabulary([bytes([byte]) for byte in range(256)] + [b""], end_ids=[256]))
@@ -101,23 +113,17 @@ def stage(
             # Ray would restart a worker whose constructor fails, and an error here ends the job with its cause.
             os.environ["RAYON_NUM_THREADS"] = str(cpus_per_worker)
             self.engine = self.engine or Engine(model, **dict[str, Any](device=device, dtype=dtype))
-            if not json_column and (prompt_column not in table.column_names or result_column in table.column_names):
-                raise ValueError(
-                    f"the columns must include {prompt_column!r} and not {result_column!r}: {table.column_names}"
-                )
-            rows = table[json_column].to_pylist() if json_column else table.to_pylist()
-            results: dict[int, Generation[Any] | Exception] = {}
-            requests, warnings = {}, {}
-            for index, row in enumerate(rows):
-                try:
-                    requests[index], warnings[index] = _request(
-                        json.loads(row) if json_column else row, prompt_column, schema, shared, options
-                    )
-                except (TurnstileError, ValueError, TypeError, OverflowError) as error:
-                    results[index] = error
-            indices = list(requests)
-            results |= {indices[place]: result for place, result in self.engine._run(requests.values(), batch_size)}
-            column = [_result(results[row], warnings.get(row, [])) for row in range(len(rows))]
+            names = table.column_names
+            if not json_column and (not set(needed) <= set(names) or result_column in names):
+                wanted = ", ".join(map(repr, needed))
+                raise ValueError(f"the columns must include {wanted} and not {result_column!r}: {names}")
+            rows = list(map(json.loads, table[json_column].to_pylist())) if json_column else table.to_pylist()
+            if template is None:
+                column = _of_prompts(self.engine, rows, prompt_column, schema, shared, options, batch_size)
+            else:
+                columns = list(dict.fromkeys([*(name for row in rows for name in row), *needed]))
+                recipe = Recipe(schema, columns, [], template, chunk_tokens, options | {"context": shared})
+                column = _of_cells(self.engine, rows, recipe, batch_size)
             return table.append_column(result_column, pa.array(column, RESULT))
 
     def apply(dataset: Any) -> Any:
@@ -136,6 +142,33 @@ def stage(
         )
 
     return apply
+
+
+def _of_prompts(
+    engine: Engine,
+    rows: list[Any],
+    prompt_column: str,
+    schema: Any,
+    shared: dict[str, Content],
+    options: dict[str, Any],
+    batch_size: int,
+) -> list[dict[str, Any]]:
+    results: dict[int, Generation[Any] | Exception] = {}
+    requests, warnings = {}, {}
+    for index, row in enumerate(rows):
+        try:
+            requests[index], warnings[index] = _request(row, prompt_column, schema, shared, options)
+        except (TurnstileError, ValueError, TypeError, OverflowError) as error:
+            results[index] = error
+    indices = list(requests)
+    results |= {indices[place]: result for place, result in engine._run(requests.values(), batch_size)}
+    return [_result(results[row], warnings.get(row, [])) for row in range(len(rows))]
+
+
+def _of_cells(engine: Engine, rows: list[Any], recipe: Recipe, batch_size: int) -> list[dict[str, Any]]:
+    outcomes = dict(recipe.answer(engine._core, ((row, {}) for row in rows), batch_size))
+    in_order = (outcomes[row] for row in range(len(rows)))
+    return [_result(generation_from(outcome) if isinstance(outcome, str) else outcome, []) for outcome in in_order]
 
 
 def _request(
@@ -170,5 +203,11 @@ def _result(result: Generation[Any] | Exception, warnings: list[str]) -> dict[st
             fields[name] = [{"path": value.path, "wanted": value.wanted} for value in getattr(generation, name)]
         if generation.confidence is not None:
             fields["confidence"] = [{"path": path, "probability": p} for path, p in generation.confidence.items()]
+        if generation.spans is not None:
+            fields["spans"] = [{"path": path, **span._asdict()} for path, span in generation.spans.items()]
+        fields["conflicts"] = [
+            {"path": conflict["path"], "values": [json.dumps(value) for value in conflict["values"]]}
+            for conflict in generation.conflicts
+        ]
     reason = " ".join([str(result), *getattr(result, "__notes__", ())]) if isinstance(result, Exception) else None
     return fields | ({"valid": False, "error": reason} if isinstance(result, Exception) else {})

@@ -6,13 +6,11 @@ use anyhow::{Result, ensure};
 use clap::{ArgGroup, Args};
 use turnstile::Labels;
 
-use super::ModelArgs;
+use super::{ModelArgs, RowsArgs};
 
 #[derive(Args)]
 #[command(group = ArgGroup::new("names").required(true).args(["labels", "label"]))]
 pub struct ClassifyArgs {
-    /// A text a line, such as {"id": 7, "prompt": "..."}. - is standard input
-    pub rows: PathBuf,
     /// The labels, with commas between them
     #[arg(long, value_name = "A,B,C", value_delimiter = ',', allow_hyphen_values = true)]
     labels: Vec<String>,
@@ -22,9 +20,6 @@ pub struct ClassifyArgs {
     /// The question that the labels answer, for labels such as yes and no
     #[arg(long, value_name = "TEXT")]
     question: Option<String>,
-    /// Where a record for each row goes. Rows that it holds already are not run again. - is standard output
-    #[arg(long, value_name = "RESULTS")]
-    pub out: PathBuf,
     /// The labels are about equally common in this file, so remove the model's bias towards some of them
     #[arg(long)]
     pub balance: bool,
@@ -34,6 +29,8 @@ pub struct ClassifyArgs {
     /// Remove the bias that an earlier run with --balance found, and stored in these results
     #[arg(long, value_name = "RESULTS", conflicts_with_all = ["balance", "shares"])]
     pub offsets: Option<PathBuf>,
+    #[command(flatten)]
+    pub input: RowsArgs,
     #[command(flatten)]
     pub model: ModelArgs,
 }
@@ -45,7 +42,7 @@ impl ClassifyArgs {
 
     /// There are none unless the results are to be balanced.
     pub fn shares(&self) -> Result<Option<Vec<(&str, f64)>>> {
-        let names = Vec::from_iter(self.described().map(|(name, _)| name));
+        let names = Vec::from_iter(self.names());
         if self.shares.is_empty() {
             return Ok(self.balance.then(|| names.into_iter().map(|name| (name, 1.0)).collect()));
         }
@@ -56,6 +53,11 @@ impl ClassifyArgs {
         );
         ensure!(self.shares.iter().all(|share| share.is_finite() && *share > 0.0), "each of --shares must be above 0");
         Ok(Some(names.into_iter().zip(self.shares.iter().copied()).collect()))
+    }
+
+    /// In the order in which they were given.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.described().map(|(name, _)| name)
     }
 
     fn described(&self) -> impl Iterator<Item = (&str, &str)> {

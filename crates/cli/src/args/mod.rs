@@ -8,6 +8,7 @@ mod lenient;
 mod model;
 mod options;
 mod request;
+mod rows;
 mod serve;
 mod shape;
 
@@ -27,6 +28,7 @@ use model::TokenizerArgs;
 pub use model::{ModelArgs, load_tokenizer};
 use options::StyleArgs;
 pub use request::RequestArgs;
+pub use rows::RowsArgs;
 pub use serve::ServeArgs;
 use shape::{SHAPE, ShapeArgs, required};
 
@@ -53,12 +55,15 @@ pub enum Command {
     /// Generate a document that fits a schema, or a text that fits a grammar
     #[command(after_help = example(r#"generate --schema '{"enum": ["happy", "angry"]}' --prompt "The mood of: I love it!""#))]
     Generate(GenerateArgs),
-    /// Generate a document for each line of a file, and resume if stopped
-    #[command(after_help = example("batch --schema examples/schemas/ticket.json examples/tickets.jsonl --out results.jsonl"))]
+    /// Generate a document for each row of a table or file in a folder, and resume if stopped
+    #[command(after_help = example("batch --schema examples/schemas/mail.json examples/mails --out orders.csv"))]
     Batch(BatchArgs),
-    /// Give each line of a file a label, with a probability for every label
+    /// Give each row of a table or file in a folder a label, with a probability for every label
     #[command(after_help = example("classify --labels billing,delivery,fault examples/tickets.jsonl --out labels.jsonl"))]
     Classify(ClassifyArgs),
+    /// Write a page that shows each text beside its fields, the doubtful rows first
+    #[command(after_help = example("review orders.csv"))]
+    Review(ReviewArgs),
     /// Answer the clients of OpenAI and Ollama over HTTP
     #[command(after_help = example("serve --model smollm2-360m --port 8000"))]
     Serve(ServeArgs),
@@ -124,13 +129,14 @@ pub struct GenerateArgs {
 #[derive(Args)]
 #[command(allow_negative_numbers = true)]
 pub struct BatchArgs {
-    /// A request a line, such as {"id": 7, "prompt": "..."}, with any "schema" of its own. - is standard input
-    pub prompts: PathBuf,
     #[command(flatten)]
     pub shape: ShapeArgs,
-    /// Where a record for each row goes. Rows that it holds already are not run again. - is standard output
-    #[arg(long, value_name = "RESULTS")]
-    pub out: PathBuf,
+    /// In a table, give each item of this array a row of its own
+    #[arg(long, value_name = "FIELD")]
+    pub explode: Option<String>,
+    /// Split every text of more than N tokens, and merge the answers [default: only a text that does not fit]
+    #[arg(long, value_name = "N")]
+    pub chunk_tokens: Option<usize>,
     /// Run only every Nth row, from the Ith. Count shards from 1 or from 0: 0/N is N/N
     #[arg(long, value_name = "I/N", default_value = "1/1")]
     pub shard: Shard,
@@ -140,9 +146,22 @@ pub struct BatchArgs {
     #[command(flatten)]
     pub contexts: ContextArgs,
     #[command(flatten)]
+    pub input: RowsArgs,
+    #[command(flatten)]
     pub request: RequestArgs,
     #[command(flatten)]
     pub model: ModelArgs,
+}
+
+#[derive(Args)]
+pub struct ReviewArgs {
+    /// What --out was, for batch or classify
+    pub results: PathBuf,
+    /// Where the page goes. - is standard output [default: RESULTS.html]
+    #[arg(long, value_name = "FILE")]
+    pub out: Option<PathBuf>,
+    #[command(flatten)]
+    pub contexts: ContextArgs,
 }
 
 #[derive(Args)]

@@ -18,7 +18,10 @@ pub struct RequestArgs {
 
 impl RequestArgs {
     pub fn request(&self, schema: &Schema, messages: Vec<Message>, options: Options) -> Request {
-        let request = Request::chat(messages).schema(schema).options(options);
+        self.with_rules(Request::chat(messages).schema(schema).options(options))
+    }
+
+    pub fn with_rules(&self, request: Request) -> Request {
         match self.sources.resolve() {
             Some(check) => request.traceability(check),
             None => request,

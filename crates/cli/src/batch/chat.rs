@@ -6,7 +6,7 @@ use serde_json::Value;
 use turnstile::Message;
 use turnstile::internal::OptionSpec;
 
-use super::rows::Fields;
+use crate::rows::Fields;
 
 const ROUTE: &str = "/v1/chat/completions";
 /// The run's `--model` answers every row, and the rest are about billing and logging.
@@ -38,10 +38,6 @@ pub fn messages(text: &str) -> Result<Vec<Message>> {
         }
     };
     turns.context("its \"messages\" are not a list of objects with a role and content")?.into_iter().map(read).collect()
-}
-
-pub fn is_openai_row(fields: &Fields<'_>) -> bool {
-    fields.contains_key("custom_id") && fields.contains_key("body") && !fields.contains_key("prompt")
 }
 
 /// The same request as the fields of one of our rows, and its options.

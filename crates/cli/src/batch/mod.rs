@@ -1,8 +1,8 @@
 //! `turnstile batch`.
 
 mod chat;
-mod results;
-pub mod rows;
+mod plan;
+mod requests;
 mod schemas;
 mod settings;
 mod shard;
@@ -10,26 +10,40 @@ mod shard;
 use std::collections::HashMap;
 
 use anyhow::{Context, Result, ensure};
-use turnstile::internal::OptionSpec;
+use serde::Serialize;
+use serde_json::value::RawValue;
+use turnstile::internal::{Cells, DocumentBatch, OptionSpec};
 use turnstile::{Engine, Error, ErrorKind, Generation, Mode, OnLimit, Options};
 
 use crate::args::{BatchArgs, ContextArgs};
 use crate::input::Reader;
 use crate::output::note;
+use crate::results::{self, Entry, Identity, Outcome, Results, Stamp};
+use crate::rows::Row;
 use crate::shape::Shape;
-use crate::stamp::Identity;
-use crate::{Exit, progress};
-use results::{Outcome, Results};
-use rows::Row;
-use schemas::Schemas;
+use crate::{Exit, dry_run, progress};
+use plan::{Given, Plan};
 use settings::Settings;
 pub use shard::Shard;
+
+#[derive(Serialize)]
+struct Record<'a> {
+    id: Option<Box<RawValue>>,
+    row: usize,
+    #[serde(flatten)]
+    generation: Option<&'a Generation>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    valid: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<&'a str>,
+    input: Cells,
+    batch: Stamp,
+}
 
 struct Run<'a> {
     args: &'a BatchArgs,
     options: Options,
-    input_name: &'a str,
-    schemas: Schemas<'a>,
+    plan: &'a Plan<'a>,
     results: Results,
     progress: progress::Work,
     /// The rows that a bug of ours left without a record.
@@ -40,72 +54,93 @@ pub fn run(args: &BatchArgs) -> Result<Exit> {
     let mut reader = Reader::default();
     let shape = args.shape.read(&mut reader)?;
     let contexts = args.contexts.texts(&mut reader)?;
+    let template = args.input.template(&mut reader)?;
     let mut options = args.request.options.resolve()?;
-    let (input, malformed) = reader.damaged_file(&args.prompts)?;
-    let rows = rows::read(&input, malformed)?;
-    ensure!(!rows.is_empty(), "{} holds no prompts", input.name);
-    ensure!(
-        shape.is_some() || rows.iter().any(|row| row.sets("schema") || row.sets_notation()),
-        "give --schema, or a \"schema\" in each row; or for text --regex, --choice or --grammar"
-    );
-    let context = ContextArgs::of(contexts.clone());
-    let schemas =
-        Schemas::new(&args.request, shape.as_ref(), context, options.mode, rows.iter().any(|row| row.sets("context")))?;
+    let (mut rows, destination) = args.input.open(&mut reader)?;
+    ensure!(rows.len() > 0, "{} holds no prompts", rows.name);
+    let given =
+        Given { args, shape: shape.as_ref(), template, context: ContextArgs::of(contexts.clone()), mode: options.mode };
+    let plan = Plan::new(given, &mut rows, &mut reader)?;
+    let layout = plan.layout(shape.as_ref(), args.explode.as_deref())?;
+    let lacks_a_table = args.explode.is_some() && !destination.has_table() && !args.input.dry_run;
+    ensure!(!lacks_a_table, "--explode shapes a table; give an --out that ends in .csv or .tsv");
+    destination.check(&reader)?;
     // The settings' hash takes an unset one for close.
     if shape.as_ref().is_some_and(Shape::is_of_text) && options.mode == Mode::Turnstile {
         options.on_limit.get_or_insert(OnLimit::Cut);
     }
-    let (schema, older) =
-        (shape.as_ref().map(Shape::meaning).transpose()?, args.request.options.over(OptionSpec::version_1_options())?);
-    let settings = |options, model| (&schema, &contexts, Settings::new(options, &args.request), model);
 
     let engine = args.model.load()?;
+    let is_ours = |number: usize| number <= args.input.limit() && args.shard.holds(number);
+    let ours = rows.iter().take(args.input.limit()).filter(|row| is_ours(row.number));
+    let count = (1..=rows.len()).filter(|&number| is_ours(number)).count();
+    if args.input.dry_run {
+        return dry_run::run(ours, count, |row| {
+            let document = plan.document(row, &engine, args, &options)?;
+            Ok((0..document.requests()).map(|index| document.prompt(&engine, index)).collect::<Result<_, _>>()?)
+        });
+    }
+
+    let (schema, older) =
+        (shape.as_ref().map(Shape::meaning).transpose()?, args.request.options.over(OptionSpec::version_1_options())?);
+    let table = plan.meaning(args);
+    let settings = |options, model| (&schema, &contexts, Settings::new(options, &args.request, table.as_ref()), model);
     let identity = Identity::new(&engine, &args.model, |model| settings(&options, model))?;
-    let with_older_settings = identity.with(&args.model, |model| settings(&older, model))?;
-    let results = Results::open(&args.out, identity, &with_older_settings, &rows)?;
+    let with_older_settings = Some(identity.with(&args.model, |model| settings(&older, model))?);
+    let identity = identity.of_task(&(&schema, &contexts, &table))?;
+    let retries_failed = args.input.retry_failed;
+    let run =
+        results::Run { command: "batch", subject: "another schema", identity, with_older_settings, retries_failed };
+    let results = Results::open(&destination, run, &rows)?;
     if results.has_older_settings {
         note(format_args!(
-            "the rows in {} were made with --schema-prompt raw, --no-mend, --escapes any and --no-stop-loops, so the rest will be too",
-            args.out.display()
+            "the rows in {destination} were made with --schema-prompt raw, --no-mend, --escapes any and --no-stop-loops, so the rest will be too"
         ));
         options = older;
     }
-    let ours = Vec::from_iter(rows.iter().filter(|row| args.shard.holds(row.number)));
-    let waiting = Vec::from_iter(ours.iter().copied().filter(|row| !results.outcomes.contains_key(&row.number)));
-    let done_before = ours.len() - waiting.len();
+    let done_before = results.entries.keys().filter(|&&number| is_ours(number)).count();
     if done_before > 0 {
-        note(format_args!("{} holds {done_before} of the {} rows already", args.out.display(), ours.len()));
+        note(format_args!("{destination} holds {done_before} of the {count} rows already"));
     }
 
-    let progress = progress::Work::new("rows", done_before, ours.len());
-    let mut run = Run { args, options, input_name: &input.name, schemas, results, progress, lost: 0 };
-    run.answer(&engine, &waiting)?;
-    drop(run.progress);
-    ensure!(run.lost == 0, "{} rows met a bug in Turnstile, and have no record; the others are done", run.lost);
-    Ok(if run.results.is_closed() { Exit::Success } else { summarise(&ours, &run.results) })
+    let progress = progress::Work::new("rows", done_before, count);
+    let mut run = Run { args, options, plan: &plan, results, progress, lost: 0 };
+    run.answer(&engine, ours)?;
+    let Run { results, lost, .. } = { run };
+    results.write_table(&destination, &rows, layout)?;
+    ensure!(lost == 0, "{lost} rows met a bug in Turnstile, and have no record; the others are done");
+    let entries =
+        Vec::from_iter(results.entries.iter().filter(|(number, _)| is_ours(**number)).map(|(_, entry)| entry));
+    Ok(if results.is_closed() { Exit::Success } else { summarise(&entries) })
 }
 
 impl Run<'_> {
-    /// Keeps the batch full: a row joins as soon as another leaves.
-    fn answer(&mut self, engine: &Engine, rows: &[&Row<'_>]) -> Result<()> {
-        let (mut batch, mut running, mut rows) = (engine.batch(), HashMap::new(), rows.iter());
+    /// Answers the rows that have no record, and keeps the batch full: a row joins as soon as another leaves.
+    fn answer<'r>(&mut self, engine: &Engine, mut rows: impl Iterator<Item = Row<'r>>) -> Result<()> {
+        let (mut batch, mut running) = (DocumentBatch::new(engine, self.args.batch_size.into()), HashMap::new());
         while !self.results.is_closed() {
-            if batch.len() < self.args.batch_size.into()
-                && let Some(row) = rows.next()
+            if batch.has_room()
+                && let Some(row) = rows.find(|row| !self.results.entries.contains_key(&row.number))
             {
-                for warning in row.warnings(&self.schemas) {
+                for warning in self.plan.warnings(&row) {
                     self.progress.warn(&warning);
                 }
-                match row.request(&self.args.request, &self.options, &self.schemas).map(|request| batch.add(&request)) {
-                    Ok(Ok(id)) => drop(running.insert(id, row)),
-                    Ok(Err(error)) => self.finish(row, Err(error))?,
-                    Err(error) => self.record(row, None, Some(&format!("{error:#}")))?,
+                match self.plan.document(&row, engine, self.args, &self.options) {
+                    Ok(document) => {
+                        batch.add(row.number, document);
+                        running.insert(row.number, row);
+                    }
+                    Err(error) => self.record(&row, None, Some(&format!("{error:#}")))?,
                 }
                 continue;
             }
+            if batch.is_empty() {
+                break;
+            }
             self.progress.show();
-            let Some((id, result)) = batch.next_finished() else { break };
-            self.finish(running.remove(&id).context("a result came for no row")?, result)?;
+            for (number, result) in batch.step() {
+                self.finish(&running.remove(&number).context("a result came for no row")?, result)?;
+            }
         }
         Ok(())
     }
@@ -113,12 +148,12 @@ impl Run<'_> {
     fn finish(&mut self, row: &Row<'_>, result: Result<Generation, Error>) -> Result<()> {
         match result {
             Ok(generation) => self.record(row, Some(&generation), None),
-            Err(error) if is_the_rows_fault(&error, row, &self.schemas) => {
+            Err(error) if self.plan.is_the_rows_fault(&error, row) => {
                 self.record(row, error.generation(), Some(&error.to_string()))
             }
             // A record would keep the row from being tried again once the cause is put right.
             Err(error) if error.kind() == ErrorKind::Internal => {
-                self.progress.note(format_args!("error: {}: line {}: {error}", self.input_name, row.line));
+                self.progress.note(format_args!("error: {}: {error}", row.place()));
                 self.lost += 1;
                 Ok(())
             }
@@ -126,40 +161,45 @@ impl Run<'_> {
         }
     }
 
+    /// Records a generation, an error, or both.
     fn record(&mut self, row: &Row<'_>, generation: Option<&Generation>, error: Option<&str>) -> Result<()> {
-        self.results.add(row, generation, error)?;
+        let (valid, batch) = (generation.is_none().then_some(false), self.results.stamp(row));
+        self.results.add(&Record {
+            id: row.id(),
+            row: row.number,
+            generation,
+            valid,
+            error,
+            input: row.input(),
+            batch,
+        })?;
         if let Some(error) = error {
-            self.progress.note(format_args!("error: {}: line {}: {error}", self.input_name, row.line));
+            self.progress.note(format_args!("error: {}: {error}", row.place()));
         }
         let (about_request, about_text) = generation.map(Generation::split_warnings).unwrap_or_default();
         for warning in about_request {
             self.progress.warn(warning);
         }
         for warning in about_text {
-            self.progress.note(format_args!("warning: {}: line {}: {warning}", self.input_name, row.line));
+            self.progress.note(format_args!("warning: {}: {warning}", row.place()));
         }
         self.progress.advance();
         Ok(())
     }
 }
 
-fn is_the_rows_fault(error: &Error, row: &Row<'_>, schemas: &Schemas<'_>) -> bool {
-    match error {
-        // Otherwise the run's own schema or limit is refused, as it would be for every row.
-        Error::Refused(_) => {
-            !schemas.has_shape() || ["schema", "context", "max_tokens", "mode"].iter().any(|field| row.sets(field))
-        }
-        _ => matches!(error.kind(), ErrorKind::Request | ErrorKind::Answer),
-    }
-}
-
-fn summarise(rows: &[&Row<'_>], results: &Results) -> Exit {
-    let count = |outcome| rows.iter().filter(|row| results.outcomes.get(&row.number) == Some(&outcome)).count();
+fn summarise(entries: &[&Entry]) -> Exit {
+    let count = |outcome| entries.iter().filter(|entry| entry.outcome == outcome).count();
     let [valid, limited, failed] = [Outcome::Valid, Outcome::Limited, Outcome::Failed].map(count);
-    note(format_args!("{} rows: {valid} valid, {limited} at the token limit, {failed} failed", rows.len()));
-    if let overruled @ 1.. = rows.iter().filter(|row| results.overruled.contains(&row.number)).count() {
+    note(format_args!("{} rows: {valid} valid, {limited} at the token limit, {failed} failed", entries.len()));
+    if let overruled @ 1.. = entries.iter().filter(|entry| entry.is_overruled).count() {
         note(format_args!(
             "warning: in {overruled} of them a value is not what the model meant; see \"overruled\" in their records"
+        ));
+    }
+    if let split @ 1.. = entries.iter().filter(|entry| entry.has_conflicts).count() {
+        note(format_args!(
+            "warning: in {split} of them the parts of a long text disagree; see \"conflicts\" in their records"
         ));
     }
     match (failed, limited) {

@@ -7,9 +7,9 @@ use turnstile::advice::{Level, lint};
 use turnstile::{Context, Mode, Schema};
 use turnstile_input::internal::{Content, standardise, with_contents};
 
-use super::rows::Fields;
 use crate::args::RequestArgs;
 use crate::input::Input;
+use crate::rows::Fields;
 use crate::shape::{Shape, notation_among};
 
 pub struct Schemas<'a> {

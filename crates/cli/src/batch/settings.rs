@@ -25,6 +25,9 @@ pub struct Settings<'a> {
     trace: bool,
     sampling: Sampling,
     style: Value,
+    /// The template and the rest, if the rows are not requests.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    table: Option<&'a Value>,
     #[serde(flatten)]
     later: Map<String, Value>,
 }
@@ -41,7 +44,7 @@ struct Sampling {
 }
 
 impl<'a> Settings<'a> {
-    pub fn new(options: &Options, args: &'a RequestArgs) -> Self {
+    pub fn new(options: &Options, args: &'a RequestArgs, table: Option<&'a Value>) -> Self {
         let mut rest = Map::from_iter(OptionSpec::all().iter().map(|spec| (spec.name.clone(), spec.get(options))));
         let mut take = |name: &str| rest.shift_remove(name).unwrap_or_default();
         let short = |number: Value| number.as_f64().map(|number| number as f32);
@@ -67,6 +70,7 @@ impl<'a> Settings<'a> {
             style: Value::from_iter(
                 ["key_order", "whitespace", "undeclared_keys"].map(|name| (name, capitalised(take(name)))),
             ),
+            table,
             later: Map::new(),
         };
         // A run can be resumed with drafts or without, since its answers are the same.

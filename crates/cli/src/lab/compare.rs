@@ -45,7 +45,7 @@ pub fn run(args: &CompareArgs) -> Result<Exit> {
     let engine = args.model.load()?;
     let mut provenance = comparison.provenance(args.model.name(), &engine)?;
     fs::create_dir_all(&args.out).with_context(|| out.to_string())?;
-    let mut journal = Journal::open(&args.out.join(RUNS), "compare", "case", |record| {
+    let mut journal = Journal::open(&args.out.join(RUNS), "compare", "case", |record, _| {
         comparison
             .resume(record, &mut provenance)
             .map_err(|reason| anyhow!("{reason}, so it cannot be resumed; give another --out"))

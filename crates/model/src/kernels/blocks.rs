@@ -87,7 +87,8 @@ impl BlockFormat {
                 for it in chunks::<136>(bytes) {
                     let (scale, high) = (half(it, 0).to_f32(), u16::from_le_bytes(part(it, 2)));
                     for index in 0..SUPER {
-                        let factor = it[4 + index / 2] >> (index % 2 * 4) & 15 | (high >> (2 * index) & 3) as u8 * 16;
+                        let low = (it[4 + index / 2] >> (index % 2 * 4)) & 15;
+                        let factor = low + 16 * ((high >> (2 * index)) & 3) as u8;
                         plain(f16::from_f32(scale * (f32::from(factor) - 32.0)), nibbles(part(it, 8 + 16 * index)));
                     }
                 }

@@ -38,12 +38,15 @@ impl Lowering<'_> {
     /// Lengths go with the passages as they are. Any other condition needs those that meet it to be listed.
     fn quoted(&mut self, shape: &StringShape, quotes: &[(Quote, bool)]) -> Result<StringRule> {
         let wanted = quotes.iter().filter(|(_, wanted)| *wanted).map(|(quote, _)| quote);
-        let Some(quote) = wanted.max_by_key(|quote| quote.floor) else {
+        let Some(quote) = wanted.clone().max_by_key(|quote| quote.floor) else {
             return Err(Fault::unsupported(
                 "x-quote-of under not, oneOf or if asks for a string that is no quote, which cannot be enforced while \
                  decoding; use anyOf",
             ));
         };
+        let has_whole_words =
+            wanted.into_iter().any(|other| other.has_whole_words && Arc::ptr_eq(&other.source, &quote.source));
+        let quote = &Quote { has_whole_words, ..quote.clone() };
         self.algebra.spend(quote.source.suffixes().0.len() / 16)?;
         let passages = Passages::new(quote, shape.min, shape.max);
 

@@ -6,6 +6,8 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
+use turnstile_input::internal::{is_of_whole_words, occurrences};
+
 use crate::recent::Recent;
 use crate::string_set::StringSet;
 
@@ -30,6 +32,7 @@ pub(crate) struct Window {
     pub max: u64,
     /// As [`Quote::floor`].
     pub floor: usize,
+    pub has_whole_words: bool,
 }
 
 #[derive(Clone)]
@@ -37,6 +40,8 @@ pub(crate) struct Quote {
     pub source: Arc<Source>,
     /// The fewest characters, at most 3, with a run of white space counted as one and none counted at the ends.
     pub floor: usize,
+    /// Whether it starts and ends neither inside a word nor with white space.
+    pub has_whole_words: bool,
 }
 
 impl Source {
@@ -72,11 +77,19 @@ impl Quote {
     pub(crate) fn holds(&self, text: &str) -> Option<bool> {
         if !Self::is_substantial(text.chars(), self.floor) {
             Some(false)
-        } else if self.source.text.contains(text) {
+        } else if self.is_literal(text) {
             Some(true)
         } else {
             let source = self.source.loose.get_or_init(|| loose(&self.source.text));
             (!source.contains(&loose(text))).then_some(false)
+        }
+    }
+
+    fn is_literal(&self, text: &str) -> bool {
+        let source = &*self.source.text;
+        match self.has_whole_words {
+            true => text.trim() == text && occurrences(source, text).any(|bytes| is_of_whole_words(source, &bytes)),
+            false => source.contains(text),
         }
     }
 

@@ -16,8 +16,8 @@ use crate::term::{PatternId, Term, TermId};
 pub(super) enum PatternKey<'a> {
     Regex(&'a str),
     Format(&'a str),
-    /// The context, and the floor.
-    Quote(&'a str, usize),
+    /// The context, the floor, and whether it has whole words.
+    Quote(&'a str, usize, bool),
     /// A keyword that cannot be enforced, and its value.
     Opaque(&'a str, &'a str),
 }
@@ -42,11 +42,14 @@ impl<'a> Reader<'a, '_> {
                 parts.push(self.add(Term::Pattern(pattern), source));
             }
         }
+        if let Some(source) = schema.get(input::WHOLE_WORDS) {
+            input::has_whole_words(schema).map_err(|message| Fault::invalid(message).at(Place::of(source)))?;
+        }
         for (keyword, source) in [(QUOTE_OF, keywords.quote_of), (ONE_OF, keywords.listed_in)] {
             let Some(source) = source else { continue };
             let name = input::context_name(keyword, schema, self.references.document())
                 .map_err(|message| Fault::invalid(message).at(Place::of(source)))?;
-            let term = if keyword == ONE_OF { self.list(name) } else { self.quote(name, keywords.min_length) };
+            let term = if keyword == ONE_OF { self.list(name) } else { self.quote(name, schema, keywords.min_length) };
             parts.push(self.add_tolerantly(term, PatternKey::Opaque(keyword, name), source)?);
         }
         Ok(())
@@ -72,10 +75,12 @@ impl<'a> Reader<'a, '_> {
         Ok(Term::Strings(list.entries.clone()))
     }
 
-    fn quote(&mut self, name: &'a str, min_length: Option<&Value>) -> Result<Term> {
+    fn quote(&mut self, name: &'a str, schema: &Map<String, Value>, min_length: Option<&Value>) -> Result<Term> {
         let source = input::from_text(self.known.context, name, Source::new).map_err(Fault::invalid)?;
-        let quote = Quote { source, floor: input::quote_floor(min_length) };
-        self.pattern_id(PatternKey::Quote(name, quote.floor), || Ok(Pattern::opaque(Some(quote)))).map(Term::Pattern)
+        let has_whole_words = input::has_whole_words(schema).map_err(Fault::invalid)?;
+        let quote = Quote { source, floor: input::quote_floor(min_length), has_whole_words };
+        self.pattern_id(PatternKey::Quote(name, quote.floor, has_whole_words), || Ok(Pattern::opaque(Some(quote))))
+            .map(Term::Pattern)
     }
 
     pub(super) fn pattern(&mut self, text: &'a str, source: &Value) -> Result<PatternId> {

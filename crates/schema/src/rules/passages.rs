@@ -2,10 +2,13 @@
 //!
 //! The text's suffixes are sorted once, in linear time. Those that go on as a string has so far are then a range, which
 //! each character narrows by a binary search. A suffix from which no passage is long enough is left out, so no range is
-//! a dead end.
+//! a dead end. With whole words, a passage starts and ends only at the edges of words, and a step is taken only if such an
+//! end is still within reach.
 
 use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
+
+use turnstile_input::internal::is_inside_a_word;
 
 use super::{Dfa, Language, Tally};
 use crate::pattern::{Quote, Source, Window};
@@ -25,7 +28,8 @@ pub struct Passages {
 
 impl Passages {
     pub(crate) fn new(quote: &Quote, min: u64, max: u64) -> Self {
-        let ((text, sorted), window) = (quote.source.suffixes(), Window { min, max, floor: quote.floor });
+        let window = Window { min, max, floor: quote.floor, has_whole_words: quote.has_whole_words };
+        let (text, sorted) = quote.source.suffixes();
         let starts = quote.source.starts.get(window, || {
             let starts = usable_starts(text, sorted, window);
             let bytes = size_of_val(&*starts);
@@ -58,7 +62,15 @@ impl Passages {
     pub fn step(&self, among: Range<u32>, length: u64, character: char) -> Option<Range<u32>> {
         let rest = among.start + self.before(&among, length, character.into())..among.end;
         let count = self.before(&rest, length, u32::from(character) + 1);
-        (count > 0 && length < self.window.max).then_some(rest.start..rest.start + count)
+        let among = rest.start..rest.start + count;
+        (count > 0 && length < self.window.max && self.can_end_from(&among, length + 1)).then_some(among)
+    }
+
+    /// Whether some passage of a range ends after `length` characters or later.
+    #[inline]
+    fn can_end_from(&self, among: &Range<u32>, length: u64) -> bool {
+        let can_end = |&start: &u32| has_a_word_end(&self.text, start as usize, length.max(1), self.window.max);
+        !self.window.has_whole_words || self.starts[among.start as usize..among.end as usize].iter().any(can_end)
     }
 
     /// The characters among `codes` with which some passage goes on, in order.
@@ -68,19 +80,33 @@ impl Passages {
         length: u64,
         codes: RangeInclusive<u32>,
     ) -> impl Iterator<Item = char> {
-        let mut least = *codes.start();
-        std::iter::from_fn(move || {
+        let (mut least, all) = (*codes.start(), among.clone());
+        let characters = std::iter::from_fn(move || {
             among.start += self.before(&among, length, least);
             let next = self.text[self.starts[among.clone().next()? as usize] as usize + length as usize];
             least = u32::from(next) + 1;
             (length < self.window.max && codes.contains(&next.into())).then_some(next)
-        })
+        });
+        characters.filter(move |&next| !self.window.has_whole_words || self.step(all.clone(), length, next).is_some())
     }
 
     /// Whether the string may end after `length` characters.
     pub fn is_match(&self, among: Range<u32>, length: u64) -> bool {
         length >= self.window.min
             && Quote::is_substantial(self.written(&among, length).iter().copied(), self.window.floor)
+            && (!self.window.has_whole_words || length == 0 || self.ends_a_word(among, length))
+    }
+
+    /// It looks at one suffix for each character that follows.
+    fn ends_a_word(&self, mut among: Range<u32>, length: u64) -> bool {
+        while let Some(first) = among.clone().next() {
+            let end = self.starts[first as usize] as usize + length as usize;
+            if is_a_word_end(&self.text, end) {
+                return true;
+            }
+            among.start += self.before(&among, length, self.text.get(end).map_or(0, |&next| u32::from(next) + 1));
+        }
+        false
     }
 
     fn written(&self, among: &Range<u32>, length: u64) -> &[char] {
@@ -146,7 +172,7 @@ impl Passages {
 }
 
 /// Those of the `sorted` suffixes at which some passage within the window starts.
-fn usable_starts(text: &[char], sorted: &[u32], Window { min, max, floor }: Window) -> Arc<[u32]> {
+fn usable_starts(text: &[char], sorted: &[u32], Window { min, max, floor, has_whole_words }: Window) -> Arc<[u32]> {
     // The first character from each offset on that is not white space. Past the end there is none.
     let mut solid = vec![text.len(); text.len() + 2];
     for (offset, character) in text.iter().enumerate().rev() {
@@ -161,7 +187,19 @@ fn usable_starts(text: &[char], sorted: &[u32], Window { min, max, floor }: Wind
             3.. if second == first + 1 => solid[second + 1] + 1,
             _ => second + 1,
         };
-        min.max((end - start) as u64) <= max.min((text.len() - start) as u64)
+        let least = min.max((end - start) as u64);
+        let starts_a_word = || first == start && (start == 0 || !is_inside_a_word(text[start - 1], text[start]));
+        least <= max.min((text.len() - start) as u64)
+            && (!has_whole_words || (starts_a_word() && has_a_word_end(text, start, least.max(1), max)))
     };
     sorted.iter().copied().filter(is_usable).collect()
+}
+
+fn is_a_word_end(text: &[char], end: usize) -> bool {
+    !text[end - 1].is_whitespace() && text.get(end).is_none_or(|&next| !is_inside_a_word(text[end - 1], next))
+}
+
+/// Whether a passage from `start` of `least` to `most` characters can end with a word.
+fn has_a_word_end(text: &[char], start: usize, least: u64, most: u64) -> bool {
+    (least..=most.min((text.len() - start) as u64)).any(|length| is_a_word_end(text, start + length as usize))
 }

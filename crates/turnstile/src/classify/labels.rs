@@ -15,6 +15,9 @@ pub struct Labels {
     /// By name. It is empty for a label that has none.
     descriptions: BTreeMap<String, String>,
     pub(super) question: Option<String>,
+    /// Each a text and its label.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(super) examples: Vec<(String, String)>,
 }
 
 impl Labels {
@@ -34,7 +37,7 @@ impl Labels {
         }
         let count = descriptions.len();
         Error::require((2..=MAX_LABELS).contains(&count), "the number of labels", "from 2 to 256", count)?;
-        Ok(Self { descriptions, question: None })
+        Ok(Self { descriptions, question: None, examples: Vec::new() })
     }
 
     /// The question that the labels answer, for labels such as `yes` and `no` that say nothing without one.
@@ -42,6 +45,19 @@ impl Labels {
     pub fn question(mut self, question: impl Into<String>) -> Self {
         self.question = Some(question.into().trim().to_owned()).filter(|question| !question.is_empty());
         self
+    }
+
+    /// Adds a worked example, which the model reads before each text.
+    pub fn example(mut self, text: impl Into<String>, label: impl Into<String>) -> Result<Self, Error> {
+        let label = label.into();
+        Error::require(
+            self.descriptions.contains_key(&label),
+            "an example's label",
+            "one of the labels",
+            format_args!("{label:?}"),
+        )?;
+        self.examples.push((text.into().trim().to_owned(), label));
+        Ok(self)
     }
 
     /// In alphabetical order.

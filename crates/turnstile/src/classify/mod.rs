@@ -20,6 +20,7 @@ use std::sync::{Mutex, PoisonError};
 
 use serde::{Deserialize, Serialize};
 
+use crate::documents::Document;
 use crate::error::catch_bugs;
 use crate::{Engine, Error};
 pub use balance::Balance;
@@ -84,6 +85,13 @@ impl Engine {
         })
     }
 
+    /// The first prompt that a text would get, and its tokens. It is not part of the stable interface.
+    #[doc(hidden)]
+    pub fn prompt_to_classify(&self, labels: &Labels, text: &str) -> Result<(String, usize), Error> {
+        let [first, ..] = direct_questions(labels, text.trim());
+        Document::from(first.request()).prompt(self, 0)
+    }
+
     fn prior(&self, labels: &Labels) -> Result<Vec<f64>, Error> {
         let known = || self.0.priors.0.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some((_, prior)) = known().iter().find(|(own, _)| own == labels) {
@@ -104,21 +112,30 @@ impl Engine {
 
 /// For each label, the sum of the listed view and the open one.
 fn direct_views(engine: &Engine, labels: &Labels, text: &str) -> Result<Vec<f64>, Error> {
+    let (scores, count) = (scoring::score(engine, &direct_questions(labels, text))?, labels.names().count());
+    Ok((0..count).map(|label| (scores[label] + scores[count + label]) / 2.0 + scores[2 * count + label]).collect())
+}
+
+/// The listed view forwards and backwards, and the open one.
+fn direct_questions(labels: &Labels, text: &str) -> [Question; 3] {
     let (names, described): (Vec<String>, Vec<String>) = labels.in_words().into_iter().unzip();
     let question = labels.question.as_deref();
+    let opening = if question.is_some() { "Answer: \"" } else { "Label: \"" };
     let ask = |list: &str, own_question: &str, replies: &[String]| Question {
         prompt: format!("{list}Text: {text}\n{}", question.unwrap_or(own_question)),
-        opening: if question.is_some() { "Answer: \"" } else { "Label: \"" },
+        opening,
         replies: replies.iter().map(|reply| format!("{reply}\"")).collect(),
     };
     let listed = |entries: Vec<&String>| {
         let list = String::from_iter(entries.iter().map(|entry| format!("- {entry}\n")));
-        ask(&format!("Labels:\n{list}\n"), "Which of the labels fits this text best?", &names)
+        let example = |(text, label): &(String, String)| {
+            Some(format!("Text: {text}\n{opening}{}\"\n\n", names[labels.names().position(|name| name == label)?]))
+        };
+        let examples = String::from_iter(labels.examples.iter().filter_map(example));
+        ask(&format!("Labels:\n{list}\n{examples}"), "Which of the labels fits this text best?", &names)
     };
     let (forwards, backwards) = (listed(described.iter().collect()), listed(described.iter().rev().collect()));
-    let open = ask("", "Give a short label for this text.", &described);
-    let (scores, count) = (scoring::score(engine, &[forwards, backwards, open])?, names.len());
-    Ok((0..count).map(|label| (scores[label] + scores[count + label]) / 2.0 + scores[2 * count + label]).collect())
+    [forwards, backwards, ask("", "Give a short label for this text.", &described)]
 }
 
 fn reversed_view(labels: &Labels, text: &str) -> Vec<Question> {

@@ -41,6 +41,17 @@ pub(super) fn score(engine: &Engine, questions: &[Question]) -> Result<Vec<f64>,
 }
 
 impl Question {
+    pub(super) fn request(&self) -> Request {
+        let options = Options {
+            max_tokens: usize::MAX,
+            max_thinking_tokens: Some(0),
+            top_logprobs: Some(0),
+            stop_loops: false,
+            ..Options::default()
+        };
+        Request::chat([Message::user(&self.prompt)]).options(options)
+    }
+
     /// A sequence for each reply. They share the tokens of the prompt and the opening, which the model then reads once.
     fn sequences(&self, engine: &Engine) -> Result<Vec<Sequence>, Error> {
         let tokenizer = &engine.0.tokenizer;
@@ -51,15 +62,7 @@ impl Question {
         let shared = replies.iter().map(|reply| common_prefix(&opening, reply)).min().unwrap_or(0);
         let longest = replies.iter().map(Vec::len).max().unwrap_or(0);
 
-        let options = Options {
-            max_tokens: usize::MAX,
-            max_thinking_tokens: Some(0),
-            top_logprobs: Some(0),
-            stop_loops: false,
-            ..Options::default()
-        };
-        let mut start =
-            Prepared::new(engine, &Request::chat([Message::user(&self.prompt)]).options(options))?.first_attempt()?;
+        let mut start = Prepared::new(engine, &self.request())?.first_attempt()?;
         let (tokens, context) = (start.tokens().len() + longest, engine.0.config.context());
         if tokens >= context {
             return Err(Error::PromptTooLong { tokens, context });

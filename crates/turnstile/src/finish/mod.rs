@@ -156,6 +156,9 @@ impl Attempts {
         // A stop string is no part of the answer.
         let shown = if options.stop.is_empty() || has_calls { usize::MAX } else { output.text.len() };
         Ok(Generation {
+            spans: prepared.request.spans_in(&value).filter(|_| errors.is_empty() && !has_calls),
+            chunks: Vec::new(),
+            conflicts: Vec::new(),
             confidence,
             runners_up: has_confidence.then(|| confidence::runners_up(sequence, &value)),
             logprobs: options

@@ -99,3 +99,13 @@ fn has_unit(after: &str) -> Option<bool> {
     (word.chars().all(|c| c.is_ascii_alphabetic() || c == '/') && !SCALES.iter().any(is_scale))
         .then_some(!word.is_empty() && !is_code)
 }
+
+/// What digits and their separators may stand for. `1.234` may be two numbers.
+pub(crate) fn numbers_spelled_by(numeral: &str) -> Vec<f64> {
+    let readings = match Amount::read(numeral).and_then(|amount| amount.spellings().next()) {
+        Some(only) => vec![only],
+        None if numeral.matches('.').count() == 1 => vec![numeral.to_owned(), numeral.replace('.', "")],
+        None => Vec::new(),
+    };
+    readings.iter().filter_map(|reading| reading.parse().ok()).collect()
+}

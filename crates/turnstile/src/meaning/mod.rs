@@ -18,6 +18,8 @@ mod wanted;
 
 use serde_json::Value;
 
+pub(crate) use amount::numbers_spelled_by;
+pub(crate) use parts::month_named;
 pub(crate) use search::Trial;
 pub(crate) use text::FreeAnswer;
 pub(crate) use wanted::{Wanted, value_end};

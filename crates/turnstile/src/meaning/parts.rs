@@ -134,9 +134,9 @@ fn in_numbers(parts: &[Part]) -> Option<(Vec<Part>, Option<usize>)> {
         let number = |text: String, gap: &str| Part { kind: Kind::Digits, text, gap: gap.to_owned() };
         if part.kind == Kind::Digits {
             numbers.push(part.clone());
-        } else if let Some(index) = MONTHS.split(' ').position(abbreviates).filter(|_| month.is_none()) {
+        } else if let Some(named) = month_named(&word).filter(|_| month.is_none()) {
             month = Some(numbers.len());
-            numbers.push(number((index + 1).to_string(), &part.gap));
+            numbers.push(number(named.to_string(), &part.gap));
         } else if word == "am" || word == "pm" {
             let at = numbers.iter().rposition(|part| part.gap != ":" && part.gap != ".")?;
             let hour = numbers[at].text.parse::<u32>().ok().filter(|hour| (1..=12).contains(hour))?;
@@ -151,4 +151,11 @@ fn in_numbers(parts: &[Part]) -> Option<(Vec<Part>, Option<usize>)> {
     }
     numbers.first_mut()?.gap.clear();
     Some((numbers, month))
+}
+
+/// The number of the month that a word names in English, or abbreviates.
+pub(crate) fn month_named(word: &str) -> Option<usize> {
+    let is_named =
+        |name: &str| word.len() >= 3 && name.get(..word.len()).is_some_and(|start| start.eq_ignore_ascii_case(word));
+    Some(MONTHS.split(' ').position(is_named)? + 1)
 }

@@ -51,11 +51,21 @@ pub(crate) struct Prepared {
 impl Prepared {
     pub(crate) fn new(engine: &Engine, request: &Request) -> Result<Self, Error> {
         request.validate()?;
+        ensure_it_may_fit(engine, request)?;
+        Self::of_any_length(engine, request)
+    }
+
+    /// The tokens of a request's prompt with all its contexts, whether or not they fit in the model's.
+    pub(crate) fn whole_prompt(engine: &Engine, request: &Request) -> Result<Vec<TokenId>, Error> {
+        request.validate()?;
+        Self::of_any_length(engine, request)?.encode_prompt(&[])
+    }
+
+    fn of_any_length(engine: &Engine, request: &Request) -> Result<Self, Error> {
         let (mut request, mut warnings, start) = (request.clone(), Warnings::default(), Instant::now());
         if request.options.continue_final_message {
             request.options.max_thinking_tokens = Some(0);
         }
-        ensure_it_may_fit(engine, &request)?;
         let width = engine.0.tokenizer.vocab().width();
         for (token, _) in request.options.biases()? {
             Error::require(

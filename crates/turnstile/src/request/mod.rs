@@ -12,7 +12,7 @@ mod words;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::{Schema, Style, Traceability, Violation};
+use crate::{Context, Schema, Style, Traceability, Violation};
 pub(crate) use checks::takes_any_object;
 pub use message::Message;
 pub(crate) use message::Speaker;
@@ -52,6 +52,8 @@ pub struct Request {
     pub(crate) options: Options,
     /// Whether the contexts are shown even though the schema is not.
     pub(crate) shows_contexts_alone: bool,
+    /// Texts that are not quoted, in which numbers and dates get their spans too.
+    pub(crate) sources: Context,
 }
 
 impl Request {
@@ -87,6 +89,7 @@ impl Request {
             rules: Vec::new(),
             options: Options::default(),
             shows_contexts_alone: false,
+            sources: Context::new(),
         }
     }
 

@@ -72,6 +72,24 @@ impl ScriptedRunner {
         })
     }
 
+    /// The model wants the longest token that goes on with `script`, and then the end. It is quick after a long prompt.
+    pub(crate) fn reciting(engine: &Engine, script: &str) -> Self {
+        let (model, script) = (engine.clone(), format!("{script}∎"));
+        Self::new(&engine.0.free_masks.text_or_end, move |tokens| {
+            let reply = &tokens[tokens.iter().rposition(|&token| token == 1).unwrap()..];
+            let all = Vec::from_iter(reply.iter().flat_map(|&token| spelling(&model, token)).copied());
+            let rest = script.as_bytes().get(all.len() - "<assistant\n".len()..).unwrap_or_default();
+            let score = |token| {
+                Some(spelling(&model, token))
+                    .filter(|bytes| rest.starts_with(bytes))
+                    .map_or(0.0, |bytes| 20.0 + bytes.len() as f32)
+            };
+            (0..model.0.config.vocab_size() as TokenId)
+                .map(|token| if spelling(&model, token).is_empty() { 0.0 } else { score(token) })
+                .collect()
+        })
+    }
+
     /// The model is sure of the first of `scripts` that starts with what has been written. Off all of them, it wants to
     /// close whatever is open.
     pub(crate) fn preferring(engine: &Engine, scripts: &[impl AsRef<str>]) -> Self {
@@ -103,6 +121,11 @@ impl ScriptedRunner {
             assert_eq!(outline(&Self::stream(&runner, engine, request)), outline(&result));
         }
         result
+    }
+
+    /// Only on the CPU's schedule.
+    pub(crate) fn answer_once(self, engine: &Engine, request: &Request) -> Result<Generation, Error> {
+        Self::stream(&Arc::new(self), engine, request)
     }
 
     fn stream(runner: &Arc<Self>, engine: &Engine, request: &Request) -> Result<Generation, Error> {

@@ -49,7 +49,7 @@ impl<const BITS: usize> Method for Wide<BITS> {
             for (block, lines) in group[1..].as_chunks::<BITS>().0.iter().enumerate() {
                 let mut sums = [simd.zeros(); ROWS];
                 for_each_quad!(at => {
-                    ahead.fetch(simd, usize::from(at % (QUADS / BITS) == 0));
+                    ahead.fetch(simd, usize::from(at.is_multiple_of(QUADS / BITS)));
                     let codes = quad(simd, BITS, lines, at);
                     let pairs = simd.pairs(if BITS == 4 { simd.look_up(self.0, codes) } else { codes });
                     for (which, pairs) in pairs.into_iter().enumerate() {

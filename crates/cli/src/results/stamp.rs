@@ -7,8 +7,6 @@ use sha2::{Digest, Sha256};
 use turnstile::Engine;
 
 use crate::args::ModelArgs;
-use crate::batch::rows::Row;
-use crate::input::BYTE_ORDER_MARK;
 use crate::output::note;
 
 /// The version of the records of both `batch` and `classify`. Version 1 knew a model only by its name, as it was typed.
@@ -21,7 +19,24 @@ pub struct Stamp {
     /// The hub's commit, or a hash of the model's files.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     model: String,
-    input: String,
+    /// A hash of the settings that say what is asked for, which a retry may not change.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    task: String,
+    /// The settings of the retry that made the record, if they were not those of the file.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    retried_with: Option<String>,
+    pub(super) input: Key,
+}
+
+/// The first bytes of a text's SHA-256. It is stored in hexadecimal.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize)]
+pub struct Key(#[serde(with = "hex")] [u8; 8]);
+
+impl Key {
+    pub fn of(text: &str) -> Self {
+        let digest = Sha256::digest(text);
+        Self(std::array::from_fn(|place| digest[place]))
+    }
 }
 
 /// What a run's records depend on, beside their rows.
@@ -31,6 +46,8 @@ pub struct Identity {
     model: String,
     /// The settings with the model's name.
     in_version_1: String,
+    task: String,
+    retried_with: Option<String>,
 }
 
 impl Identity {
@@ -46,11 +63,29 @@ impl Identity {
 
     fn of_model<S: Serialize>(model: String, args: &ModelArgs, settings: impl Fn(Value) -> S) -> Result<Self> {
         let hashed = |about_model| serde_json::to_string(&settings(about_model)).map(|text| hash(&text));
-        Ok(Self { settings: hashed(json!(args)["dtype"].take())?, model, in_version_1: hashed(json!(args))? })
+        let (settings, in_version_1) = (hashed(json!(args)["dtype"].take())?, hashed(json!(args))?);
+        Ok(Self { settings, model, in_version_1, task: String::new(), retried_with: None })
     }
 
-    pub fn stamp(&self, row: &Row<'_>) -> Stamp {
-        Stamp { version: VERSION, settings: self.settings.clone(), model: self.model.clone(), input: hash(row.text) }
+    /// Lets a retry of the same `task` have other settings.
+    pub fn of_task(self, task: &impl Serialize) -> Result<Self> {
+        Ok(Self { task: hash(&serde_json::to_string(task)?), ..self })
+    }
+
+    pub(super) fn stamp(&self, input: Key) -> Stamp {
+        let Self { settings, model, task, retried_with, .. } = self.clone();
+        Stamp { version: VERSION, settings, model, task, retried_with, input }
+    }
+
+    /// Goes on under the settings of `stamp`, if those are all that differs.
+    pub(super) fn retry_of(&mut self, stamp: &Stamp) {
+        if !self.is_that_of(stamp) && !self.task.is_empty() && (&self.task, &self.model) == (&stamp.task, &stamp.model)
+        {
+            note(
+                "the rows that run now have other options than the earlier ones, and \"retried_with\" in their records",
+            );
+            self.retried_with = Some(std::mem::replace(&mut self.settings, stamp.settings.clone()));
+        }
     }
 
     pub fn is_that_of(&self, stamp: &Stamp) -> bool {
@@ -59,7 +94,7 @@ impl Identity {
     }
 
     /// A file that version 1 began keeps one hash of the settings throughout.
-    pub fn continue_from(&mut self, stamp: &Stamp) {
+    pub(super) fn continue_from(&mut self, stamp: &Stamp) {
         if stamp.version == 1 && self.settings != stamp.settings && self.model.starts_with("sha256:") {
             note("warning: the earlier records name the model only by its path, so its files are taken to be the same");
         }
@@ -77,8 +112,12 @@ impl Stamp {
         Ok(())
     }
 
-    /// Fails unless its record answers row `number` of `rows` in such a run. `subject` is the first of the run's settings.
-    pub fn check(&self, run: &Identity, subject: &str, number: usize, rows: &[Row<'_>]) -> Result<()> {
+    pub(super) fn is_of_version_1(&self) -> bool {
+        self.version == 1
+    }
+
+    /// Fails unless its record comes from such a run. `subject` is the first of the run's settings.
+    pub(super) fn check(&self, run: &Identity, subject: &str) -> Result<()> {
         self.check_version()?;
         ensure!(
             self.version == 1 || self.model == run.model,
@@ -89,18 +128,10 @@ impl Stamp {
             run.is_that_of(self),
             "it comes from a run with {subject}, model or settings; repeat that command, or give another --out"
         );
-        // In version 1 a row kept the byte-order mark of a joined file.
-        let is_its_row =
-            |row: &Row<'_>| ["", BYTE_ORDER_MARK].iter().any(|mark| hash(&format!("{mark}{}", row.text)) == self.input);
-        ensure!(
-            rows.get(number.wrapping_sub(1)).is_some_and(is_its_row),
-            "it answers a row {number} that the prompts no longer hold; delete this line to run the row again, or give \
-             another --out"
-        );
         Ok(())
     }
 }
 
 fn hash(text: &str) -> String {
-    hex::encode(&Sha256::digest(text)[..8])
+    hex::encode(Key::of(text).0)
 }
