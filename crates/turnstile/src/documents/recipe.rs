@@ -12,8 +12,7 @@ use super::{Cells, Document, Split, Work, split};
 use crate::prepare::Prepared;
 use crate::source::Source;
 use crate::{
-    Context, DoorCheck, Engine, Error, Generation, Message, ModelError, Options, RefusalKind, Request, Schema,
-    SchemaOptions,
+    Context, DoorCheck, Engine, Error, Generation, Message, ModelError, Options, Request, Schema, SchemaOptions,
 };
 
 /// Small models find more in short chunks, and all that one holds then fits in the default token limit.
@@ -83,10 +82,13 @@ impl Recipe {
         sample.first().map(|cells| template.render(cells)).transpose()?;
         let shared = grounds.is_empty().then(|| source.compile(&schema_options)).transpose()?;
         let recipe = Self { template, source, schema_options, shared, json, grounds, base, chunk_tokens: None };
-        // A fault of the schema's own is the same for every row, and shows whatever the cells hold.
+        // A fault of the schema's own is the same for every row, and shows whatever the cells hold. That a text
+        // has no passage which fits is not one.
         let stand_ins = Cells::from_iter(recipe.grounds.iter().map(|(column, _)| (column.clone(), "x".into())));
         match recipe.schema(&stand_ins) {
-            Err(Error::Refused(refusal)) if refusal.kind() == RefusalKind::Unsatisfiable => Ok(recipe),
+            Err(Error::Refused(refusal)) if refusal.to_string().contains("no value fits this schema within") => {
+                Ok(recipe)
+            }
             compiled => compiled.map(|_| recipe),
         }
     }

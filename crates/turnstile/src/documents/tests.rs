@@ -54,7 +54,7 @@ fn in_ten_times_the_context_every_planted_item_comes_out_once_with_its_span() {
     let (mut text, mut expected) = (String::new(), Vec::new());
     for index in 0..50 {
         text.extend(
-            (0..150 + index * 7 % 23).map(|at| fillers[(at * at + index) % if index % 4 == 0 { 3 } else { 5 }]),
+            (0..260 + index * 7 % 23).map(|at| fillers[(at * at + index) % if index % 4 == 0 { 3 } else { 5 }]),
         );
         // Some neighbours are equal, and have to stay two.
         let number = if index % 10 == 1 { index - 1 } else { index };

@@ -16,14 +16,17 @@ mod json_place;
 #[cfg(test)]
 mod tests;
 
-use turnstile_mask::TokenId;
-use turnstile_vocab::internal::is_allowed;
+use turnstile_mask::{TokenId, Vocab};
+use turnstile_vocab::internal::{is_allowed, tokens_in};
 
 use crate::Error;
 use crate::constraint::{Advance, Constraint, Mask, Next, Role};
 pub(crate) use budget::RowBudget;
 pub(crate) use forced::ForcedTextDrafter;
 pub(crate) use guess::{Guess, Guesser};
+
+/// Of the tokens in a mask.
+const MOST_LOOKED_AT: usize = 64;
 
 pub(crate) trait Drafter: Send + Sync {
     /// What follows `tokens`, which are the prompt and all that was written. It leaves `constraint` as it was.
@@ -48,7 +51,12 @@ pub(crate) struct Draft {
 
 impl Draft {
     /// Keeps as much of `likely` as the masks allow, starting from the next token's `mask`.
-    pub(crate) fn new(mask: Mask, likely: &[TokenId], constraint: &mut dyn Constraint) -> Result<Self, Error> {
+    pub(crate) fn new(
+        mask: Mask,
+        likely: &[TokenId],
+        vocab: &Vocab,
+        constraint: &mut dyn Constraint,
+    ) -> Result<Self, Error> {
         let (mut draft, mut advanced) = (Self { tokens: Vec::new(), masks: vec![mask] }, 0);
         for &token in likely {
             if !is_allowed(&draft.masks[advanced], token) {
@@ -64,6 +72,19 @@ impl Draft {
             draft.masks.push(mask);
         }
         constraint.rollback(advanced)?;
+        if draft.ends_before_a_word(vocab) {
+            draft.tokens.pop();
+            draft.masks.pop();
+        }
         Ok(draft)
+    }
+
+    /// Whether its last token is a space that the model will join to the next word, as between those of a list's entries.
+    fn ends_before_a_word(&self, vocab: &Vocab) -> bool {
+        let ([.., last], [.., before, after]) = (&self.tokens[..], &self.masks[..]) else { return false };
+        let offered = |mask| tokens_in(mask).take(MOST_LOOKED_AT).map(|token| vocab.bytes(token));
+        vocab.bytes(*last) == b" "
+            && offered(after).all(|bytes| matches!(bytes, [b'a'..=b'z' | b'A'..=b'Z' | b'\\', ..]))
+            && offered(before).any(|bytes| matches!(bytes, [b' ', _, ..]))
     }
 }

@@ -31,7 +31,12 @@ impl Sequence {
                 _ if self.is_at_limit() && !is_allowed(&mask, end_id) => self.state = State::Finished(Finish::Length),
                 Next::Only(token) if skips_forced => self.write(token, Origin::Forced)?,
                 Next::Choice | Next::Only(_) | Next::End => {
-                    self.state = State::Choosing(Draft::new(mask, &self.draft_tokens(likely), &mut *self.constraint)?);
+                    self.state = State::Choosing(Draft::new(
+                        mask,
+                        &self.draft_tokens(likely),
+                        &self.vocab,
+                        &mut *self.constraint,
+                    )?);
                     break;
                 }
             }
@@ -52,7 +57,7 @@ impl Sequence {
             probe.sequence.fill_deferred_masks()?;
         } else if let State::Unmasked(likely) = &self.state {
             let likely = likely.clone();
-            self.state = State::Choosing(Draft::new(self.next_mask()?.0, &likely, &mut *self.constraint)?);
+            self.state = State::Choosing(Draft::new(self.next_mask()?.0, &likely, &self.vocab, &mut *self.constraint)?);
         }
         self.timing.mask += start.elapsed();
         Ok(())
