@@ -70,6 +70,10 @@ class DeclaredOptions(Style, total=False):
     # Skip asking the model for text that the schema leaves no choice about. Asking takes a step for each token, and
     # lets the model pick the tokens that spell such text. The default is True.
     skip_forced: bool
+    # Guess the next tokens from the prompt and the text so far, and have the model check several in one pass. The
+    # answer is the same, and comes sooner if it copies. There are no such drafts while forced text is not skipped. The
+    # default is True.
+    drafts: bool
     # Record what the mask did to each token. The answer is the same. The default is False.
     trace: bool
     # 0 always takes the likeliest token; 1 samples from the model's own distribution. The default is 0.0.

@@ -63,7 +63,8 @@ class Generation(Generic[T_co]):
 
     With `finish == "length"` it was closed early, and `steered` points at the values that the model did not choose.
     `overruled` has the values that do not say what the model meant, and `restated` those that were mended.
-    `spans` has the place of each quote, by JSON pointer. Free text is its own `value`. Beside `tool_calls` the value is None.
+    `spans` has the place of each quote, by JSON pointer.
+    Free text is its own `value`. Beside `tool_calls` the value is None.
     """
 
     value: T_co
