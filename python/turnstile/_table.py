@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from pydantic_core import to_json
+from pydantic_core import PydanticSerializationError, to_json
 
 from . import _core
 from ._context import contents
@@ -63,7 +63,7 @@ class Recipe:
             contexts=[content.core for content in given.values()],
             template=template,
             columns=list(columns),
-            sample=_json(sample),
+            sample=json.dumps([{name: _as_text(cell) for name, cell in row.items()} for row in sample]),
             base=request._core.with_rule(self.judge) if request._rules or request._is_typed else request._core,
             options=self.options,
             chunk_tokens=chunk_tokens,
@@ -82,7 +82,7 @@ class Recipe:
                 try:
                     cells_used = _json({column: cells.get(column) for column in used})
                     batch.add(index, engine, self.core, cells_used, self.options | own)
-                except (TurnstileError, ValueError) as error:
+                except (TurnstileError, ValueError, PydanticSerializationError) as error:
                     yield index, error
                 continue
             if batch.is_empty():
@@ -140,6 +140,10 @@ def answer_frame(
 def _cells(frame: "DataFrame") -> Iterator[Cells]:
     plain = frame.astype(object).where(frame.notna(), None)
     return (dict(zip(plain.columns, row, strict=True)) for row in plain.itertuples(index=False, name=None))
+
+
+def _as_text(cell: Any) -> str | None:
+    return cell.encode(errors="replace").decode() if isinstance(cell, str) else None
 
 
 def _json(value: Any) -> str:

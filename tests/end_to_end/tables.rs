@@ -62,7 +62,7 @@ fn a_table_gives_the_same_however_it_was_saved() {
     assert!(clean.starts_with("id,text,n,part,_status,_doubts,_error\n1,\"Two bolts, please\",-3,"), "{clean}");
     let semicolons = "id;text;n\n1;Two bolts, please;-3\n2;\"Line one\nline \"\"two\"\"\";4.50\n3;\"Nuts; washers\";\n";
     let tabs = "id\ttext\tn\n1\tTwo bolts, please\t-3\n2\t\"Line one\nline \"\"two\"\"\"\t4.50\n3\tNuts; washers\t\n";
-    let variants: [(&str, Vec<u8>); 14] = [
+    let variants: [(&str, Vec<u8>); 18] = [
         ("a.csv", format!("\u{FEFF}{}", CLEAN.replace('\n', "\r\n")).into()),
         ("a.csv", CLEAN.replace('\n', "\r").into()),
         ("a.CSV", CLEAN.trim_end().into()),
@@ -71,6 +71,10 @@ fn a_table_gives_the_same_however_it_was_saved() {
         ("a.tsv", tabs.into()),
         ("a.txt", utf16(tabs)),
         ("a.csv", format!("\n{}\n,,\n \n", CLEAN.replace("-3\n", "-3\n\n,,\n")).into()),
+        ("a.csv", format!("Exported by:,Ann,\nDate:,2027-01-05,today\n\n{CLEAN}").into()),
+        ("a.csv", format!("Orders,March 2027,\n{CLEAN}").into()),
+        ("a.csv", format!(",Orders,\n{CLEAN}").into()),
+        ("a.csv", CLEAN.replace("3\n", "3,\n").replace("0\n", "0,\n").replace("s,\n", "s,,\n").into()),
         ("a.csv", format!("Orders,,\n,,\n{CLEAN}").into()),
         ("a.csv", format!("Orders of March\nExported today\n\n{CLEAN}").into()),
         ("a.csv", format!("Orders, March 2027\n{semicolons}").into()),
@@ -89,20 +93,28 @@ fn a_table_gives_the_same_however_it_was_saved() {
     for (name, content) in variants {
         assert_eq!(job.table_of(name, &content, &[]), clean, "{}", String::from_utf8_lossy(&content));
     }
+    let of_one_column = job.table_of("a.csv", "text\nSend three bolts please\nA nut\n", &[]);
+    assert_eq!(job.table_of("a.csv", "Orders\n\ntext\nSend three bolts please\nA nut\n", &[]), of_one_column);
+    assert_eq!(job.table_of("a.csv", "Send three bolts please\nA nut\n", &["--header-line", "0"]), of_one_column);
+    assert_eq!(job.table_of("a.csv", format!("id,of,mine\n{CLEAN}"), &["--header-line", "2"]), clean);
+    assert!(job.table_of("a.csv", "name,text\nAnn,a bolt,\nBob,a nut,\n", &[]).starts_with("name,text,part"));
 }
 
 #[test]
 fn an_input_that_cannot_be_read_for_certain_gets_one_message_and_nothing_is_written() {
     let job = Job::new();
     job.model.remove("model.safetensors");
-    let cases: [(&str, &[u8], &[&str], &str); 14] = [
+    let cases: [(&str, &[u8], &[&str], &str); 17] = [
         ("a.csv", b"id,text\n1,a, b\n2,c\n", &[], "line 2 has 3 cells"),
         ("a.csv", b"text\nhello, world\nbye, now\n", &[], "line 2 has 2 cells"),
         ("a.csv", b"id,text\n1,one\nmore\n", &[], "line 3 has 1 cell"),
         ("a.csv", b"id,text\n1,\"open\n2,b\n", &[], "line 2: a quote is never closed"),
         ("a.csv", b"id,text\n1,\"open\n2,\"b\"\n", &[], "line 2: a cell goes on"),
         ("a.csv", b"text,text\na,b\n", &[], "twice"),
-        ("a.csv", b"1,one\n2,two\n", &[], "add a header"),
+        ("a.csv", b"1,one\n2,two\n", &[], "--header-line 0"),
+        ("a.csv", b"Send three bolts please\nA nut\n", &[], "reads like a row"),
+        ("a.csv", b"id,text\nA1,bolts\nA2,send 1,200 nuts\nA3,send 3,500 pins\n", &[], "line 3 has 3 cells"),
+        ("a.json", b"{\n \"text\": \"a bolt\"\n}", &[], "one JSON object"),
         ("a.csv", b"text;a,b\nx;1,5\n", &[], "--delimiter"),
         ("a.csv", b"id,text\n1,caf\xE9\n", &[], "line 2 is not valid UTF-8"),
         ("a.xlsx", b"PK\x03\x04\0\0", &[], "workbook"),
@@ -127,8 +139,8 @@ fn a_folder_has_a_row_for_each_file_and_may_hold_its_results() {
     for (name, text) in [("a.txt", "\u{FEFF}one\r\ntwo"), ("b/c.eml", "three"), ("d", ""), (".hidden", "\0")] {
         job.files.write(name, text);
     }
-    for _ in 0..2 {
-        assert!(job.run(&[".", "--out", "out.csv"]).exits(0).stderr.contains("3 rows: 3 valid"));
+    for out in ["out.csv", "a", "out.csv"] {
+        assert!(job.run(&[".", "--out", out]).exits(0).stderr.contains("3 rows: 3 valid"));
     }
     let table = job.read("out.csv");
     assert!(table.starts_with("name,text,part,_status,_doubts,_error\na.txt,\"one\ntwo\","), "{table}");
@@ -240,6 +252,10 @@ fn after_a_kill_an_edit_and_an_insertion_only_the_missing_and_changed_rows_run()
 
     job.files.write("in.csv", input(&original[..10]));
     assert!(job.run(&args).exits(0).stderr.contains("10 of the 10 rows already"));
+    job.files.write("out.csv.jsonl", "");
+    job.files.remove("out.csv");
+    job.files.write("in.csv", input(&original[20..30]));
+    assert!(job.run(&args).exits(0).stderr.contains("10 of the 10 rows already"));
 }
 
 #[test]
@@ -265,6 +281,18 @@ fn only_failed_rows_are_retried_and_they_may_have_other_options() {
     assert!(
         run(&["3"]).stderr.contains("2 of the 2 rows already") && job.records("out.csv.jsonl.superseded").len() == 2
     );
+
+    let args = [
+        "in.jsonl",
+        "--out",
+        "c.jsonl",
+        "--schema",
+        r#"{"type": "string", "maxLength": 9}"#,
+        "--retry-failed",
+        "--max-tokens",
+    ];
+    job.run(&[&args[..], &["3"]].concat()).exits(3);
+    assert!(job.run(&[&args[..], &["60"]].concat()).exits(0).stderr.contains("1 of the 2 rows already"));
 
     job.files.write("in.jsonl", "\"a\"\n{\"prompt\": 5}\n");
     job.run(&["in.jsonl", "--out", "b.jsonl", "--schema", "{\"const\": 1}"]).exits(1);

@@ -16,7 +16,7 @@ use turnstile::{Balance, Classification, Engine, ErrorKind, Labels};
 use crate::args::ClassifyArgs;
 use crate::input::Reader;
 use crate::output::note;
-use crate::results::{Identity, Results, Run, Stamp};
+use crate::results::{Identity, Results, Run, Stamp, journal_of};
 use crate::rows::{Answer, Row, Rows};
 use crate::{Exit, dry_run, progress};
 
@@ -197,7 +197,7 @@ impl Record {
 }
 
 fn stored_offsets(reader: &mut Reader, path: &Path, identity: &Identity) -> Result<Balance> {
-    let input = reader.file(path)?;
+    let input = reader.file(&journal_of(path))?;
     let mut records = input.lines().filter_map(|(_, line)| serde_json::from_str::<Record>(line).ok());
     let found = records.find_map(|record| Some((record.offsets?, record.classify)));
     let (offsets, stamp) = found

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde_json::json;
 use turnstile::DEFAULT_MODEL;
-use turnstile::internal::{Checked, catalogue};
+use turnstile::internal::{CatalogueEntry, Checked, catalogue};
 
 use crate::args::{ModelsAction, ModelsArgs};
 use crate::output::{Output, note};
@@ -32,8 +32,11 @@ pub fn run(args: &ModelsArgs) -> Result<Exit> {
 
 fn list(as_json: bool) -> Result<()> {
     let mut output = Output::default();
+    let width =
+        |of: fn(&CatalogueEntry) -> &String| catalogue().iter().map(|entry| of(entry).len() + 2).max().unwrap_or(0);
+    let (names, ids) = (width(|entry| &entry.name), width(|entry| &entry.hub_id));
     let row = |[name, id, size, checked, notes]: [&str; 5]| {
-        format!("{name:<19}{id:<37}{size:>8}  {checked:<16}{notes}").trim_end().to_owned()
+        format!("{name:<names$}{id:<ids$}{size:>8}  {checked:<16}{notes}").trim_end().to_owned()
     };
     if !as_json {
         output.line(row(["NAME", "HUB ID", "DOWNLOAD", "CHECKED WITH", "NOTES"]))?;

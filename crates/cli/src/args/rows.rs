@@ -6,8 +6,8 @@ use anyhow::Result;
 use clap::Args;
 
 use crate::input::Reader;
-use crate::results::{Destination, is_written_for};
-use crate::rows::Rows;
+use crate::results::{Destination, is_a_result};
+use crate::rows::{Dialect, Rows};
 
 #[derive(Args)]
 #[command(next_help_heading = "Rows")]
@@ -30,6 +30,9 @@ pub struct RowsArgs {
     /// What stands between the cells of the input: one character, or tab [default: the one that fits]
     #[arg(long, value_name = "CHARACTER", value_parser = delimiter)]
     delimiter: Option<u8>,
+    /// The line of a table that names its columns, or 0 if none does [default: the first below any titles]
+    #[arg(long, value_name = "N")]
+    header_line: Option<usize>,
     /// Run only the first N rows
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     limit: Option<u32>,
@@ -51,11 +54,16 @@ impl RowsArgs {
     pub fn open(&self, reader: &mut Reader) -> Result<(Rows, Destination)> {
         let destination = Destination::new(self.out.as_deref().filter(|_| !self.dry_run))?;
         let examples = self.examples.as_ref().and_then(|path| path.canonicalize().ok());
-        let is_ours = |path: &Path| {
-            self.out.as_deref().is_some_and(|out| is_written_for(out, path))
-                || (examples.is_some() && path.canonicalize().ok() == examples)
-        };
-        Ok((Rows::read(reader, &self.rows, self.delimiter, &is_ours)?, destination))
+        let is_ours = |path: &Path| is_a_result(path) || (examples.is_some() && path.canonicalize().ok() == examples);
+        Ok((
+            Rows::read(
+                reader,
+                &self.rows,
+                Dialect { delimiter: self.delimiter, header_line: self.header_line },
+                &is_ours,
+            )?,
+            destination,
+        ))
     }
 
     pub fn limit(&self) -> usize {

@@ -134,7 +134,7 @@ impl Given<'_> {
             Err(Error::Table(message)) => anyhow::bail!("{}: {message}", rows.name),
             other => shape.explained(other, &options)?.chunk_tokens(args.chunk_tokens)?,
         };
-        if let ([column], None, 2..) = (recipe.template().columns(), &self.template, rows.columns().len()) {
+        if let ([column], None) = (recipe.template().columns(), &self.template) {
             note(format_args!("{}: {} rows, with their texts in {column:?}", rows.name, rows.len()));
         }
         if let Some(path) = &args.input.examples {

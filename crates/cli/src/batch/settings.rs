@@ -74,7 +74,7 @@ impl<'a> Settings<'a> {
             later: Map::new(),
         };
         // A run can be resumed with drafts or without, since its answers are the same.
-        rest.remove("drafts");
+        rest.shift_remove("drafts");
         rest.retain(|name, value| OptionSpec::named(name).is_some_and(|spec| spec.in_version_1 != *value));
         rest.extend(args.reading.lenient.then(|| ("lenient".to_owned(), true.into())));
         settings.later = rest;

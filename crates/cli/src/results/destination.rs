@@ -2,12 +2,12 @@
 
 use std::fmt;
 use std::fs::{self, File};
-use std::io::Read;
+use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
-use super::table;
+use super::{Summary, table};
 use crate::input::{BYTE_ORDER_MARK, Reader, STDIN};
 use crate::output::note;
 use crate::rows::extension;
@@ -72,11 +72,19 @@ impl fmt::Display for Destination {
     }
 }
 
-/// Whether a run with this `out` writes that file, or `review` does. Their names all start with its own.
-pub fn is_written_for(out: &Path, path: &Path) -> bool {
-    let [name, own] = [path, out].map(|path| path.file_name().unwrap_or_default().to_string_lossy());
-    let folder = |path: &Path| std::path::absolute(path).ok()?.parent()?.canonicalize().ok();
-    name.strip_prefix(&*own).is_some_and(|rest| rest.is_empty() || rest.starts_with('.')) && folder(path) == folder(out)
+/// Whether some run has written that file, or `review` has: it is a journal, or is named after one.
+pub fn is_a_result(path: &Path) -> bool {
+    let stem = path.with_extension("");
+    let is_derived = match &*extension(path) {
+        "html" => is_a_result(&stem),
+        "superseded" => true,
+        "csv" | "tsv" if extension(&stem).starts_with("edited-") => is_a_result(&stem.with_extension("")),
+        "csv" | "tsv" => is_a_result(&path.with_added_extension("jsonl")),
+        "jsonl" => is_named_as_a_table(&stem) && fs::metadata(path).is_ok_and(|file| file.len() == 0),
+        _ => false,
+    };
+    let first_line = || BufReader::new(File::open(path).ok()?).lines().next()?.ok();
+    is_derived || first_line().is_some_and(|line| serde_json::from_str::<Summary>(&line).is_ok())
 }
 
 /// The file with the records. Earlier releases wrote them under any name.

@@ -20,7 +20,7 @@ use turnstile::internal::Layout;
 use crate::journal::{Journal, Place};
 use crate::output::{Output, note};
 use crate::rows::{Row, Rows};
-pub use destination::{Destination, is_written_for, journal_of};
+pub use destination::{Destination, is_a_result, journal_of};
 pub use stamp::{Identity, Key, Stamp};
 pub use table::remarks_in;
 
@@ -99,6 +99,8 @@ impl Results {
 
     fn resume(&mut self, path: &Path, rows: &Rows) -> Result<()> {
         let (command, mut current, mut has_version_1) = (self.run.command, Vec::new(), false);
+        // Without a journal the user wants a fresh start.
+        let is_fresh = !path.exists();
         let mut journal = Journal::open(path, command, "id", |summary: Summary, place| {
             self.check(&summary.stamp, current.is_empty())?;
             has_version_1 |= summary.stamp.is_of_version_1();
@@ -108,20 +110,20 @@ impl Results {
         let (side, mut superseded) = (destination::superseded_of(path), Vec::new());
         let mut open_side = || {
             Journal::open(&side, command, "id", |summary: Summary, place| {
-                let is_of_use = self.run.identity.is_that_of(&summary.stamp) && summary.error.is_none();
-                superseded.push((summary.at(place), is_of_use));
+                let (is_of_this_run, earlier) = (self.run.identity.is_that_of(&summary.stamp), summary.at(place));
+                let is_of_use = is_of_this_run && !earlier.entry.has_error && self.run.keeps(earlier.entry);
+                superseded.push((earlier, is_of_use));
                 Ok(())
             })
         };
-        // Without a journal the user wants a fresh start.
-        let mut side_journal = (side.exists() && !current.is_empty()).then(&mut open_side).transpose()?;
-        if current.is_empty() {
+        let mut side_journal = (side.exists() && !is_fresh).then(&mut open_side).transpose()?;
+        if current.is_empty() && superseded.is_empty() {
             self.journal = Some(journal);
             return Ok(());
         }
 
         let mut keys = matching::keys(rows, has_version_1.then_some(&current[..]));
-        let is_kept = |earlier: &Earlier| !(self.run.retries_failed && earlier.entry.has_error);
+        let is_kept = |earlier: &Earlier| self.run.keeps(earlier.entry);
         let kept = matching::assign(&mut keys, current.iter().map(|earlier| Some(earlier).filter(|it| is_kept(it))));
         let restored =
             matching::assign(&mut keys, superseded.iter().map(|(earlier, is_of_use)| is_of_use.then_some(earlier)));
@@ -228,6 +230,14 @@ impl Results {
         let record =
             |row: usize| self.entries.get(&row).map(|entry| remarks_in(&journal.read(entry.place)?)).transpose();
         table::write(path, rows, layout, record).with_context(|| path.display().to_string())
+    }
+}
+
+impl Run {
+    /// With the same options, a row that was closed early would be so again.
+    fn keeps(&self, entry: Entry) -> bool {
+        let may_get_further = self.identity.has_other_options() && entry.outcome == Outcome::Limited;
+        !(self.retries_failed && (entry.has_error || may_get_further))
     }
 }
 

@@ -88,6 +88,10 @@ impl Identity {
         }
     }
 
+    pub(super) fn has_other_options(&self) -> bool {
+        self.retried_with.is_some()
+    }
+
     pub fn is_that_of(&self, stamp: &Stamp) -> bool {
         [&self.settings, &self.in_version_1].contains(&&stamp.settings)
             && (stamp.version == 1 || stamp.model == self.model)

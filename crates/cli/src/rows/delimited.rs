@@ -5,7 +5,7 @@ use std::ops::Range;
 use anyhow::{Context, Result, bail, ensure};
 use csv::{Reader, ReaderBuilder, StringRecord};
 
-use super::header::{self, Header};
+use super::header::{self, Dialect, Header};
 use crate::input::Input;
 use crate::output::note;
 
@@ -19,15 +19,13 @@ pub(super) struct Delimited {
 }
 
 impl Delimited {
-    /// `usual` is the delimiter that its name suggests.
-    pub(super) fn read(Input { name, text }: Input, delimiter: Option<u8>, usual: u8) -> Result<Self> {
-        let Header { delimiter, titles, bytes, columns } =
-            header::find(&text, delimiter, usual).context(name.clone())?;
+    pub(super) fn read(Input { name, text }: Input, given: Dialect, usual: u8) -> Result<Self> {
+        let Header { delimiter, titles, bytes, columns } = header::find(&text, given, usual).context(name.clone())?;
         for title in titles {
             note(format_args!("{name}: {title:.80?} is taken for a title above the header"));
         }
         let mut table = Self { text, delimiter, body: bytes.end, columns, count: 0 };
-        table.count = table.check(bytes.start).context(name)?;
+        table.count = table.check(bytes.start).context(name)? - usize::from(!bytes.is_empty());
         Ok(table)
     }
 
@@ -43,7 +41,7 @@ impl Delimited {
         })
     }
 
-    /// Reads from the header on, and gives the number of rows.
+    /// Reads from the header on, and gives the number of records.
     fn check(&self, header: usize) -> Result<usize> {
         let (mut records, mut count, width) = (Records::new(&self.text, header, self.delimiter), 0, self.columns.len());
         while let Some(bytes) = records.advance() {
@@ -54,14 +52,15 @@ impl Delimited {
             let cells = records.record.len();
             ensure!(
                 cells >= width && records.record.iter().skip(width).all(|cell| cell.trim().is_empty()),
-                "line {} has {cells} {}, and the header has {width}; put quotes around a cell that holds {:?} or a line break",
+                "line {} has {cells} {}, and the header has {width}; put quotes around a cell that holds {:?} or a line break{}",
                 line(),
                 if cells == 1 { "cell" } else { "cells" },
                 char::from(self.delimiter),
+                if count < 5 { ", or give --header-line if the header is further down" } else { "" },
             );
             count += 1;
         }
-        Ok(count.max(1) - 1)
+        Ok(count)
     }
 }
 

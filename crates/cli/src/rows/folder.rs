@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use walkdir::{DirEntry, WalkDir};
 
 use super::{check_is_text, with_plain_line_ends};
@@ -33,7 +33,7 @@ pub(super) fn read(reader: &mut Reader, folder: &Path, is_ours: &dyn Fn(&Path) -
     };
     let mut paths = Vec::new();
     for entry in WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_shown) {
-        let entry = entry?;
+        let entry = entry.map_err(|error| anyhow!("{error}"))?;
         if entry.file_type().is_file() && !reader.has_read(entry.path()) && !is_ours(entry.path()) {
             paths.push(entry.into_path());
         }

@@ -55,7 +55,7 @@ impl<'a> Line<'a> {
 
     pub fn prompt(&self) -> Result<String> {
         self.check_encoding()?;
-        field(&self.fields()?, "prompt", "a string")?.context("it has no \"prompt\"")
+        field(&self.fields()?, "prompt", "a string")?.context("it has no \"prompt\", and no --template is given")
     }
 
     pub fn check_encoding(&self) -> Result<()> {

@@ -22,6 +22,7 @@ use crate::output::note;
 use crate::results::Key;
 use delimited::Delimited;
 use folder::TextFile;
+pub use header::Dialect;
 pub use line::{Fields, Line, field};
 
 /// How many rows are looked at to tell which column holds the text.
@@ -62,17 +63,12 @@ enum Content<'a> {
 
 impl Rows {
     /// In a folder, a file that `is_ours` is no row.
-    pub fn read(
-        reader: &mut Reader,
-        path: &Path,
-        delimiter: Option<u8>,
-        is_ours: &dyn Fn(&Path) -> bool,
-    ) -> Result<Self> {
+    pub fn read(reader: &mut Reader, path: &Path, dialect: Dialect, is_ours: &dyn Fn(&Path) -> bool) -> Result<Self> {
         let (name, form) = if path.is_dir() {
             (path.display().to_string(), Form::Files(folder::read(reader, path, is_ours)?))
         } else {
             let (input, malformed) = reader.damaged_file(path)?;
-            (input.name.clone(), Form::of_file(input, malformed, &extension(path), delimiter)?)
+            (input.name.clone(), Form::of_file(input, malformed, &extension(path), dialect)?)
         };
         let count = match &form {
             Form::Lines(input, _) => input.lines().count(),
@@ -138,7 +134,7 @@ impl Rows {
         path: &Path,
         mut take: impl FnMut(&Cells, Answer<'_>) -> Result<()>,
     ) -> Result<()> {
-        let rows = Self::read(reader, path, None, &|_| false)?;
+        let rows = Self::read(reader, path, Dialect::default(), &|_| false)?;
         ensure!(rows.len() > 0, "{} holds no examples", rows.name);
         for row in rows.iter() {
             let mut take = || {
@@ -162,7 +158,7 @@ pub enum Answer<'a> {
 }
 
 impl Form {
-    fn of_file(input: Input, malformed: Option<&'static str>, extension: &str, delimiter: Option<u8>) -> Result<Self> {
+    fn of_file(input: Input, malformed: Option<&'static str>, extension: &str, dialect: Dialect) -> Result<Self> {
         let first = input.lines().next().map_or("", |(_, line)| line.trim_matches(WHITESPACE));
         let is_object = |line: &str| line.starts_with('{') && serde_json::from_str::<IgnoredAny>(line).is_ok();
         let is_string = |line: &str| serde_json::from_str::<String>(line).is_ok();
@@ -171,8 +167,9 @@ impl Form {
             "tsv" | "tab" => Some(b'\t'),
             _ => None,
         };
+        let is_a_table = dialect.delimiter.is_some() || dialect.header_line.is_some();
         let is_json = match extension {
-            _ if delimiter.is_some() || first.contains('\0') => false,
+            _ if is_a_table || first.contains('\0') => false,
             "json" | "jsonl" | "ndjson" => true,
             _ if usual.is_some() => is_object(first),
             _ => {
@@ -189,11 +186,17 @@ impl Form {
                 "{} is one JSON array, and has to be JSON Lines, with a row on each line; `jq -c '.[]'` converts it",
                 input.name
             );
+            ensure!(
+                first != "{" || serde_json::from_str::<IgnoredAny>(&input.text).is_err(),
+                "{} is one JSON object on many lines, and has to have a row on each line; `jq -c .` converts it",
+                input.name
+            );
+            ensure!(!first.contains("}\r{"), "{} ends its lines with CR alone; save it with LF or CRLF", input.name);
             return Ok(Self::Lines(input, malformed));
         }
         check_is_text(&input, malformed)?;
-        if usual.is_some() || delimiter.is_some() || header::is_plainly_a_table(&input.text) {
-            return Delimited::read(input, delimiter, usual.unwrap_or(b',')).map(Self::Delimited);
+        if usual.is_some() || is_a_table || header::is_plainly_a_table(&input.text) {
+            return Delimited::read(input, dialect, usual.unwrap_or(b',')).map(Self::Delimited);
         }
         note(format_args!("{} is neither JSON Lines nor a table, so all of it is one row", input.name));
         let name = Path::new(&input.name).file_name().unwrap_or_default().to_string_lossy().into_owned();

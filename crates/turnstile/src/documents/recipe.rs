@@ -225,21 +225,43 @@ impl Recipe {
     /// A model that is asked about no text makes something up.
     fn answer_to_nothing(&self, cells: &Cells) -> Result<Generation, Error> {
         let (door, _) = self.checks(cells)?;
-        let mut generation = Generation::of(Field::of(&self.json).nothing());
-        match door.check(if door.is_of_text() { "" } else { &generation.text }) {
-            Ok(value) if door.is_of_text() => (generation.text, generation.value) = (String::new(), value),
-            Ok(_) => {}
-            Err(violations) => {
+        let mut value = if door.is_of_text() { "".into() } else { Field::of(&self.json).nothing() };
+        let check = |value: &Value| door.check(&value.as_str().map_or_else(|| value.to_string(), str::to_owned));
+        let Some(first) = check(&value).err() else { return Ok(without_the_model(value)) };
+        // What cannot be empty may be optional, or within something that is.
+        while let Err(violations) = check(&value) {
+            if value.is_null() {
                 return Err(Error::Table(format!(
                     "its text is empty, and the schema has no empty answer: {}",
-                    violations[0]
+                    first[0]
                 )));
             }
+            remove_nearest(&mut value, &violations[0].path);
         }
-        (generation.warnings, generation.warnings_about_text) =
-            (vec!["its text is empty, so the model was not asked".to_owned()], 1);
-        Ok(generation)
+        Ok(without_the_model(value))
     }
+}
+
+/// Takes out the member at `pointer`, or else the nearest around it. The whole becomes null.
+fn remove_nearest(value: &mut Value, mut pointer: &str) {
+    while let Some((parent, key)) = pointer.rsplit_once('/') {
+        let members = value.pointer_mut(parent).and_then(Value::as_object_mut);
+        if members.and_then(|members| members.shift_remove(&key.replace("~1", "/").replace("~0", "~"))).is_some() {
+            return;
+        }
+        pointer = parent;
+    }
+    *value = Value::Null;
+}
+
+fn without_the_model(value: Value) -> Generation {
+    let mut generation = Generation::of(value);
+    if generation.value.is_string() {
+        generation.text.clear();
+    }
+    (generation.warnings, generation.warnings_about_text) =
+        (vec!["its text is empty, so the model was not asked".to_owned()], 1);
+    generation
 }
 
 fn schema_json(source: &Source, options: &SchemaOptions) -> Result<Value, Error> {

@@ -44,9 +44,18 @@ impl Template {
     fn parse(source: &str, columns: &[String]) -> Result<(Environment<'static>, BTreeSet<String>), Error> {
         let mut environment = Environment::new();
         environment.set_undefined_behavior(UndefinedBehavior::Strict);
+        environment.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
+        minijinja_contrib::add_to_environment(&mut environment);
         environment.add_template_owned(NAME, source.to_owned()).map_err(fault)?;
         let mut names = BTreeSet::from_iter(environment.get_template(NAME).map_err(fault)?.undeclared_variables(false));
         names.retain(|name| columns.contains(name) || environment.globals().all(|(global, _)| global != name));
+        // That search misses a name that is sliced, or that is set from itself.
+        let words = tags(source)
+            .flat_map(|tag| tag.split(['"', '\'']).step_by(2))
+            .flat_map(|code| code.split(|c| !is_in_a_name(c)));
+        names.extend(
+            words.filter(|word| *word == ROW || columns.iter().any(|column| column == word)).map(str::to_owned),
+        );
         if !columns.iter().any(|column| column == ROW) && names.remove(ROW) {
             let keys = keys_of_the_row(source);
             names.extend(keys.unwrap_or_else(|| columns.to_vec()));
@@ -84,15 +93,26 @@ impl Template {
     }
 }
 
+/// What is between each `{{` or `{%` and its end.
+fn tags(source: &str) -> impl Iterator<Item = &str> {
+    source.split('}').filter_map(|part| Some(&part[part.find("{{").or(part.find("{%"))?..]))
+}
+
+fn is_in_a_name(c: char) -> bool {
+    c.is_alphanumeric() || c == '_'
+}
+
 /// The columns in `row["Order text"]` and `row.total`. `None` if the row is also used whole.
 fn keys_of_the_row(source: &str) -> Option<Vec<String>> {
-    let is_in_a_name = |c: char| c.is_alphanumeric() || c == '_';
-    let tags = source.split(['}']).filter_map(|part| Some(&part[part.find("{{").or(part.find("{%"))?..]));
-    let uses = tags.flat_map(|tag| tag.match_indices(ROW).map(move |(at, _)| (&tag[..at], &tag[at + ROW.len()..])));
+    let uses =
+        tags(source).flat_map(|tag| tag.match_indices(ROW).map(move |(at, _)| (&tag[..at], &tag[at + ROW.len()..])));
     let uses = uses.filter(|(before, after)| !before.ends_with(is_in_a_name) && !after.starts_with(is_in_a_name));
     let key = |(_, after): (&str, &str)| match after.as_bytes() {
         [b'[', quote @ (b'"' | b'\''), ..] => Some(after[2..].split_once(char::from(*quote))?.0.to_owned()),
-        [b'.', ..] => after[1..].split(|c| !is_in_a_name(c)).next().map(str::to_owned),
+        [b'.', ..] => {
+            let (key, rest) = after[1..].split_at(after[1..].find(|c| !is_in_a_name(c)).unwrap_or(after.len() - 1));
+            (!rest.starts_with('(')).then(|| key.to_owned())
+        }
         _ => None,
     };
     uses.map(key).collect()

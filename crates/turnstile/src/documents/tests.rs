@@ -146,6 +146,11 @@ fn an_empty_text_gives_nulls_where_the_schema_allows_them() {
     let ask = |schema: &Value| answer(recipe(schema), " \n", |_| unreachable!());
     assert_eq!(ask(&schema).unwrap().value, json!({"who": null, "tags": [], "at": {"n": null}}));
     assert!(ask(&object(json!({"n": {"type": "integer"}}))).unwrap_err().to_string().contains("its text is empty"));
+    let optional = json!({"at": object(json!({"city": {"type": "string"}})), "tags": {"type": "array", "minItems": 1}, "who": quote});
+    assert_eq!(ask(&json!({"type": "object", "properties": optional})).unwrap().value, json!({"who": null}));
+    assert!(
+        ask(&json!({"anyOf": [object(json!({"n": {"type": "integer"}})), {"type": "null"}]})).unwrap().value.is_null()
+    );
 
     let columns = ["text".to_owned(), "note".to_owned()];
     let source = Source::Schema(object(json!({"who": quote})).to_string());
@@ -170,6 +175,13 @@ fn a_template_names_its_columns_and_a_cell_stays_text() {
     .unwrap();
     assert_eq!(template.columns(), ["id", "Order text", "n"]);
     assert_eq!(template.render(cells.as_object().unwrap()).unwrap(), "Per row: {{ n }} <b> 3.");
+    for (source, expected) in [
+        ("{{ row['Order text'][:4] }}", "{{ n"),
+        ("{% set n = n + 1 %}{{ n }}{{ id[:2].strip() }}", "3"),
+        ("{% for name, cell in row.items() %}{{ name[0] }}{% endfor %}", "iOrn"),
+    ] {
+        assert_eq!(Template::new(source, &columns).unwrap().render(cells.as_object().unwrap()).unwrap(), expected);
+    }
     for (source, words) in
         [("{{ body }}", "column \"body\""), ("{{ row['order'] }}", "column \"order\""), ("{{ Order text }}", "syntax")]
     {

@@ -173,7 +173,7 @@ impl Request {
     }
 
     /// Whether the next tokens are guessed from the prompt and the text so far, as they are by default, so that the model can
-    /// check several in one pass. The answer is the same either way.
+    /// check several in one pass. On the CPU's own kernels the answer is the same either way.
     pub fn drafts(mut self, drafts: bool) -> Self {
         self.options.drafts = drafts;
         self

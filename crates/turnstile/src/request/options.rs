@@ -108,7 +108,7 @@ pub struct Options {
     #[serde(default = "yes")]
     pub skip_forced: bool,
     /// Guess the next tokens from the prompt and the text so far, and have the model check several in one pass. The answer
-    /// is the same, and comes sooner if it copies. There are no such drafts while forced text is not skipped.
+    /// comes sooner if it copies, and on the CPU's own kernels it is the same. There are no such drafts while forced text is not skipped.
     #[serde(default = "yes")]
     pub drafts: bool,
     /// Record what the mask did to each token. The answer is the same.

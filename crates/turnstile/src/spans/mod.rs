@@ -11,7 +11,7 @@ mod mentions;
 mod tests;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -67,17 +67,49 @@ fn find(value: &Value, quotes: &[(String, String)], sources: &[(&str, &str)]) ->
         let of_source =
             |source: usize| mentions[source].of(leaf).iter().map(move |bytes| Place { source, bytes: bytes.clone() });
         let mut found = Vec::from_iter((0..sources.len()).flat_map(of_source));
-        if found.len() > 1 {
-            let item = of_items.get(item_of(&pointer)).filter(|_| !item_of(&pointer).is_empty());
-            found.retain(|place| {
-                item.into_iter().flatten().any(|quote| place.is_beside(quote, sources[place.source].1))
-            });
-        }
+        let is_beside = |place: &Place, item: &str| {
+            of_items
+                .get(item)
+                .is_some_and(|quotes| quotes.iter().any(|quote| place.is_beside(quote, sources[place.source].1)))
+        };
+        let (own, is_alone) = (item_of(&pointer), found.len() == 1);
+        // On the line of another item of its array it belongs to that one, and the model has mixed them up.
+        let is_anothers = |place: &Place| {
+            of_items.keys().any(|item| !item.is_empty() && field_of(item) == field_of(own) && is_beside(place, item))
+        };
+        found.retain(|place| (!own.is_empty() && is_beside(place, own)) || (is_alone && !is_anothers(place)));
         if let [place] = &found[..] {
             places.entry(pointer).or_insert_with(|| place.clone());
         }
     }
     in_code_points(places, sources)
+}
+
+/// Takes away the spans of numbers and dates that were certain within a chunk of a `text`, and are not in all of it.
+pub(crate) fn keep_certain(
+    spans: &mut BTreeMap<String, Span>,
+    value: &Value,
+    quotes: &[(String, String)],
+    (name, text): (&str, &str),
+) {
+    let breaks = Vec::from_iter(text.chars().enumerate().filter(|(_, c)| *c == '\n').map(|(at, _)| at));
+    let line_of = |at: usize| breaks.partition_point(|&end| end < at);
+    let lines = |(pointer, _): &'_ (String, String)| {
+        spans.get(pointer).filter(|span| span.context == name).map(|span| line_of(span.start)..=line_of(span.end))
+    };
+    let of_quotes = Vec::from_iter(quotes.iter().filter_map(|quote| Some((&quote.0, lines(quote)?))));
+    let mentions = Mentions::in_text(text);
+    spans.retain(|pointer, span| {
+        let is_with = |(quote, lines): &(&String, RangeInclusive<usize>)| {
+            *quote == pointer
+                || (!item_of(pointer).is_empty()
+                    && item_of(quote) == item_of(pointer)
+                    && lines.contains(&line_of(span.start)))
+        };
+        span.context != name
+            || value.pointer(pointer).is_some_and(|leaf| mentions.of(leaf).len() == 1)
+            || of_quotes.iter().any(is_with)
+    });
 }
 
 fn place_quotes(value: &Value, quotes: &[(String, String)], sources: &[(&str, &str)]) -> HashMap<String, Place> {

@@ -64,3 +64,17 @@ fn a_number_or_a_date_has_a_span_only_where_that_is_certain() {
         assert_eq!(found(text, value, &[]).first().map(|(_, text)| &**text), expected, "{text}");
     }
 }
+
+#[test]
+fn a_number_on_another_items_line_or_in_two_chunks_has_no_span() {
+    let value = json!({"items": [{"name": "ties", "n": 32}, {"name": "gloves", "n": 32}]});
+    let found = found("ties: 32\ngloves: 29", value, &["name"]);
+    assert_found(found, &[("/items/0/n", "ties: «32»"), ("/items/0/name", "«ties»"), ("/items/1/name", "«gloves»")]);
+
+    let (first, value) =
+        ("Page 7, for 3 days.\nbolts 5\n", json!({"n": 7, "days": 3, "items": [{"name": "bolts", "n": 5}]}));
+    let quotes = [("/items/0/name".to_owned(), "t".to_owned())];
+    let mut spans = find(&value, &quotes, &[("t", first)]);
+    keep_certain(&mut spans, &value, &quotes, ("t", &format!("{first}We ordered 7 nuts and 5 pins.")));
+    assert_eq!(Vec::from_iter(spans.into_keys()), ["/days", "/items/0/n", "/items/0/name"]);
+}

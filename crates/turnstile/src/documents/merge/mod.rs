@@ -19,6 +19,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use turnstile_input::internal::child_pointer;
 
+use crate::spans::keep_certain;
 use crate::{DoorCheck, Error, Finish, Generation, Overruled, Request, Span, Violation};
 
 /// A value on which the chunks of a long text disagree.
@@ -83,6 +84,9 @@ pub(super) fn merge(
             Err(violations) => violations,
         };
         if merged.errors.is_empty() {
+            if let Some(spans) = &mut merged.spans {
+                keep_certain(spans, &merged.value, &door.quotes(&merged.value), (&chunks[0].span.context, text));
+            }
             return Ok(merged);
         }
         (merged.valid, merged.value) = (false, Value::Null);
