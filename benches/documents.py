@@ -1,7 +1,7 @@
 """Measures `turnstile batch` on big inputs: the model's recall in a long document, and the start on a million rows.
 
-    python benches/documents.py target/release/turnstile recall [FLAGS OF BATCH]
-    python benches/documents.py target/release/turnstile rows [FLAGS OF BATCH]
+python benches/documents.py target/release/turnstile recall [FLAGS OF BATCH]
+python benches/documents.py target/release/turnstile rows [FLAGS OF BATCH]
 """
 
 import csv
@@ -9,6 +9,7 @@ import itertools
 import json
 import os
 import random
+import re
 import subprocess
 import sys
 import tempfile
@@ -25,8 +26,9 @@ DID = ["swept the yard", "checked the gate", "came in early", "had nothing to re
 WHEN = ["before lunch", "in the rain", "as usual", "after the meeting", "on a quiet morning"]
 TEMPLATE = "{{ text }}\n\nList each product that is ordered in this log."
 QUOTE = {"type": "string", "x-quote-of": "text", "x-whole-words": True, "maxLength": 40}
-SCHEMA = {"type": "object", "properties": {"ordered": {"type": "array", "items": QUOTE, "maxItems": 100}}}
-SCHEMA |= {"required": ["ordered"], "additionalProperties": False}
+ORDER = {"type": "object", "properties": {"quantity": {"type": "integer"}, "product": QUOTE}}
+ORDERS = {"type": "array", "items": ORDER | {"required": ["quantity", "product"]}}
+SCHEMA = {"type": "object", "properties": {"orders": ORDERS}, "required": ["orders"]}
 
 
 def log(dice: random.Random, words: int, products: list[str]) -> str:
@@ -42,17 +44,22 @@ def recall(batch: list[str], folder: Path) -> None:
     dice, products = random.Random(1), [" ".join(pair) for pair in itertools.product(KINDS, PARTS)][:ITEMS]
     text = log(dice, LEAST_WORDS, products)
     (folder / "log.jsonl").write_text(json.dumps({"text": text}))
-    examples = [{"text": log(dice, 50, own), "answer": {"ordered": own}} for own in (["iron nails"], [], ["wool mats"])]
+    examples = []
+    for own in (["iron nails"], [], ["wool mats", "tin cups"]):
+        short = log(dice, 60, own)
+        orders = [{"quantity": int(n), "product": it} for n, it in re.findall(r"ordered (\d+) ([a-z ]+)", short)]
+        examples.append({"text": short, "answer": {"orders": orders}})
     (folder / "examples.jsonl").write_text("\n".join(map(json.dumps, examples)))
     flags = ["--schema", json.dumps(SCHEMA), "--template", TEMPLATE, "--examples", "examples.jsonl", "--out", "-"]
     done = subprocess.run([*batch, "log.jsonl", *flags], cwd=folder, capture_output=True, text=True, check=False)
     record = json.loads(done.stdout or sys.exit(done.stderr))
-    found, spans = record["value"]["ordered"], record["spans"]
-    assert all(text[spans[f"/ordered/{n}"]["start"] : spans[f"/ordered/{n}"]["end"]] == it for n, it in enumerate(found))
+    found = [order["product"] for order in record["value"]["orders"]]
+    spans = [record["spans"][f"/orders/{number}/product"] for number in range(len(found))]
+    assert [text[span["start"] : span["end"]] for span in spans] == found
     hits = [sum(item.endswith(product) for item in found) for product in products]
     print(
         f"{len(record['chunks'])} chunks, {record['usage']['prompt_tokens'] - record['usage']['cached_tokens']} tokens: "
-        f"{sum(count > 0 for count in hits)} of {ITEMS} found, {sum(count > 1 for count in hits)} of them twice, "
+        f"{sum(count > 0 for count in hits)} of {ITEMS} found, {sum(count > 1 for count in hits)} of them more than once, "
         f"and {len(found) - sum(hits)} other items"
     )
 

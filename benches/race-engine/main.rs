@@ -38,7 +38,7 @@ struct Args {
     #[arg(long, default_value = "Q4_K_M")]
     quantisation: String,
     /// How many times each engine runs each job; the figures are medians
-    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
+    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..))]
     runs: u32,
     /// The jobs to run beside prefill and free decoding
     #[arg(long, value_delimiter = ',', num_args = 0.., default_value = "constrained,extraction,long,batch,prose")]
@@ -102,6 +102,10 @@ fn main() -> Result<()> {
     let long = (has(Job::Long) && fits).then(|| race.read_long(&long_prompt)).transpose()?;
     for round in 0..=args.runs as usize {
         race.round = round;
+        eprintln!(
+            "{}",
+            if round == 0 { "finding llama.cpp's best settings".to_owned() } else { format!("run {round}") }
+        );
         let short = prompt(round * BATCH, PROMPT_TOKENS)?;
         let (rate, read) = race.ours.prefill(&short)?;
         race.record("prefill", rate, |peer, settings| peer.prefill(settings, &short))?;

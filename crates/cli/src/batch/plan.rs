@@ -37,10 +37,10 @@ impl<'a> Plan<'a> {
         let are_requests = rows.are_requests();
         if are_requests && !asks_for_a_table && !given.names_a_column(rows) {
             ensure!(
-                shape.is_some() || rows.lines().any(|line| requests::sets_a_shape(&line)),
+                shape.is_some() || rows.has_a_line(requests::sets_a_shape),
                 "give --schema, or a \"schema\" in each row; or for text --regex, --choice or --grammar"
             );
-            let have_contexts = rows.lines().any(|line| requests::sets(&line, "context"));
+            let have_contexts = rows.has_a_line(|line| requests::sets(line, "context"));
             return Schemas::new(&args.request, shape, given.context, mode, have_contexts).map(Self::Requests);
         }
         let recipe = given.recipe(rows, reader)?;

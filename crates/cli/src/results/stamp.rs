@@ -34,7 +34,20 @@ pub struct Key(#[serde(with = "hex")] [u8; 8]);
 
 impl Key {
     pub fn of(text: &str) -> Self {
-        let digest = Sha256::digest(text);
+        Self::of_digest(&Sha256::digest(text))
+    }
+
+    /// Each part follows its length, as eight bytes with the lowest first.
+    pub fn of_parts(parts: impl IntoIterator<Item: AsRef<str>>) -> Self {
+        let mut hash = Sha256::new();
+        for part in parts {
+            hash.update((part.as_ref().len() as u64).to_le_bytes());
+            hash.update(part.as_ref());
+        }
+        Self::of_digest(&hash.finalize())
+    }
+
+    fn of_digest(digest: &[u8]) -> Self {
         Self(std::array::from_fn(|place| digest[place]))
     }
 }

@@ -1,21 +1,23 @@
 //! CSV and TSV. The whole table is checked when it is read, since one stray quote or separator shifts all that follows.
 
+use std::io::Read;
 use std::ops::Range;
 
 use anyhow::{Context, Result, bail, ensure};
 use csv::{Reader, ReaderBuilder, StringRecord};
 
 use super::header::{self, Dialect, Header};
+use super::spool::{READABLE, Spool};
 use crate::input::Input;
 use crate::output::note;
 
 pub(super) struct Delimited {
-    text: String,
+    /// All after the header.
+    body: Spool,
     delimiter: u8,
-    /// Where the line after the header starts.
-    body: usize,
     pub columns: Vec<String>,
-    pub count: usize,
+    /// The line on which each row starts.
+    pub lines: Vec<usize>,
 }
 
 impl Delimited {
@@ -24,43 +26,40 @@ impl Delimited {
         for title in titles {
             note(format_args!("{name}: {title:.80?} is taken for a title above the header"));
         }
-        let mut table = Self { text, delimiter, body: bytes.end, columns, count: 0 };
-        table.count = table.check(bytes.start).context(name)? - usize::from(!bytes.is_empty());
+        let mut table = Self { body: Spool::of(&text[bytes.end..])?, delimiter, columns, lines: Vec::new() };
+        table.lines = table.check(&text, bytes.start).context(name)?;
+        table.lines.drain(..usize::from(!bytes.is_empty()));
         Ok(table)
     }
 
-    /// Each row, with the line on which it starts.
+    /// Each row, with its line.
     pub(super) fn records(&self) -> impl Iterator<Item = (StringRecord, usize)> {
-        let mut records = Records::new(&self.text, self.body, self.delimiter);
-        let (mut counted, mut line) = (0, 1);
-        std::iter::from_fn(move || {
-            let start = records.advance()?.start;
-            line += self.text[counted..start].matches('\n').count();
-            counted = start;
-            Some((records.record.clone(), line))
-        })
+        let records = parser(self.delimiter, self.body.reader()).into_records().map(|record| record.expect(READABLE));
+        records.filter(|record| !is_blank(record)).zip(self.lines.iter().copied())
     }
 
-    /// Reads from the header on, and gives the number of records.
-    fn check(&self, header: usize) -> Result<usize> {
-        let (mut records, mut count, width) = (Records::new(&self.text, header, self.delimiter), 0, self.columns.len());
+    /// Reads from the header on, and gives the line of each record.
+    fn check(&self, text: &str, header: usize) -> Result<Vec<usize>> {
+        let (mut records, width) = (Records::new(text, header, self.delimiter), self.columns.len());
+        let (mut lines, mut line, mut counted) = (Vec::new(), 1, 0);
         while let Some(bytes) = records.advance() {
-            let line = || self.text[..bytes.start].matches('\n').count() + 1;
-            if let Some(fault) = fault_of_quoting(self.text[bytes.clone()].as_bytes(), self.delimiter) {
-                bail!("line {}: {fault}; within a quoted cell, write a quote as \"\"", line());
+            line += text[counted..bytes.start].bytes().filter(|&byte| byte == b'\n').count();
+            counted = bytes.start;
+            if let Some(fault) = fault_of_quoting(text[bytes.clone()].as_bytes(), self.delimiter) {
+                bail!("line {}: {fault}; within a quoted cell, write a quote as \"\"", line);
             }
             let cells = records.record.len();
             ensure!(
                 cells >= width && records.record.iter().skip(width).all(|cell| cell.trim().is_empty()),
                 "line {} has {cells} {}, and the header has {width}; put quotes around a cell that holds {:?} or a line break{}",
-                line(),
+                line,
                 if cells == 1 { "cell" } else { "cells" },
                 char::from(self.delimiter),
-                if count < 5 { ", or give --header-line if the header is further down" } else { "" },
+                if lines.len() < 5 { ", or give --header-line if the header is further down" } else { "" },
             );
-            count += 1;
+            lines.push(line);
         }
-        Ok(count)
+        Ok(lines)
     }
 }
 
@@ -74,24 +73,30 @@ pub(super) struct Records<'a> {
 
 impl<'a> Records<'a> {
     pub(super) fn new(text: &'a str, start: usize, delimiter: u8) -> Self {
-        let bytes = &text.as_bytes()[start..];
-        let reader = ReaderBuilder::new().delimiter(delimiter).has_headers(false).flexible(true).from_reader(bytes);
-        Self { text, start, reader, record: StringRecord::new() }
+        Self { text, start, reader: parser(delimiter, &text.as_bytes()[start..]), record: StringRecord::new() }
     }
 
     /// Reads the next into `record`, and says where it is in the text.
     pub(super) fn advance(&mut self) -> Option<Range<usize>> {
         loop {
             let before = self.start + self.reader.position().byte() as usize;
-            if !self.reader.read_record(&mut self.record).expect("valid text in memory can be read") {
+            if !self.reader.read_record(&mut self.record).expect(READABLE) {
                 return None;
             }
-            if !self.record.as_slice().trim().is_empty() {
+            if !is_blank(&self.record) {
                 let end = self.start + self.reader.position().byte() as usize;
                 return Some(end - self.text[before..end].trim_start_matches(['\r', '\n']).len()..end);
             }
         }
     }
+}
+
+fn parser<R: Read>(delimiter: u8, text: R) -> Reader<R> {
+    ReaderBuilder::new().delimiter(delimiter).has_headers(false).flexible(true).from_reader(text)
+}
+
+fn is_blank(record: &StringRecord) -> bool {
+    record.as_slice().trim().is_empty()
 }
 
 /// The parser takes any quoting, and would join rows in silence after a quote that is not closed.

@@ -1,21 +1,20 @@
 //! A row of JSON Lines.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, anyhow, bail};
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 use serde_json::value::RawValue;
 use turnstile::internal::Cells;
 
-use crate::input::WHITESPACE;
+use crate::input::{BYTE_ORDER_MARK, WHITESPACE};
 
 pub type Fields<'a> = BTreeMap<String, &'a RawValue>;
 
 /// A line that is not blank.
 #[derive(Clone, Copy)]
 pub struct Line<'a> {
-    pub line: usize,
     pub text: &'a str,
     /// The encoding in which it is not valid.
     malformed: Option<&'static str>,
@@ -23,9 +22,24 @@ pub struct Line<'a> {
 
 impl<'a> Line<'a> {
     /// `malformed` is about the whole file.
-    pub(super) fn new(line: usize, text: &'a str, malformed: Option<&'static str>) -> Self {
+    pub(super) fn new(text: &'a str, malformed: Option<&'static str>) -> Self {
         let malformed = malformed.filter(|_| text.contains(char::REPLACEMENT_CHARACTER));
-        Self { line, text: text.trim_matches(WHITESPACE), malformed }
+        Self { text: Self::trimmed(text), malformed }
+    }
+
+    /// Files that were joined have a byte-order mark where each began.
+    pub(super) fn trimmed(text: &str) -> &str {
+        text.trim_start_matches(BYTE_ORDER_MARK).trim_matches(WHITESPACE)
+    }
+
+    /// Adds those of its keys that are new, in their order.
+    pub(super) fn add_keys(&self, known: &mut Vec<String>) {
+        let own = serde_json::from_str::<BTreeMap<&str, IgnoredAny>>(self.text);
+        if !own.is_ok_and(|own| own.keys().all(|key| known.iter().any(|other| other == key))) {
+            let new =
+                self.cells().unwrap_or_default().into_iter().map(|(key, _)| key).filter(|key| !known.contains(key));
+            known.extend(Vec::from_iter(new));
+        }
     }
 
     pub(super) fn id(&self) -> Option<&'a RawValue> {
@@ -121,18 +135,6 @@ impl<'a> Line<'a> {
 }
 
 const NO_ROW: &str = "it is neither an object nor a string";
-
-/// In the order in which they first occur.
-pub(super) fn keys<'a>(lines: impl Iterator<Item = Line<'a>>) -> Vec<String> {
-    let (mut keys, mut known) = (Vec::new(), HashSet::new());
-    for (key, _) in lines.filter_map(|line| line.cells().ok()).flatten() {
-        if !known.contains(&key) {
-            known.insert(key.clone());
-            keys.push(key);
-        }
-    }
-    keys
-}
 
 pub fn field<T: DeserializeOwned>(fields: &Fields<'_>, name: &str, kind: &str) -> Result<Option<T>> {
     let read = |value: &&RawValue| {

@@ -1,20 +1,22 @@
 //! The rows that `batch` and `classify` work through, from JSON Lines, a table or a folder.
 //!
-//! The input's text is held once, and a row is parsed when its turn comes.
+//! A row is parsed when its turn comes.
 
 mod delimited;
 mod folder;
 mod header;
 mod line;
+mod spool;
 
 use std::cell::OnceCell;
+use std::io::BufRead;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use csv::StringRecord;
 use serde::de::IgnoredAny;
+use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
-use serde_json::{Value, json};
 use turnstile::internal::Cells;
 
 use crate::input::{BYTE_ORDER_MARK, Input, Reader, WHITESPACE};
@@ -24,6 +26,7 @@ use delimited::Delimited;
 use folder::TextFile;
 pub use header::Dialect;
 pub use line::{Fields, Line, field};
+use spool::{READABLE, Spool};
 
 /// How many rows are looked at to tell which column holds the text.
 const SAMPLE_ROWS: usize = 100;
@@ -41,8 +44,8 @@ pub struct Rows {
 }
 
 enum Form {
-    /// With the encoding in which some of them are not valid.
-    Lines(Input, Option<&'static str>),
+    /// With their number, and the encoding in which some of them are not valid.
+    Lines(Spool, usize, Option<&'static str>),
     Delimited(Delimited),
     Files(Vec<TextFile>),
 }
@@ -55,8 +58,8 @@ pub struct Row<'a> {
 }
 
 enum Content<'a> {
-    Line(Line<'a>),
-    /// With the line on which it starts.
+    /// This and a record come with the line on which they start.
+    Line(String, usize),
     Record(StringRecord, usize),
     File(&'a TextFile),
 }
@@ -71,8 +74,8 @@ impl Rows {
             (input.name.clone(), Form::of_file(input, malformed, &extension(path), dialect)?)
         };
         let count = match &form {
-            Form::Lines(input, _) => input.lines().count(),
-            Form::Delimited(table) => table.count,
+            Form::Lines(_, count, _) => *count,
+            Form::Delimited(table) => table.lines.len(),
             Form::Files(files) => files.len(),
         };
         Ok(Self { name, form, count, columns: OnceCell::new(), used: None, in_keys: String::new() })
@@ -84,8 +87,13 @@ impl Rows {
 
     pub fn iter(&self) -> impl Iterator<Item = Row<'_>> {
         let contents: Box<dyn Iterator<Item = Content<'_>>> = match &self.form {
-            Form::Lines(input, malformed) => {
-                Box::new(input.lines().map(|(line, text)| Content::Line(Line::new(line, text, *malformed))))
+            Form::Lines(spool, ..) => {
+                let lines = spool.reader().lines().map(|text| text.expect(READABLE)).zip(1..);
+                Box::new(
+                    lines
+                        .filter(|(text, _)| !Line::trimmed(text).is_empty())
+                        .map(|(text, line)| Content::Line(text, line)),
+                )
             }
             Form::Delimited(table) => Box::new(table.records().map(|(record, line)| Content::Record(record, line))),
             Form::Files(files) => Box::new(files.iter().map(Content::File)),
@@ -93,21 +101,27 @@ impl Rows {
         (1..).zip(contents).map(|(number, content)| Row { number, rows: self, content })
     }
 
-    /// There are none unless the input is JSON Lines.
-    pub fn lines(&self) -> impl Iterator<Item = Line<'_>> {
-        self.iter().map_while(|row| row.line())
+    /// False unless the input is JSON Lines.
+    pub fn has_a_line(&self, test: impl Fn(&Line<'_>) -> bool) -> bool {
+        matches!(self.form, Form::Lines(..)) && self.iter().any(|row| row.line().is_some_and(|line| test(&line)))
     }
 
     /// Whether the rows have our own fields, such as `prompt`, and not only the user's.
     pub fn are_requests(&self) -> bool {
         matches!(self.form, Form::Lines(..))
-            && (self.lines().any(|line| line.is_a_request()) || self.columns().is_empty())
+            && (self.has_a_line(|line| line.is_a_request()) || self.columns().is_empty())
     }
 
     /// In JSON Lines, every key that some row has.
     pub fn columns(&self) -> &[String] {
         self.columns.get_or_init(|| match &self.form {
-            Form::Lines(..) => line::keys(self.lines()),
+            Form::Lines(..) => {
+                let mut keys = Vec::new();
+                for row in self.iter() {
+                    row.line().inspect(|line| line.add_keys(&mut keys));
+                }
+                keys
+            }
             Form::Delimited(table) => table.columns.clone(),
             Form::Files(_) => vec!["name".to_owned(), "text".to_owned()],
         })
@@ -120,7 +134,8 @@ impl Rows {
 
     /// Says that the answers depend on only these columns.
     pub fn use_only<'a>(&mut self, columns: impl IntoIterator<Item = &'a String>) {
-        self.used = Some(columns.into_iter().cloned().collect());
+        // Their order in the input changes nothing.
+        self.used.insert(columns.into_iter().cloned().collect()).sort();
     }
 
     /// Makes each row a changed one whenever `text` changes.
@@ -192,7 +207,7 @@ impl Form {
                 input.name
             );
             ensure!(!first.contains("}\r{"), "{} ends its lines with CR alone; save it with LF or CRLF", input.name);
-            return Ok(Self::Lines(input, malformed));
+            return Ok(Self::Lines(Spool::of(&input.text)?, input.lines().count(), malformed));
         }
         check_is_text(&input, malformed)?;
         if usual.is_some() || is_a_table || header::is_plainly_a_table(&input.text) {
@@ -222,72 +237,87 @@ fn check_is_text(input: &Input, malformed: Option<&str>) -> Result<()> {
     input.check_encoding(malformed)
 }
 
-impl<'a> Row<'a> {
+impl Row<'_> {
     /// Where it is, for a message.
     pub fn place(&self) -> String {
         match &self.content {
-            Content::Line(Line { line, .. }) | Content::Record(_, line) => format!("{}: line {line}", self.rows.name),
+            Content::Line(_, line) | Content::Record(_, line) => format!("{}: line {line}", self.rows.name),
             Content::File(file) => file.path.clone(),
         }
     }
 
-    pub fn line(&self) -> Option<Line<'a>> {
-        match self.content {
-            Content::Line(line) => Some(line),
+    pub fn line(&self) -> Option<Line<'_>> {
+        match (&self.content, &self.rows.form) {
+            (Content::Line(text, _), Form::Lines(.., malformed)) => Some(Line::new(text, *malformed)),
             _ => None,
         }
     }
 
     /// As it was written, so that a number of any size is kept.
     pub fn id(&self) -> Option<Box<RawValue>> {
+        match self.line() {
+            Some(line) => line.id().map(ToOwned::to_owned),
+            None => to_raw_value(self.plain_id()?).ok(),
+        }
+    }
+
+    /// That of a row which is no line.
+    fn plain_id(&self) -> Option<&str> {
+        let is_a_file = matches!(self.content, Content::File(_));
+        let column = self.rows.columns().iter().position(|column| is_a_file || column.eq_ignore_ascii_case("id"))?;
+        Some(self.plain_cell(column)).filter(|id| !id.is_empty())
+    }
+
+    fn plain_cell(&self, column: usize) -> &str {
         match &self.content {
-            Content::Line(line) => line.id().map(ToOwned::to_owned),
-            Content::Record(record, _) => {
-                let id = &record[self.rows.columns().iter().position(|column| column.eq_ignore_ascii_case("id"))?];
-                to_raw_value(id).ok().filter(|_| !id.is_empty())
-            }
-            Content::File(file) => to_raw_value(&file.name).ok(),
+            Content::Record(record, _) => &record[column],
+            Content::File(file) => [&file.name, &file.text][column],
+            Content::Line(..) => "",
         }
     }
 
     pub fn cells(&self) -> Result<Cells> {
-        match &self.content {
-            Content::Line(line) => line.cells(),
-            _ => Ok(self.rows.columns().iter().cloned().zip(self.texts().into_iter().map(Value::from)).collect()),
+        match self.line() {
+            Some(line) => line.cells(),
+            None => Ok(self.rows.columns().iter().cloned().zip(self.texts().into_iter().map(Value::from)).collect()),
         }
     }
 
     /// Its cells as a table has them, one for each column.
     pub fn texts(&self) -> Vec<String> {
         let columns = self.rows.columns();
-        match &self.content {
-            Content::Line(line) => line.texts(columns),
-            Content::Record(record, _) => record.iter().take(columns.len()).map(with_plain_line_ends).collect(),
-            Content::File(file) => vec![file.name.clone(), file.text.clone()],
+        match self.line() {
+            Some(line) => line.texts(columns),
+            None => (0..columns.len()).map(|column| with_plain_line_ends(self.plain_cell(column))).collect(),
         }
     }
 
     /// The texts on which its answer depends, by name. Its spans are in these.
     pub fn input(&self) -> Cells {
-        match (&self.rows.used, &self.content) {
-            (None, Content::Line(line)) => line.texts_of_request(),
-            (used, _) => {
-                let mut cells = self.cells().unwrap_or_default();
-                cells.retain(|column, _| used.as_ref().is_none_or(|used| used.contains(column)));
-                cells
-            }
-        }
+        let Some(used) = &self.rows.used else {
+            return self.line().map(|line| line.texts_of_request()).unwrap_or_default();
+        };
+        let mut cells = self.cells().unwrap_or_default();
+        cells.retain(|column, _| used.contains(column));
+        cells
     }
 
-    /// It changes with the row's id and with what its answer depends on, and with nothing else.
+    /// It changes with the row's id and with what its answer depends on, and with nothing else. It is part of the stored format.
     pub fn key(&self) -> Key {
-        match (&self.content, &self.rows.used) {
-            (Content::Line(line), used) if used.is_none() || line.fields().is_err() => Key::of(line.text),
-            _ => {
-                let mut input = self.input();
-                input.sort_keys();
-                Key::of(&json!([self.id().as_deref().map(RawValue::get), input, self.rows.in_keys]).to_string())
+        let (used, in_keys) = (self.rows.used.iter().flatten(), self.rows.in_keys.as_str());
+        let Some(line) = self.line() else {
+            let place = |name| self.rows.columns().iter().position(|column| column == name);
+            let cells = used.filter_map(place).map(|column| with_plain_line_ends(self.plain_cell(column)));
+            return Key::of_parts(
+                [in_keys, self.plain_id().unwrap_or_default()].map(str::to_owned).into_iter().chain(cells),
+            );
+        };
+        match self.rows.used.as_ref().map(|_| line.fields()) {
+            Some(Ok(fields)) => {
+                let cell = |name: &str| fields.get(name).map_or("", |value| value.get());
+                Key::of_parts([in_keys, cell("id")].into_iter().chain(used.map(|name| cell(name))))
             }
+            _ => Key::of(line.text),
         }
     }
 
@@ -299,5 +329,5 @@ impl<'a> Row<'a> {
 
 /// How an editor ends lines should not change an answer.
 fn with_plain_line_ends(text: &str) -> String {
-    text.replace("\r\n", "\n").replace('\r', "\n")
+    if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text.to_owned() }
 }
