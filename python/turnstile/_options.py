@@ -71,11 +71,15 @@ class DeclaredOptions(Style, total=False):
     # lets the model pick the tokens that spell such text. The default is True.
     skip_forced: bool
     # Guess the next tokens from the prompt and the text so far, and have the model check several in one pass. The
-    # answer is the same, and comes sooner if it copies. There are no such drafts while forced text is not skipped. The
-    # default is True.
+    # answer comes sooner if it copies, and on the CPU's own kernels it is the same. There are no such drafts while
+    # forced text is not skipped. The default is True.
     drafts: bool
     # Record what the mask did to each token. The answer is the same. The default is False.
     trace: bool
+    # Which distribution a document under masks is drawn from. The default is 'masked'.
+    sampler: Literal["masked", "unbiased"]
+    # How many particles the unbiased sampler has. The default is 8.
+    particles: int | None
     # 0 always takes the likeliest token; 1 samples from the model's own distribution. The default is 0.0.
     temperature: float
     # Sample among this many of the likeliest tokens.

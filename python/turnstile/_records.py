@@ -89,6 +89,7 @@ class Generation(Generic[T_co]):
     confidence: dict[str, float] | None = field(default=None, repr=False)
     runners_up: dict[str, list[dict[str, Any]]] | None = field(default=None, repr=False)
     logprobs: list[dict[str, Any]] | None = field(default=None, repr=False)
+    unbiased: dict[str, float] | None = field(default=None, repr=False)
     spans: dict[str, Span] | None = field(default=None, repr=False)
     chunks: list[Span] = field(default_factory=list, repr=False)
     conflicts: list[dict[str, Any]] = field(default_factory=list, repr=False)

@@ -54,6 +54,12 @@ pub fn run(args: &GenerateArgs) -> Result<Exit> {
     for (pointer, probability) in generation.confidence.iter().flatten().filter(|_| !args.json) {
         note(format_args!("confidence of {pointer:?}: {probability:.2}"));
     }
+    if let Some(found) = generation.unbiased.filter(|_| !args.json) {
+        note(format_args!(
+            "the model alone is valid with a probability of about {:.3e}; the effective sample size is {:.1} of {}",
+            found.probability_valid, found.effective_sample_size, found.particles
+        ));
+    }
     if generation.logprobs.is_some() && !args.json {
         note("warning: logprobs are only in the record; add --json");
     }

@@ -7,6 +7,9 @@ pub(crate) fn remarks(reply: &Generation) -> Value {
     let Generation { steered, overruled, restated, seed, warnings, .. } = reply;
     let mut remarks =
         json!({"steered": steered, "overruled": overruled, "restated": restated, "seed": seed, "warnings": warnings});
+    if let Some(unbiased) = &reply.unbiased {
+        remarks["unbiased"] = json!(unbiased);
+    }
     if let Some(spans) = &reply.spans {
         remarks["spans"] = json!(spans);
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
 
 use crate::{Conflict, Message, Overruled, RunnerUp, Span, TokenLogprob, ToolCall, Trace, Violation};
@@ -54,6 +54,9 @@ pub struct Generation {
     /// The tokens of the answer or the calls, if the request asked.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub logprobs: Option<Vec<TokenLogprob>>,
+    /// What the unbiased sampler found in the last attempt, if it was used.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unbiased: Option<Unbiased>,
     /// How many answers the model wrote, this one included.
     pub attempts: usize,
     /// Each answer that failed, in order. In an [`Error`](crate::Error) this one is the last of them.
@@ -99,6 +102,7 @@ impl Generation {
             confidence: None,
             runners_up: None,
             logprobs: None,
+            unbiased: None,
             attempts: 0,
             failed_attempts: Vec::new(),
             extracted: false,
@@ -122,6 +126,21 @@ impl Generation {
     pub fn message(&self) -> Message {
         Message::tool_calls(&self.text, self.tool_calls.clone())
     }
+}
+
+/// What the particles of the [unbiased sampler](crate::SamplerKind::Unbiased) say of a request.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+#[non_exhaustive]
+pub struct Unbiased {
+    /// How many there were.
+    pub particles: usize,
+    /// An estimate of the probability that the model alone, at temperature 1, writes a document that the masks allow, within
+    /// the token limit. It is right on average, and with few particles it is mostly too low.
+    pub probability_valid: f64,
+    /// How many equal particles their weights were worth, at the worst point. Near 1, more are needed.
+    pub effective_sample_size: f64,
+    /// How often they were drawn again by their weights.
+    pub resamplings: usize,
 }
 
 /// An answer that failed.

@@ -66,10 +66,10 @@ pub use documents::Conflict;
 pub use engine::Engine;
 pub use error::{Error, ErrorKind};
 pub use finish::{Overruled, RunnerUp, TokenLogprob};
-pub use generation::{Attempt, Finish, Generation, Timing, Usage};
+pub use generation::{Attempt, Finish, Generation, Timing, Unbiased, Usage};
 pub use load::{DEFAULT_MODEL, LoadOptions, fetch};
 pub use request::{
-    Escapes, Message, Mode, OnLimit, OnOverrule, Options, Request, Sampling, SchemaPrompt, Tool, ToolCall,
+    Escapes, Message, Mode, OnLimit, OnOverrule, Options, Request, SamplerKind, Sampling, SchemaPrompt, Tool, ToolCall,
 };
 pub use schema::{Schema, SchemaOptions};
 /// For `#[derive(JsonSchema)]` with `#[schemars(crate = "turnstile::schemars")]`, if you do not depend on it yourself.

@@ -143,11 +143,12 @@ impl<R: Runner> Pipeline<R> {
         updates
     }
 
-    /// What the streams have added. One whose attempt may yet fail shows nothing until it has passed.
+    /// What the streams have added. One whose attempt may yet fail, or that has particles, shows nothing until its end.
     fn pieces(&mut self) -> Vec<Update> {
         let mut updates = Vec::new();
         for (&id, Running { attempts, sent }) in &mut self.requests {
-            if let Some(sent) = sent.as_mut().filter(|_| attempts.prepared.request.is_sure_to_pass())
+            let request = &attempts.prepared.request;
+            if let Some(sent) = sent.as_mut().filter(|_| request.is_sure_to_pass() && request.particles().is_none())
                 && let Some(sequence) = self.scheduler.sequence_mut(id)
             {
                 let output = sequence.stable_output();

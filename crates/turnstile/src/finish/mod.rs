@@ -164,6 +164,7 @@ impl Attempts {
             logprobs: options
                 .top_logprobs
                 .map(|count| confidence::of_tokens(sequence, tokenizer.vocab(), count, shown)),
+            unbiased: sequence.unbiased(),
             text,
             value,
             tool_calls: calls,

@@ -13,7 +13,7 @@ mod sketch;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use serde_json::json;
+use serde_json::{Value, json};
 use turnstile_mask::{Grammar, TokenId};
 
 use crate::constraint::{CallSyntax, Constraint, FreeText, GrammarText, Headed, Json, Thinking, ToolCalls, Wrapped};
@@ -21,9 +21,10 @@ use crate::draft::Drafter;
 use crate::engine::Loaded;
 use crate::generation::Warnings;
 use crate::runner::Sampler;
-use crate::sequence::{self, Reviewer, Sequence};
+use crate::sequence::{self, Particles, Reviewer, Sequence};
 use crate::{
-    Attempt, Engine, Error, Escapes, Mode, ModelError, OnOverrule, Refusal, RefusalKind, Request, Schema, SchemaPrompt,
+    Attempt, Engine, Error, Escapes, Finish, Mode, ModelError, OnOverrule, Refusal, RefusalKind, Request, Schema,
+    SchemaPrompt,
 };
 pub(crate) use calls::CallFormat;
 use contexts::Contexts;
@@ -96,6 +97,12 @@ impl Prepared {
             );
         }
 
+        if request.particles().is_some() {
+            let options = &mut request.options;
+            (options.sampling, options.logit_bias) = (options.sampling.of_the_model(), Vec::new());
+            (options.mend, options.drafts) = (false, false);
+        }
+
         let calls = call_syntax(engine, &mut request, &mut warnings)?;
         let grammar = answer_grammar(engine, &request)?;
         let wrapper = grammar.as_ref().and_then(|bare| wrapper_grammar(engine, &request, bare));
@@ -130,7 +137,7 @@ impl Prepared {
     pub(crate) fn attempt(&mut self, failed: &[Attempt], sampler: Sampler) -> Result<Sequence, Error> {
         let mut prompt = self.encode_prompt(failed)?;
         let (continued, on_limit) = (self.continued_tokens()?, self.request.chosen_on_limit());
-        let may_think = self.may_think();
+        let (may_think, particles) = (self.may_think(), self.request.particles());
         let Self { engine, request: Request { options, .. }, grammar, wrapper, calls, warnings, .. } = self;
         let is_enough = |tokens| {
             calls.as_ref().is_none_or(|calls| tokens >= calls.least_tokens)
@@ -146,13 +153,14 @@ impl Prepared {
         let Loaded { tokenizer, config, free_masks, .. } = &*engine.0;
         let drafter: Arc<dyn Drafter> = engine.0.drafter.clone();
         let for_confidence = options.confidence.then_some(TOKENS_FOR_CONFIDENCE);
+        let scores = options.trace.then_some(0).max(options.top_logprobs).max(for_confidence);
         let settings = sequence::Settings {
             max_tokens: limits.answer,
             on_limit,
             context: config.context(),
             drafter: options.skip_forced.then_some(drafter),
             guesses_with: (options.skip_forced && options.drafts).then(|| Arc::clone(&engine.0.drafter)),
-            scores: options.trace.then_some(0).max(options.top_logprobs).max(for_confidence),
+            scores: scores.or(particles.map(|_| 0)),
             reviewer: Some(Reviewer {
                 tokenizer: Arc::clone(tokenizer),
                 free_mask: Arc::clone(&free_masks.text_or_end),
@@ -160,6 +168,7 @@ impl Prepared {
                 nulls: options.on_overrule == OnOverrule::Null,
                 probes: true,
             }),
+            particles: particles.map(|count| Particles { count, need_own_scores: scores.is_some() }),
             stops_loops: options.stop_loops,
             finds_runners_up: options.confidence,
             biases: options.biases()?.into(),
@@ -233,6 +242,19 @@ impl Prepared {
             }
             prompt => Ok(prompt?),
         }
+    }
+}
+
+impl Request {
+    /// What another server's model is to be told, after the answers that `failed`. It is not part of the stable interface.
+    #[doc(hidden)]
+    pub fn chat_messages(&self, failed: &[(&str, Finish)]) -> Vec<Value> {
+        let attempt = |&(text, finish): &(&str, Finish)| {
+            let errors = self.schema.as_ref().and_then(|schema| schema.door_check().check(text).err());
+            Attempt { text: text.to_owned(), errors: errors.unwrap_or_else(|| vec![crate::finish::cut_text()]), finish }
+        };
+        let form = prompt::Form { has_tool_format: false, folding: Folding::None, is_wrapped: false };
+        prompt::for_template(self, &Contexts::of(self).text(), &Vec::from_iter(failed.iter().map(attempt)), form).0
     }
 }
 

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::{Error, Mode, Notation, OnLimit, OnOverrule, Request, Schema, Style};
+use crate::{Error, Mode, Notation, OnLimit, OnOverrule, Request, SamplerKind, Schema, Style};
 
 impl Request {
     /// Checks every setting, as generating does first. It needs no model.
@@ -87,6 +87,13 @@ impl Request {
         self.options.style_over(if takes_any_object { Mode::Json } else { self.options.mode }.default_style())
     }
 
+    /// There are none unless the unbiased sampler applies.
+    pub(crate) fn particles(&self) -> Option<usize> {
+        const DEFAULT_PARTICLES: usize = 8;
+        let applies = self.options.sampler == SamplerKind::Unbiased && self.has_masks() && self.tools.is_empty();
+        applies.then(|| self.options.particles.unwrap_or(DEFAULT_PARTICLES))
+    }
+
     /// Whether the answer cannot fail, so that it can be shown as it is written.
     pub(crate) fn is_sure_to_pass(&self) -> bool {
         let is_enforced = self.options.mode == Mode::Turnstile && self.options.on_overrule != OnOverrule::Error;
@@ -105,7 +112,8 @@ impl Request {
     pub(crate) fn idle_settings(&self) -> Vec<String> {
         let (options, has_schema) = (&self.options, self.schema.is_some());
         let has_style = options.style_over(Style::default()) != Style::default();
-        let mut sentences = Vec::from_iter(options.sampling.idle_settings());
+        let is_unbiased = self.particles().is_some();
+        let mut sentences = Vec::from_iter(options.sampling.idle_settings().filter(|_| !is_unbiased));
         for (is_idle, sentence) in [
             (
                 options.repairs > Some(0) && matches!(options.mode, Mode::Sign | Mode::Json),
@@ -122,6 +130,19 @@ impl Request {
             (
                 options.min_tokens > 0 && self.has_masks(),
                 "a document ends when it is whole, so min_tokens has no effect",
+            ),
+            (
+                options.sampler == SamplerKind::Unbiased && !is_unbiased,
+                "the unbiased sampler is for an answer under masks and without tools, so it is not used",
+            ),
+            (
+                options.sampler == SamplerKind::Masked && options.particles.is_some(),
+                "only the unbiased sampler has particles, so their number has no effect",
+            ),
+            (
+                is_unbiased && (!options.sampling.leaves_the_distribution() || !options.logit_bias.is_empty()),
+                "the unbiased sampler draws from the model's own distribution, so the temperature, filters, penalties and \
+                 biases have no effect",
             ),
             (
                 options.confidence && !self.has_masks(),

@@ -21,7 +21,7 @@ pub(crate) use rule::{Rule, read_as};
 pub use sampling::Sampling;
 pub use spec::{OptionKind, OptionSpec};
 pub use tool::{INPUT_KEY, Tool, ToolCall};
-pub use words::{Escapes, Mode, OnLimit, OnOverrule, SchemaPrompt};
+pub use words::{Escapes, Mode, OnLimit, OnOverrule, SamplerKind, SchemaPrompt};
 
 /// A conversation, what its next reply may be, and how to decode that.
 ///
@@ -176,6 +176,13 @@ impl Request {
     /// check several in one pass. On the CPU's own kernels the answer is the same either way.
     pub fn drafts(mut self, drafts: bool) -> Self {
         self.options.drafts = drafts;
+        self
+    }
+
+    /// Draws the document from the model's own distribution over valid ones, as nearly as so many `particles` can.
+    /// See [`SamplerKind::Unbiased`].
+    pub fn unbiased(mut self, particles: usize) -> Self {
+        (self.options.sampler, self.options.particles) = (SamplerKind::Unbiased, Some(particles));
         self
     }
 

@@ -12,14 +12,15 @@ use serde_json::{Map, Value};
 
 use crate::runner::Bias;
 use crate::{
-    Error, Escapes, KeyOrder, Mode, OnLimit, OnOverrule, Request, Sampling, SchemaPrompt, Style, UndeclaredKeys,
-    Whitespace,
+    Error, Escapes, KeyOrder, Mode, OnLimit, OnOverrule, Request, SamplerKind, Sampling, SchemaPrompt, Style,
+    UndeclaredKeys, Whitespace,
 };
 
 const MAX_STOP_STRINGS: usize = 32;
 const MAX_STOP_BYTES: usize = 256;
 const MAX_TOP_LOGPROBS: usize = 20;
 const MAX_BIASES: usize = 1024;
+const MAX_PARTICLES: usize = 1024;
 /// The variables that a template gets from the request's other settings.
 const OWN_VARIABLES: [&str; 4] = ["messages", "tools", "add_generation_prompt", "enable_thinking"];
 
@@ -114,6 +115,11 @@ pub struct Options {
     /// Record what the mask did to each token. The answer is the same.
     #[serde(default)]
     pub trace: bool,
+    /// Which distribution a document under masks is drawn from.
+    #[serde(default)]
+    pub sampler: SamplerKind,
+    /// How many particles the unbiased sampler has. The default is 8.
+    pub particles: Option<usize>,
     /// How each token is chosen among those that the schema allows.
     #[serde(flatten)]
     pub sampling: Sampling,
@@ -163,6 +169,8 @@ impl Options {
             let is_allowed = (1..=MAX_STOP_BYTES).contains(&stop.len());
             Error::require(is_allowed, "stop", "strings of 1 to 256 bytes", format_args!("one of {}", stop.len()))?;
         }
+        let particles = self.particles.unwrap_or(1);
+        Error::require((1..=MAX_PARTICLES).contains(&particles), "particles", "from 1 to 1,024", particles)?;
         self.biases()?;
         self.variables()?;
         self.sampling.validate()

@@ -118,6 +118,16 @@ impl Sampling {
         self.temperature == 0.0
     }
 
+    /// The model's own distribution, with the same seed.
+    pub(crate) fn of_the_model(self) -> Self {
+        Self { temperature: 1.0, seed: self.seed, ..Self::new() }
+    }
+
+    /// Whether it is that, or the default.
+    pub(crate) fn leaves_the_distribution(self) -> bool {
+        self == self.of_the_model() || self == self.of_the_model().temperature(0.0)
+    }
+
     /// A sentence, if some settings have no effect.
     pub(crate) fn idle_settings(&self) -> Option<String> {
         let has_filters = self.top_k.is_some() || self.top_p < 1.0 || self.min_p > 0.0;

@@ -88,3 +88,17 @@ pub enum Escapes {
     /// All.
     Any,
 }
+
+/// Which distribution a document under masks is drawn from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum SamplerKind {
+    /// Each token is chosen among those that the mask allows. That favours a document whose start is likely, however
+    /// unlikely its rest.
+    #[default]
+    Masked,
+    /// Several particles are weighted by how much of the model's probability the masks left them. With more of them, that
+    /// approaches the model's own distribution over valid documents. It samples at temperature 1, and mends nothing.
+    Unbiased,
+}

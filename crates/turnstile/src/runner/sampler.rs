@@ -19,6 +19,8 @@ const LEAST_NOISE: f64 = -4.0;
 pub(crate) struct Sampler {
     settings: Sampling,
     seed: u64,
+    /// Tells the noise of particles apart. It is 0 for any other sequence.
+    stream: u64,
     position: u64,
 }
 
@@ -68,7 +70,7 @@ impl Sampler {
     pub(crate) fn new(settings: Sampling) -> Self {
         // A random seed is kept small, so that it survives JSON readers that hold every number as a double.
         let seed = settings.seed.unwrap_or_else(|| rand::random::<u32>().into());
-        Self { settings, seed, position: 0 }
+        Self { settings, seed, stream: 0, position: 0 }
     }
 
     /// The seed of the draws. Greedy decoding makes none.
@@ -89,6 +91,20 @@ impl Sampler {
     /// It goes on with fresh noise, so that a repair need not repeat what failed.
     pub(crate) fn for_next_attempt(self) -> Self {
         Self { position: self.position + 1, ..self }
+    }
+
+    /// Noise that is independent of its own, and of that of any other `index`.
+    pub(crate) fn branch(self, index: usize) -> Self {
+        Self { stream: mix(mix(self.stream ^ mix(self.seed)).wrapping_add(1 + index as u64)), ..self }
+    }
+
+    pub(crate) fn with_noise_of(self, other: Self) -> Self {
+        Self { stream: other.stream, ..self }
+    }
+
+    /// A number from 0 to below 1, which is all that this noise may then be used for.
+    pub(crate) fn uniform(self) -> f64 {
+        (mix(self.stream) >> 11) as f64 / (1u64 << 53) as f64
     }
 
     /// The draw after the tokens that are `written`, and then those of a `draft`.
@@ -151,7 +167,7 @@ impl<'a> Draw<'a> {
     }
 
     fn noise(&self) -> u64 {
-        mix(mix(self.sampler.seed) ^ self.sampler.position)
+        mix(mix(self.sampler.seed) ^ self.sampler.stream ^ self.sampler.position)
     }
 
     /// How often each token that the penalties apply to was written.

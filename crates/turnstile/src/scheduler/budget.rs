@@ -36,7 +36,9 @@ impl StepBudget {
     /// The chunks come in the order of the slots.
     pub(super) fn share_out<C: Cache>(&self, slots: &mut [Slot<C>]) -> Vec<Chunk> {
         let mut unread = Vec::new();
-        for (index, slot) in slots.iter_mut().enumerate().filter(|(_, slot)| !slot.is_done()) {
+        for (index, slot) in
+            slots.iter_mut().enumerate().filter(|(_, slot)| !slot.is_done() && !slot.waits_for_its_stage())
+        {
             let Some(cache) = &slot.cache else { continue };
             let span = cache.len()..slot.sequence.tokens().len();
             slot.is_long = span.len() > self.long_prompt || (slot.is_long && span.len() > DECODE_TOKENS);

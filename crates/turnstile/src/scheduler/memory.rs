@@ -16,10 +16,11 @@ const REPLY_OPENING: usize = 8;
 impl<R: Runner> Scheduler<R> {
     pub(super) fn admit(&mut self) {
         let (mut free, mut claim) = (self.cache_memory.saturating_sub(self.claimed_by_others()), 0);
+        let oldest = self.slots.iter().position(|slot| !slot.waits_for_its_stage());
         for index in 0..self.slots.len() {
-            let needed = self.memory_needed(&self.slots[index]);
+            let needed = self.memory_needed(index);
             let slot = &mut self.slots[index];
-            slot.has_memory = index == 0 || needed <= free;
+            slot.has_memory = Some(index) == oldest || needed <= free;
             if slot.has_memory {
                 slot.is_oversized |= needed > self.cache_memory;
                 (free, claim) = (free.saturating_sub(needed), claim + needed);
@@ -28,7 +29,9 @@ impl<R: Runner> Scheduler<R> {
             }
         }
         for index in 0..self.slots.len() {
-            if matches!(&self.slots[index], Slot { cache: None, has_memory: true, failure: None, .. }) {
+            let slot = &self.slots[index];
+            if matches!(slot, Slot { cache: None, has_memory: true, failure: None, .. }) && !slot.waits_for_its_stage()
+            {
                 self.start_cache(index);
             }
             if let Slot { cache: Some(cache), sequence, .. } = &mut self.slots[index] {
@@ -40,8 +43,8 @@ impl<R: Runner> Scheduler<R> {
 
     /// Gives up the memory of sequences that have left.
     pub(super) fn release_memory(&mut self) {
-        let running = self.slots.iter().filter(|slot| slot.cache.is_some());
-        self.claim(running.map(|slot| self.memory_needed(slot)).sum());
+        let running = (0..self.slots.len()).filter(|&index| self.slots[index].cache.is_some());
+        self.claim(running.map(|index| self.memory_needed(index)).sum());
     }
 
     /// Claims so many more `bytes` until the next step, if they are free.
@@ -64,9 +67,14 @@ impl<R: Runner> Scheduler<R> {
         self.prefixes.claimed.load(Ordering::Relaxed) - self.claimed
     }
 
-    /// Tokens that sequences share are counted for each, since any may outlive the others.
-    fn memory_needed(&self, slot: &Slot<R::Cache>) -> usize {
-        self.runner.cache_bytes(slot.sequence.tokens().len() + slot.sequence.draft().len())
+    /// Tokens that sequences share are counted for each, since any may outlive the others. Particles leave together, so their
+    /// prompt counts once.
+    fn memory_needed(&self, index: usize) -> usize {
+        let Slot { id, sequence, .. } = &self.slots[index];
+        let bytes = self.runner.cache_bytes(sequence.tokens().len() + sequence.draft().len());
+        let shares_its_prompt = self.slots[..index].last().is_some_and(|before| before.id == *id && before.has_memory);
+        let of_prompt = || self.runner.cache_bytes(sequence.prompt().len()) - self.runner.cache_bytes(1);
+        if shares_its_prompt { bytes - of_prompt() } else { bytes }
     }
 
     /// Starts from the longest prefix that any running or kept cache holds. If an older sequence is about to read a longer
@@ -81,7 +89,7 @@ impl<R: Runner> Scheduler<R> {
         let at_hand = shares.clone().map(|(shared, _)| shared).max().unwrap_or(0);
         let best = shares.max_by_key(|(shared, cache)| cache.checkpoint(*shared));
 
-        let mut older = self.slots[..index].iter().filter(|slot| slot.has_memory);
+        let mut older = self.slots[..index].iter().filter(|slot| slot.has_memory && !slot.waits_for_its_stage());
         let worth_a_step = if sequence.is_only_scored() { 0 } else { DECODE_TOKENS };
         if older.any(|slot| common_prefix(slot.sequence.tokens(), wanted) > at_hand + worth_a_step) {
             return;

@@ -1,15 +1,19 @@
 //! Takes any number of sequences through the model together, a step at a time.
 //!
 //! [`memory`] decides which sequences have a cache, [`budget`] how many tokens each of those brings to a step, and [`plans`] how
-//! many more it may guess. None of them changes what a sequence writes.
+//! many more it may guess. None of them changes what a sequence writes. A request has several sequences only as [`particles`].
 
 mod budget;
 mod memory;
+mod particles;
+#[cfg(test)]
+mod particles_tests;
 mod plans;
 mod prefixes;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -23,6 +27,7 @@ use crate::error::catch_bugs;
 use crate::runner::{Cache, Choice, Input, Query, Runner};
 use crate::sequence::{Plan, Sequence};
 pub(crate) use budget::StepBudget;
+use particles::Population;
 pub(crate) use prefixes::PrefixCache;
 
 /// Fewer take less time than to wake a thread for them.
@@ -38,6 +43,8 @@ pub(crate) struct Scheduler<R: Runner> {
     claimed: usize,
     /// By id, which is oldest first.
     slots: Vec<Slot<R::Cache>>,
+    /// By id, for each request that has particles.
+    populations: BTreeMap<usize, Population>,
     pub host_time: HostTime,
 }
 
@@ -50,10 +57,10 @@ pub(crate) struct HostTime {
     pub hidden: Duration,
 }
 
-/// The answers to one sequence's queries, and then to those of its plan.
+/// The answers to one sequence's queries, and then to those of its plan or its twins.
 struct Answers {
     own: Result<Vec<Choice>, Error>,
-    planned: Vec<Result<Choice, Error>>,
+    others: Vec<Result<Choice, Error>>,
 }
 
 /// A sequence, with what the model has read of it.
@@ -67,6 +74,10 @@ struct Slot<C> {
     guesser: Option<Guesser>,
     /// For the pass that is under way.
     plan: Plan,
+    /// The particles that have the same tokens as the sequence.
+    twins: Vec<Sequence>,
+    /// Whether a pass has read all its tokens. A particle has a new slot in each stage.
+    has_stepped: bool,
     /// Whether the memory for caches has room for it.
     has_memory: bool,
     /// Whether its cache alone has been larger than that memory.
@@ -97,32 +108,43 @@ impl<R: Runner> Scheduler<R> {
         budget: StepBudget,
         cache_memory: usize,
     ) -> Self {
-        Self { runner, prefixes, budget, cache_memory, claimed: 0, slots: Vec::new(), host_time: HostTime::default() }
+        Self {
+            runner,
+            prefixes,
+            budget,
+            cache_memory,
+            claimed: 0,
+            slots: Vec::new(),
+            populations: BTreeMap::new(),
+            host_time: HostTime::default(),
+        }
     }
 
     /// A lower `id` is older, so a repair keeps the place of its request.
     pub(crate) fn add(&mut self, id: usize, mut sequence: Sequence) {
         sequence.defer_masks(self.runner.runs_ahead());
-        let slot = Slot {
-            id,
-            guesser: sequence.new_guesser(),
-            plan: Plan::default(),
-            sequence,
-            cache: None,
-            read: Vec::new(),
-            has_memory: true,
-            is_oversized: false,
-            is_long: false,
-            failure: None,
-        };
+        let mut slot = Slot::new(id, sequence);
+        if let Some(count) = slot.sequence.particles() {
+            let (population, twins) = Population::start(&mut slot.sequence, count);
+            slot.twins = twins;
+            self.populations.insert(id, population);
+        }
         self.slots.insert(self.slots.partition_point(|slot| slot.id < id), slot);
     }
 
     pub(crate) fn remove(&mut self, id: usize) -> Option<Sequence> {
-        let index = self.slots.iter().position(|slot| slot.id == id)?;
-        let sequence = self.slots.remove(index).sequence;
+        let slot = self.take_slot(self.slots.iter().position(|slot| slot.id == id)?);
         self.release_memory();
-        Some(sequence)
+        Some(slot.sequence)
+    }
+
+    /// Any other particles of its request go too.
+    fn take_slot(&mut self, index: usize) -> Slot<R::Cache> {
+        let slot = self.slots.remove(index);
+        if self.populations.remove(&slot.id).is_some() {
+            self.slots.retain(|other| other.id != slot.id);
+        }
+        slot
     }
 
     pub(crate) fn sequence_mut(&mut self, id: usize) -> Option<&mut Sequence> {
@@ -133,15 +155,15 @@ impl<R: Runner> Scheduler<R> {
         self.slots.iter().map(|slot| (slot.id, &slot.sequence))
     }
 
-    /// How many sequences wait for memory.
+    /// How many requests wait for memory.
     pub(crate) fn waiting(&self) -> usize {
-        self.slots.iter().filter(|slot| !slot.has_memory).count()
+        self.slots.chunk_by(|a, b| a.id == b.id).filter(|own| own.iter().all(|slot| !slot.has_memory)).count()
     }
 
     /// Takes out the oldest sequence that is done, and leaves its cache to later prompts that start the same way.
     pub(crate) fn take_finished(&mut self) -> Option<Finished> {
         let index = self.slots.iter().position(Slot::is_done)?;
-        let Slot { id, sequence, cache, read, is_oversized, failure, .. } = self.slots.remove(index);
+        let Slot { id, sequence, cache, read, is_oversized, failure, .. } = self.take_slot(index);
         if let (Some(mut cache), None) = (cache, &failure) {
             // The many replies that are scored after one prompt would crowd out every other.
             if sequence.is_only_scored() {
@@ -164,6 +186,7 @@ impl<R: Runner> Scheduler<R> {
         let choices = self.run(&chunks);
         let elapsed = start.elapsed().saturating_sub(self.host_time.total() - before);
         self.advance(&chunks, choices, elapsed);
+        self.end_stages();
     }
 
     /// If a pass fails, each of its sequences has one of its own, so that none fails because of another.
@@ -203,18 +226,18 @@ impl<R: Runner> Scheduler<R> {
 
         let (mut queries, mut counts, mut first_row) = (Vec::new(), Vec::new(), 0);
         for (Chunk { slot, span }, length) in chunks.iter().zip(lengths) {
-            let Slot { sequence, plan, .. } = &self.slots[*slot];
-            let own = sequence.queries(span.clone());
-            counts.push((own.len(), plan.queries().count()));
-            queries.extend(own.into_iter().map(|query| Query { row: first_row + query.row, ..query }));
+            let Slot { sequence, plan, twins, .. } = &self.slots[*slot];
+            let (own, before) = (sequence.queries(span.clone()), queries.len());
+            let own_count = own.len();
+            let draws = twins.iter().flat_map(|twin| twin.queries_as_a_twin(span.clone()));
+            queries.extend(own.into_iter().chain(draws).map(|query| Query { row: first_row + query.row, ..query }));
             queries.extend(plan.queries().map(|query| Query { row: first_row + query.row - span.start, ..query }));
+            counts.push((own_count, queries.len() - before - own_count));
             first_row += length;
         }
         let mut answers = self.runner.choose(&hidden, &queries)?;
-        let share = |(own, planned)| Answers {
-            own: answers.drain(..own).collect(),
-            planned: answers.drain(..planned).collect(),
-        };
+        let share =
+            |(own, others)| Answers { own: answers.drain(..own).collect(), others: answers.drain(..others).collect() };
         Ok(counts.into_iter().map(share).collect())
     }
 
@@ -248,7 +271,7 @@ fn taking_part<'a, C>(
 
 impl Answers {
     fn failed(error: Error) -> Self {
-        Self { own: Err(error), planned: Vec::new() }
+        Self { own: Err(error), others: Vec::new() }
     }
 }
 
@@ -259,8 +282,31 @@ impl HostTime {
 }
 
 impl<C: Cache> Slot<C> {
+    fn new(id: usize, sequence: Sequence) -> Self {
+        Self {
+            id,
+            guesser: sequence.new_guesser(),
+            plan: Plan::default(),
+            twins: Vec::new(),
+            has_stepped: false,
+            sequence,
+            cache: None,
+            read: Vec::new(),
+            has_memory: true,
+            is_oversized: false,
+            is_long: false,
+            failure: None,
+        }
+    }
+
     fn is_done(&self) -> bool {
-        self.failure.is_some() || self.sequence.finish().is_some()
+        self.failure.is_some() || (self.sequence.finish().is_some() && self.sequence.particles().is_none())
+    }
+
+    /// How many of the tokens that the model has `read` its cache may keep.
+    fn kept_of(&self, read: &[TokenId]) -> usize {
+        let is_over = self.failure.is_some() || self.sequence.finish().is_some();
+        common_prefix(self.sequence.tokens(), read).min(if is_over { usize::MAX } else { self.sequence.cacheable() })
     }
 
     /// The draft that a pass over `span` verifies.
@@ -277,21 +323,24 @@ impl<C: Cache> Slot<C> {
         Some(Input { tokens: self.tokens(&span), cache: self.cache.as_mut()? })
     }
 
-    fn advance(&mut self, span: Range<usize>, Answers { own, planned }: Answers, elapsed: Duration) {
+    fn advance(&mut self, span: Range<usize>, Answers { own, others }: Answers, elapsed: Duration) {
         self.read.truncate(span.start);
         self.read.extend(self.tokens(&span));
         let plan = std::mem::take(&mut self.plan);
+        self.has_stepped = span.end == self.sequence.tokens().len();
         self.failure = catch_bugs(|| {
-            self.sequence.advance(span, own?, elapsed)?;
-            self.sequence.follow(&plan, &self.read, &mut planned.into_iter())
+            let (own, mut others) = (own?, others.into_iter());
+            self.advance_twins(&span, &own, &mut others)?;
+            self.sequence.advance(span, own, elapsed)?;
+            self.sequence.follow(&plan, &self.read, &mut others)
         })
         .err();
         if let Some(guesser) = &mut self.guesser {
             guesser.learn(&plan.guesses, self.sequence.tokens());
         }
         // The model has to forget what it read and the sequence has not kept: a wrong draft, a probe or a mended value.
-        let most = if self.is_done() { usize::MAX } else { self.sequence.cacheable() };
-        let kept = common_prefix(self.sequence.tokens(), &self.read).min(most);
+        // A twin may have kept more.
+        let kept = if self.waits_for_its_stage() { usize::MAX } else { self.kept_of(&self.read) };
         if let Some(cache) = self.cache.as_mut().filter(|cache| kept < cache.len()) {
             cache.restore(cache.checkpoint(kept));
         }

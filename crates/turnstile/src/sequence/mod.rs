@@ -9,6 +9,7 @@
 mod loops;
 mod mend;
 mod nulls;
+mod particle;
 mod plan;
 mod record;
 mod review;
@@ -32,8 +33,9 @@ use turnstile_mask::{TokenId, Vocab};
 use crate::constraint::{Closing, Constraint, Output};
 use crate::draft::{Draft, Drafter, ForcedTextDrafter};
 use crate::runner::{Bias, Choice, Query, Sampler};
-use crate::{Error, Finish, OnLimit, Timing, Usage};
+use crate::{Error, Finish, OnLimit, Timing, Unbiased, Usage};
 use loops::Loop;
+pub(crate) use particle::Particles;
 pub(crate) use plan::Plan;
 pub(crate) use record::{Observation, TokenRecord};
 use record::{Origin, Unscored};
@@ -57,6 +59,8 @@ pub(crate) struct Settings {
     pub scores: Option<usize>,
     /// With one, each value in which the mask overrules the model is looked into.
     pub reviewer: Option<Reviewer>,
+    /// With this, it is one of some [particles](particle), until it is the one that was drawn.
+    pub particles: Option<Particles>,
     pub stops_loops: bool,
     pub finds_runners_up: bool,
     pub biases: Arc<[Bias]>,
@@ -115,6 +119,9 @@ pub(crate) struct Sequence {
     repetition: Option<Loop>,
     runners_up: RunnersUp,
     closing: Option<Closing>,
+    /// What resampling has added to a particle's log-weight.
+    weight_offset: f64,
+    unbiased: Option<Unbiased>,
     has_chosen: bool,
     defers_masks: bool,
     pub usage: Usage,
@@ -132,6 +139,7 @@ impl Settings {
             guesses_with: None,
             scores: None,
             reviewer: None,
+            particles: None,
             stops_loops: false,
             finds_runners_up: false,
             biases: Arc::default(),
@@ -168,6 +176,8 @@ impl Sequence {
             repetition: None,
             runners_up: RunnersUp::default(),
             closing: None,
+            weight_offset: 0.0,
+            unbiased: None,
             has_chosen: false,
             defers_masks: false,
             usage: Usage { prompt_tokens: prompt.len(), ..Usage::default() },
@@ -196,7 +206,7 @@ impl Sequence {
 
     /// Lets it leave masks for [`fill_deferred_masks`](Self::fill_deferred_masks), which must then come before its queries.
     pub(crate) fn defer_masks(&mut self, defer: bool) {
-        self.defers_masks = defer;
+        self.defers_masks = defer && self.particles().is_none();
     }
 
     /// It still watches for overruled values, but starts no probe for one.
@@ -374,6 +384,9 @@ impl Sequence {
 
     /// Deals with what has been written, until the model is needed again. Closing comes last, since it cannot be undone.
     fn look_back(&mut self) -> Result<(), Error> {
+        if self.particles().is_some() {
+            return self.watch_for_a_loop();
+        }
         loop {
             match self.probe.take_if(|probe| probe.is_done()).map(|probe| *probe) {
                 Some(Probe { sequence, purpose: Purpose::Wanted(suspect) }) => self.judge_value(*suspect, &sequence)?,
