@@ -142,7 +142,7 @@ fn an_arm_can_set_any_option_and_only_skipping_forced_text_saves_steps() {
 #[test]
 fn a_killed_comparison_resumes_and_a_changed_one_is_refused() {
     let (lab, model) = (Lab::forced(), Folder::uniform_model(0.5));
-    lab.task.write("schema.json", r#"{"const": "x"}"#);
+    lab.task.write("schema.json", r#"{"const": {"a": "x", "b": null}}"#);
     let compare = |arguments: &[&str]| lab.compare(model.path(), &[&["--arms", "sign,turnstile"], arguments].concat());
     let refused = |run: Run, words: &str| assert!(run.code == 2 && run.stderr.contains(words), "{run:?}");
     let random = Folder::random_model();
@@ -256,4 +256,121 @@ fn a_model_that_prefers_no_token_puts_the_allowed_share_on_the_mask() {
     .record();
     let found = Value::from_iter(steps(&record).iter().map(|step| json!([step["text"], step["steered"]])));
     assert_eq!(found, json!([["[", false], ["\"", false], ["!", false], ["!", false], ["\"", true], ["]", true]]));
+}
+
+impl Lab {
+    fn summary(&self) -> Vec<Value> {
+        serde_json::from_str(&self.read("summary.json")).unwrap()
+    }
+}
+
+#[test]
+fn failures_are_sorted_by_cause_and_one_that_explains_a_gap_is_named() {
+    let texts = [
+        (r#"{"n": 7}"#, "", true),
+        (r#"{"type": "object", "properties": {"n": 7}}"#, "copied the schema", false),
+        ("Sure:\n```json\n{\"n\": 7}\n```", "prose", true),
+        (r#"{"n": " 7"}"#, "wrong type", true),
+        (r#"{"n": "8"}"#, "wrong type", false),
+        (r#"{"m": 7}"#, "wrong keys", false),
+        (r#"{"n": 70}"#, "out of range", false),
+        (r#"{"n": 8}"#, "valid but wrong", false),
+        (r#"{"n": "#, "cut", false),
+    ];
+    let schema = json!({"type": "object", "properties": {"n": {"type": "integer", "maximum": 9}}, "required": ["n"]});
+    let lab = Lab::new(&schema, "?", &[0, 1, 2].map(|id| json!({"id": id, "expected": {"n": 7}})));
+    let flags = Vec::from_iter(texts.iter().enumerate().map(|(number, (text, cause, _))| {
+        let line = |id| {
+            format!("{}\n", json!({"id": id, "text": text, "finish": if *cause == "cut" { "length" } else { "stop" }}))
+        };
+        format!(
+            "--answers=arm{number}={}",
+            lab.task.write(&format!("{number}.jsonl"), String::from_iter([0, 1, 2].map(line)))
+        )
+    }));
+    let args = ["compare", lab.task.path(), "--out", lab.out.path(), "--only-answers"];
+    let run = turnstile(&Vec::from_iter(args.into_iter().chain(flags.iter().map(String::as_str)))).exits(0);
+    for (arm, (text, cause, is_forgiven)) in lab.summary().iter().zip(texts) {
+        let causes = Vec::from_iter(
+            arm["causes"]
+                .as_object()
+                .unwrap()
+                .iter()
+                .filter(|(_, count)| **count != 0)
+                .map(|(cause, _)| cause.as_str()),
+        );
+        assert_eq!((&*causes.concat(), arm["types_forgiven"]["value"] == 1.0), (cause, is_forgiven), "{text}");
+        assert_eq!(arm["warnings"][0].is_string(), !["", "valid but wrong"].contains(&cause), "{text}");
+    }
+    assert!(run.stderr.contains("arm1 did not, 3 have one cause, \"copied the schema\""), "{run:?}");
+    let short = format!("--answers=a={}", lab.task.write("short.jsonl", r#"{"id": 0, "text": null}"#));
+    turnstile(&[&args[..], &[&short]].concat()).cannot_run("0 answers to case \"1\"");
+}
+
+#[test]
+fn models_and_seeds_are_added_to_one_folder_and_the_mask_accounts_for_each_rejected_answer() {
+    let fields = json!({"a": {"const": "x"}, "b": {"enum": ["p", "q"]}});
+    let schema = json!({"type": "object", "properties": fields, "required": ["a", "b"]});
+    let lab = Lab::new(
+        &schema,
+        "Case {{ n }}",
+        &[1, 2].map(|n| json!({"id": n, "input": {"n": n}, "expected": {"a": "x", "b": "p"}})),
+    );
+    let [first, second] = [(); 2].map(|()| Folder::random_model());
+    second.write("generation_config.json", "{}");
+    let arms = "sign,turnstile,unbiased:particles=2:compact,rejection:samples=2,vote:samples=3";
+    let flags = ["--arms", arms, "--temperature", "1", "--max-thinking-tokens", "0", "--confidence"];
+    lab.compare(first.path(), &flags).exits(0);
+    assert!(lab.compare(second.path(), &flags).exits(2).stderr.contains("name both in --models"));
+    let models = format!("{},{}", first.path(), second.path());
+    let args = [
+        "compare",
+        lab.task.path(),
+        "--out",
+        lab.out.path(),
+        "--max-tokens",
+        "40",
+        "--models",
+        &models,
+        "--seeds",
+        "3",
+    ];
+    assert!(turnstile(&[&args[..], &flags].concat()).exits(0).stderr.contains("10 of the 60 runs already"));
+
+    let (runs, summary, path) = (lab.runs(), lab.summary(), first.path());
+    let of = |arm: &'static str| {
+        runs.iter().filter(move |run| run["arm"].as_str().unwrap().starts_with(arm) && run["model"] == path)
+    };
+    assert_eq!(std::collections::HashSet::<String>::from_iter(of("sign").map(|run| run["text"].to_string())).len(), 6);
+    assert!(of("rejection").all(|run| run["other_samples"].as_array().unwrap().len() == 1 && run["conforms"] == false));
+    assert!(of("vote").all(|run| run["other_samples"].as_array().unwrap().contains(&run["text"])));
+    assert!(of("unbiased").all(|run| run["unbiased"]["probability_valid"].as_f64() < Some(1e-6)));
+
+    let masked = &summary[1];
+    let count = |has: &dyn Fn(&Value) -> bool| of("turnstile").filter(|run| has(run)).count();
+    let silent = count(&|run| run["exact"] == false && run["overruled"] == json!([]));
+    let right = count(&|run| run["exact"] == true);
+    assert_eq!(
+        masked["of_rejected"],
+        json!({"rejected": 6, "right": right, "wrong_and_reported": 6 - right - silent, "wrong_in_silence": silent})
+    );
+    assert!(summary.len() == 10 && masked["repeats"] == 3 && masked["versus"].as_array().unwrap().len() == 5);
+    assert!(
+        masked["real_prompt"].as_str().unwrap().contains("Case 1")
+            && lab.read("figures/reliability.svg").contains("calibration error")
+    );
+}
+
+#[test]
+fn an_expected_value_that_the_schema_does_not_allow_is_an_error_that_names_the_case() {
+    let cases = [json!({"id": "good", "expected": {"n": 1}}), json!({"id": "bad", "expected": {"n": "4417"}})];
+    let lab = Lab::new(&json!({"type": "object", "properties": {"n": {"type": "number"}}}), "?", &cases);
+    lab.compare("no/model", &[]).cannot_run("case \"bad\": its schema does not allow its expected value");
+    let model = Folder::random_model();
+    assert!(
+        lab.compare(model.path(), &["--arms", "sign", "--allow-unreachable"])
+            .exits(0)
+            .stderr
+            .contains("warning: case \"bad\"")
+    );
 }

@@ -102,3 +102,35 @@ fn importers_write_tasks_and_never_overwrite_one() {
     let record = turnstile_reading(&["score", "-", "--json", "--loose-strings"], lines(&answers)).exits(0).record();
     assert_eq!((&record["conformity"], &record["exact_match"]), (&json!(0.5), &json!(0.5)));
 }
+
+#[test]
+fn snips_and_a_labelled_table_become_tasks() {
+    let (sources, [slots, labels]) = (Folder::new(), [Folder::new(), Folder::new()]);
+    let expected = |folder: &Folder| {
+        let cases = fs::read_to_string(format!("{}/cases.jsonl", folder.path())).unwrap();
+        let mut all = Vec::from_iter(
+            cases.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()["expected"].to_string()),
+        );
+        all.sort();
+        all
+    };
+    let own = json!({"Play": [{"data": [{"text": "Play "}, {"text": "U2 ", "entity": "artist"}, {"text": "now"}]}]});
+    let flat = [
+        json!({"intent": "Play", "text": "Play jazz", "slots": {"genre": "jazz"}}),
+        json!({"intent": "Play", "text": "Go", "slots": {"genre": "rock"}}),
+    ];
+    let files = [sources.write("own.json", format!("{own:#}")), sources.write("flat.jsonl", lines(&flat))];
+    assert!(
+        turnstile(&["import", "snips", &files[0], &files[1], "--out", slots.path()])
+            .exits(0)
+            .stderr
+            .contains("\"Play-3\" is left out")
+    );
+    assert_eq!(expected(&slots), [r#"{"artist":"U2","genre":null}"#, r#"{"artist":null,"genre":"jazz"}"#]);
+
+    let table =
+        sources.write("rows.csv", "\u{FEFF}text;kind\r\n\"Where is it; now?\";delivery \r\nRefund me;billing\r\n");
+    turnstile(&["import", "csv", &table, "--out", labels.path()]).cannot_run("no column \"label\"");
+    turnstile(&["import", "csv", &table, "--label", "kind", "--out", labels.path()]).exits(0);
+    assert_eq!(expected(&labels), [r#"{"label":"billing"}"#, r#"{"label":"delivery"}"#]);
+}

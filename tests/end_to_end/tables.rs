@@ -126,7 +126,7 @@ fn an_input_that_cannot_be_read_for_certain_gets_one_message_and_nothing_is_writ
     for (name, content, more, words) in cases {
         job.files.write(name, content);
         let mut run = job.run(&[&[name, "--out", "out.csv"], more].concat());
-        run.stderr = String::from_iter(run.stderr.lines().filter(|line| !line.contains("with their texts in")));
+        run.stderr = String::from_iter(run.stderr.lines().filter(|line| !line.contains("the texts are in")));
         run.cannot_run(words);
         assert_eq!(job.read("out.csv") + &job.read("out.csv.jsonl"), "");
     }

@@ -13,15 +13,40 @@ use turnstile_input::internal::subschemas_mut;
 pub struct Arm {
     name: String,
     pub(crate) mode: Mode,
-    /// Whether the model first answers freely, without the schema.
-    pub(crate) drafts: bool,
+    pub(crate) method: Method,
     /// The options that it sets, by name.
-    changes: Map<String, Value>,
+    pub(crate) changes: Map<String, Value>,
     /// Whether the schema declares each object's keys back to front.
     pub(crate) is_reversed: bool,
 }
 
+/// How an arm gets from the model's replies to its answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Method {
+    Once,
+    /// The model first answers freely, without the schema.
+    Draft,
+    /// It is asked afresh until its answer is valid, at most so often.
+    Rejection(usize),
+    /// The commonest of so many answers.
+    Vote(usize),
+}
+
+/// The most samples in `rejection` and `vote`.
+const MOST_SAMPLES: usize = 1000;
+
 impl Arm {
+    /// Whether it may sample in a comparison that is otherwise greedy.
+    pub fn samples(&self) -> bool {
+        matches!(self.method, Method::Vote(_))
+            || ["temperature", "sampler"].iter().any(|option| self.changes.contains_key(*option))
+    }
+
+    /// Whether it is the model alone, asked once.
+    pub(crate) fn is_free(&self) -> bool {
+        (self.mode, self.method) == (Mode::Sign, Method::Once)
+    }
+
     /// Whether two arms are the same, in whatever order their changes are written.
     pub(crate) fn is_same(&self, other: &Self) -> bool {
         *self == Self { name: self.name.clone(), ..other.clone() }
@@ -50,21 +75,38 @@ impl FromStr for Arm {
     fn from_str(name: &str) -> Result<Self, String> {
         let name = name.trim();
         let mut parts = name.split(':');
-        let (mode, drafts) = match parts.next() {
-            Some("sign") => (Mode::Sign, false),
-            Some("json") => (Mode::Json, false),
-            Some("door") => (Mode::Door, false),
-            Some("turnstile" | "mend" | "generate") => (Mode::Turnstile, false),
-            Some("draft") => (Mode::Turnstile, true),
-            _ => return Err("an arm is sign, json, door, turnstile, draft, mend or generate".to_owned()),
+        let kind = parts.next().unwrap_or_default();
+        let (mode, method) = match kind {
+            "sign" => (Mode::Sign, Method::Once),
+            "json" => (Mode::Json, Method::Once),
+            "door" => (Mode::Door, Method::Once),
+            "turnstile" | "mend" | "generate" | "unbiased" => (Mode::Turnstile, Method::Once),
+            "draft" => (Mode::Turnstile, Method::Draft),
+            "rejection" => (Mode::Sign, Method::Rejection(16)),
+            "vote" => (Mode::Turnstile, Method::Vote(5)),
+            _ => {
+                return Err(
+                    "an arm is sign, json, door, turnstile, draft, mend, generate, unbiased, rejection or vote"
+                        .to_owned(),
+                );
+            }
         };
-        let mut arm = Self { name: name.to_owned(), mode, drafts, changes: Map::new(), is_reversed: false };
+        let mut arm = Self { name: name.to_owned(), mode, method, changes: Map::new(), is_reversed: false };
         for change in parts {
+            if let (Method::Rejection(samples) | Method::Vote(samples), Some(count)) =
+                (&mut arm.method, change.strip_prefix("samples="))
+            {
+                let count = count.parse().ok().filter(|count| (1..=MOST_SAMPLES).contains(count));
+                *samples = count.ok_or("samples is a whole number from 1 to 1000")?;
+                continue;
+            }
             let (option, word) = match change {
                 "reversed" => {
                     arm.is_reversed = true;
                     continue;
                 }
+                "hidden" => ("show_schema", "false"),
+                "sketch" => ("schema_prompt", "sketch"),
                 "any-order" if mode == Mode::Turnstile => ("key_order", "any"),
                 "compact" | "spaced" | "flexible" if matches!(mode, Mode::Turnstile | Mode::Json) => {
                     ("whitespace", change)
@@ -75,8 +117,9 @@ impl FromStr for Arm {
             let Some(spec) = spec.filter(|spec| arm.changes.get(&spec.name).is_none_or(|set| *set == spec.read(word)))
             else {
                 return Err(format!(
-                    ":{change} does not apply here. Any arm takes :reversed, and an option once, as in :top_k=5; json, \
-                     turnstile and draft take one of :compact, :spaced and :flexible; turnstile and draft take :any-order"
+                    ":{change} does not apply here. Any arm takes :reversed, :hidden, :sketch, and an option once, as in :top_k=5; \
+                     json and the masked arms take one of :compact, :spaced and :flexible; the masked arms take :any-order; \
+                     rejection and vote take :samples=N"
                 ));
             };
             arm.changes.insert(spec.name.clone(), spec.read(word));
@@ -87,6 +130,21 @@ impl FromStr for Arm {
             if name.starts_with("generate") || (name.starts_with("mend") && is_for_mending) {
                 arm.changes.entry(&spec.name).or_insert_with(|| spec.default.clone());
             }
+        }
+        // These two have one target: the model's own distribution over all that the door check accepts.
+        let defaults: &[(&str, Value)] = match kind {
+            "unbiased" => &[
+                ("sampler", "unbiased".into()),
+                ("temperature", 1.into()),
+                ("key_order", "any".into()),
+                ("whitespace", "flexible".into()),
+                ("undeclared_keys", "allow".into()),
+            ],
+            "rejection" => &[("temperature", 1.into())],
+            _ => &[],
+        };
+        for (option, value) in defaults {
+            arm.changes.entry(*option).or_insert_with(|| value.clone());
         }
         arm.change(Options::default()).map_err(|error| error.to_string())?;
         Ok(arm)

@@ -1,15 +1,15 @@
-//! Runs each arm on each case, in one batch. A case's arms run together, so that they read their prompt once.
+//! Runs each arm of each model on each case. A case's arms run together, so that they read their prompt once.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use serde::{Deserialize, Serialize};
-use turnstile::internal::OptionSpec;
-use turnstile::{Engine, ErrorKind, Finish, Generation, Mode, Options, Request, Sampling, Schema, SchemaOptions};
+use turnstile::Mode;
 
-use crate::arm::reverse_keys;
-use crate::run::{Spent, attempts};
+use crate::answerer::Fault;
+use crate::diagnosis::Diagnosis;
+use crate::job::{Compiled, Job};
 use crate::task::{Case, Shape};
-use crate::{Answer, Arm, Error, Provenance, Run, Score, Task, VERSION};
+use crate::{Arm, Error, Model, Provenance, Run, Task, VERSION};
 
 /// What every arm has in common.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
@@ -31,82 +31,126 @@ pub struct Settings {
     pub skip_forced: bool,
 }
 
-impl Settings {
-    fn options(&self, case: usize) -> Options {
-        let mut options = OptionSpec::version_1_options();
-        options.sampling = Sampling::new().temperature(self.temperature).seed(self.seed.wrapping_add(case as u64));
-        options.max_tokens = self.max_tokens;
-        options.max_thinking_tokens = self.max_thinking_tokens;
-        options.trace = self.trace;
-        options.skip_forced = self.skip_forced;
-        options
-    }
+/// How much is run. It may grow from one command to the next.
+pub struct Scope {
+    /// What is compared.
+    pub arms: Vec<Arm>,
+    /// So many of the first cases are taken.
+    pub limit: usize,
+    /// How often each is run, each time with another seed.
+    pub repeats: usize,
+    /// Whether the masked arms record the model's probability for each value.
+    pub confidence: bool,
 }
 
-/// A task with its arms, and the runs so far.
+/// A task with its models and arms, and the runs so far.
 pub struct Comparison<'t> {
     pub(crate) task: &'t Task,
     pub(crate) cases: &'t [Case],
-    pub(crate) arms: Vec<Arm>,
-    settings: Settings,
-    /// For each case, as it is and with its keys reversed if an arm needs that.
-    schemas: Vec<[Schema; 2]>,
-    /// By the case's id and the arm's name.
-    runs: HashMap<(String, String), Run>,
+    pub(crate) scope: Scope,
+    pub(crate) settings: Settings,
+    /// Also those whose answers were made elsewhere.
+    pub(crate) models: Vec<Provenance>,
+    pub(crate) columns: Vec<Column>,
+    runs: HashMap<Key, Run>,
+    /// What some earlier runs come from, whose model is not among these.
+    other_models: BTreeSet<String>,
+    /// Whether some earlier run is of one of these.
+    has_resumed: bool,
 }
 
-/// An arm's work on a case.
-struct Pending {
-    case: usize,
-    arm: usize,
-    draft: Option<Generation>,
+/// One arm of one model.
+pub(crate) struct Column {
+    pub model: usize,
+    /// There is none for answers that were made elsewhere.
+    pub arm: Option<Arm>,
+    pub name: String,
+    /// All that the model is told in the first case.
+    pub real_prompt: Option<String>,
 }
+
+/// The model's place, the case's id, the arm's name and the repeat.
+type Key = (usize, String, String, usize);
 
 impl<'t> Comparison<'t> {
-    /// Takes the first `limit` cases, and compiles their schemas. It needs no model.
-    pub fn new(task: &'t Task, arms: Vec<Arm>, limit: usize, settings: Settings) -> Result<Self, Error> {
-        if let Some((_, arm)) =
-            arms.iter().enumerate().find(|(at, arm)| arms[..*at].iter().any(|other| other.is_same(arm)))
-        {
-            return Err(Error::at(format!("the arm {arm}"), "it is named twice"));
-        }
-        let (cases, mut schemas) = (&task.cases[..limit.min(task.cases.len())], Vec::<[Schema; 2]>::new());
-        let is_plain = |case: &Case| case.shape.is_none() && case.context.is_empty();
-        let first_plain = cases.iter().position(is_plain);
-        for case in cases {
-            let shared = first_plain.filter(|_| is_plain(case)).and_then(|first| schemas.get(first).cloned());
-            let kind = if matches!(task.shape(case), Shape::Text(_)) { "the grammar" } else { "the schema" };
-            let place = if is_plain(case) { kind.to_owned() } else { format!("{kind} of case {:?}", case.id) };
-            if let Some(arm) = arms.iter().find(|arm| arm.is_reversed && matches!(task.shape(case), Shape::Text(_))) {
+    /// Checks the arms against the first case. It needs no model. With `needs_masks`, its schema has to be one that we can enforce.
+    pub fn new(task: &'t Task, scope: Scope, settings: Settings, needs_masks: bool) -> Result<Self, Error> {
+        let (arms, cases) = (&scope.arms, &task.cases[..scope.limit.min(task.cases.len())]);
+        let has_text = cases.iter().any(|case| matches!(task.shape(case), Shape::Text(_)));
+        for (at, arm) in arms.iter().enumerate() {
+            if arms[..at].iter().any(|other| other.is_same(arm)) {
+                return Err(Error::at(format!("the arm {arm}"), "it is named twice"));
+            } else if arm.is_reversed && has_text {
                 return Err(Error::at(format!("the arm {arm}"), "a text has no keys to reverse"));
             }
-            schemas
-                .push(shared.map_or_else(|| compile(task, case, &arms), Ok).map_err(|error| Error::at(place, error))?);
         }
-        let comparison = Self { task, cases, arms, settings, schemas, runs: HashMap::new() };
-        for pending in comparison.pending() {
-            let in_arm = |error| Error::at(format!("the arm {}", comparison.arms[pending.arm]), error);
-            comparison.request(&pending).and_then(|request| request.validate()).map_err(in_arm)?;
+        let first = Compiled::new(task, 0, arms, needs_masks && has_masks(arms))?;
+        for arm in arms {
+            let job = Job { compiled: first.clone(), arm: arm.clone(), repeat: 0, replies: Vec::new() };
+            let checked = job
+                .question(&settings, false)
+                .and_then(|question| question.map_or(Ok(()), |it| it.request().validate()));
+            checked.map_err(|error| Error::at(format!("the arm {arm}"), error))?;
         }
-        Ok(comparison)
+        Ok(Self {
+            task,
+            cases,
+            scope,
+            settings,
+            models: Vec::new(),
+            columns: Vec::new(),
+            runs: HashMap::new(),
+            other_models: BTreeSet::new(),
+            has_resumed: false,
+        })
     }
 
-    /// What the results of this comparison on a model depend on. It loads the weights.
-    pub fn provenance(&self, model: &str, engine: &Engine) -> Result<Provenance, Error> {
-        Ok(Provenance {
+    /// Adds a model, with a column for each arm. It loads the weights.
+    pub fn add_model(&mut self, model: &Model) -> Result<(), Error> {
+        let provenance = match model {
+            Model::Local(name, engine) => self.provenance(name, engine.describe()?, engine.revision()?),
+            Model::Remote(server) => {
+                self.scope.arms.iter().try_for_each(|arm| server.check(arm))?;
+                self.provenance(
+                    &format!("{}@{}", server.name, server.url),
+                    "a server".to_owned(),
+                    format!("{} at {}", server.name, server.url),
+                )
+            }
+        };
+        if self.models.iter().any(|known| known.has_the_model_of(&provenance)) {
+            return Err(Error::at(format!("the model {}", provenance.model), "it is named twice"));
+        }
+        let first = Compiled::new(self.task, 0, &self.scope.arms, false)?;
+        for arm in &self.scope.arms {
+            let job = Job { compiled: first.clone(), arm: arm.clone(), repeat: 0, replies: Vec::new() };
+            let real_prompt = job.question(&self.settings, false)?.map(|question| model.real_prompt(&question));
+            self.columns.push(Column {
+                model: self.models.len(),
+                arm: Some(arm.clone()),
+                name: arm.to_string(),
+                real_prompt,
+            });
+        }
+        self.models.push(provenance);
+        Ok(())
+    }
+
+    pub(crate) fn provenance(&self, model: &str, engine: String, model_revision: String) -> Provenance {
+        Provenance {
             version: VERSION,
             task: self.task.manifest.name.clone(),
             task_hash: self.task.hash.clone(),
             model: model.to_owned(),
-            engine: engine.describe()?,
-            model_revision: engine.revision()?,
+            engine,
+            model_revision,
             turnstile_version: env!("CARGO_PKG_VERSION").to_owned(),
             settings: self.settings.clone(),
-        })
+        }
     }
 
     /// Takes in a line of an earlier `runs.jsonl`, or says why it does not belong to this comparison.
-    pub fn resume(&mut self, mut record: serde_json::Value, provenance: &mut Provenance) -> Result<(), String> {
+    pub fn resume(&mut self, mut record: serde_json::Value) -> Result<(), String> {
         if record["version"].as_u64().is_some_and(|version| version > u64::from(VERSION)) {
             return Err(format!("it has format version {}, which needs a newer turnstile", record["version"]));
         }
@@ -117,17 +161,48 @@ impl<'t> Comparison<'t> {
         {
             let skipped = settings.get("trace").is_some_and(|trace| *trace == false);
             settings.insert("skip_forced".to_owned(), skipped.into());
-            if skipped && self.runs.is_empty() {
-                (self.settings.skip_forced, provenance.settings.skip_forced) = (true, true);
+            if skipped && !self.has_resumed {
+                self.settings.skip_forced = true;
+                for model in &mut self.models {
+                    model.settings.skip_forced = true;
+                }
             }
         }
-        let run =
+        let mut run =
             Run::deserialize(record).map_err(|error| format!("it is not a run of `turnstile compare`: {error}"))?;
-        if let Some(conflict) = provenance.conflict(&run.provenance) {
-            return Err(format!("it comes from {conflict}"));
+        let Some(first) = self.models.first().filter(|_| !self.scope.arms.is_empty()) else { return Ok(()) };
+        let model = self.models.iter().position(|model| model.has_the_model_of(&run.provenance));
+        if let Some(conflict) = first.conflict(&run.provenance) {
+            let of_model = if model.is_none() { first.other_model(&run.provenance) + ", and " } else { String::new() };
+            return Err(format!("it comes from {of_model}{conflict}"));
         }
-        self.runs.insert((run.case.clone(), run.arm.clone()), run);
+        let Some(model) = model else {
+            return match self.models.iter().find(|model| model.model == run.provenance.model) {
+                Some(namesake) => Err(format!("it comes from {}", namesake.other_model(&run.provenance))),
+                None => {
+                    self.other_models.insert(first.other_model(&run.provenance));
+                    Ok(())
+                }
+            };
+        };
+        if run.diagnosis.is_none()
+            && let Some(case) = self.cases.iter().find(|case| case.id == run.case)
+        {
+            let door = self.task.door(case).map_err(|error| error.to_string())?;
+            run.diagnosis = Some(Diagnosis::of(&run, &door, &self.task.marking));
+        }
+        self.add_run(model, run);
+        self.has_resumed = true;
         Ok(())
+    }
+
+    /// What the earlier runs come from, if none of them is of one of these models.
+    pub fn only_other_model(&self) -> Option<&str> {
+        self.other_models.first().filter(|_| !self.has_resumed).map(String::as_str)
+    }
+
+    pub(crate) fn add_run(&mut self, model: usize, run: Run) {
+        self.runs.insert((model, run.case.clone(), run.arm.clone(), run.repeat), run);
     }
 
     /// Whether forced text is skipped, as the settings or the runs that were resumed say.
@@ -135,153 +210,85 @@ impl<'t> Comparison<'t> {
         self.settings.skip_forced
     }
 
-    /// How many runs are done, and how many there are in all.
-    pub fn progress(&self) -> (usize, usize) {
-        let total = self.cases.len() * self.arms.len();
-        (total - self.pending().count(), total)
+    /// How many runs of the model at this place are done, and how many there are in all.
+    pub fn progress(&self, model: usize) -> (usize, usize) {
+        let total = self.cases.len() * self.scope.arms.len() * self.scope.repeats;
+        (total - self.missing(model).count(), total)
     }
 
-    /// Makes the runs that are missing, and hands each to `on_run` as it ends.
+    /// Makes the missing runs of the `model` that was added at this `place`, and hands each to `on_run` as it ends. After a fault
+    /// it asks nothing new, and keeps the replies that were under way.
     pub fn run<E: From<Error>>(
         &mut self,
-        engine: &Engine,
-        provenance: &Provenance,
+        place: usize,
+        model: &Model,
         batch_size: usize,
         mut on_run: impl FnMut(&Run) -> Result<(), E>,
     ) -> Result<(), E> {
-        let (mut batch, mut running, mut waiting) = (engine.batch(), HashMap::new(), Vec::from_iter(self.pending()));
-        waiting.reverse();
+        let needs_masks = matches!(model, Model::Local(..)) && has_masks(&self.scope.arms);
+        let mut compiled = Compiled::new(self.task, 0, &self.scope.arms, needs_masks)?;
+        let (mut answerer, mut running, mut fatal) = (model.answerer(), HashMap::new(), None);
+        let mut waiting = Vec::from_iter(self.missing(place)).into_iter().enumerate();
         loop {
-            let (mut pending, result) = if let Some(pending) = waiting.pop_if(|_| batch.len() < batch_size) {
-                match self.request(&pending).and_then(|request| batch.add(&request)) {
-                    Ok(id) => {
-                        running.insert(id, pending);
-                        continue;
-                    }
-                    Err(error) => (pending, Err(error)),
-                }
-            } else if let Some((pending, result)) =
-                batch.next_finished().and_then(|(id, result)| Some((running.remove(&id)?, result)))
-            {
-                (pending, result)
+            let has_room = running.len() < batch_size && fatal.is_none();
+            let (id, mut job, outcome) = if has_room && let Some((id, (case, arm, repeat))) = waiting.next() {
+                let next = compiled.next(case, &self.scope.arms, needs_masks);
+                let outcome = next.map(|next| compiled = next).map(|()| None).map_err(Fault::Fatal);
+                (id, Job { compiled: compiled.clone(), arm, repeat, replies: Vec::new() }, outcome)
+            } else if let Some((id, reply)) = answerer.next_reply() {
+                let Some(job) = running.remove(&id) else { continue };
+                (id, job, reply.map(Some))
             } else {
-                return Ok(());
+                return fatal.map_or(Ok(()), |error: Error| Err(error.into()));
             };
-            let result = match result {
-                Ok(generation) => Ok(generation),
-                Err(turnstile::Error::Rejected(generation) | turnstile::Error::TokenLimit(generation)) => {
-                    Ok(*generation)
+            let goes_on = outcome.and_then(|reply| {
+                job.replies.extend(reply);
+                match job.question(&self.settings, self.scope.confidence)? {
+                    Some(question) if fatal.is_none() => answerer.ask(id, question).map(|()| true),
+                    question => Ok(question.is_some()),
                 }
-                Err(turnstile::Error::Refused(refusal)) => {
-                    return Err(Error::at(format!("case {:?}", self.cases[pending.case].id), refusal).into());
+            });
+            let run = match goes_on {
+                Ok(true) => {
+                    running.insert(id, job);
+                    continue;
                 }
-                // Such a run is recorded as having no answer. Any other error is not the model's to be blamed for, and ends
-                // the comparison so that it can be put right.
-                Err(error) if error.kind() == ErrorKind::Request => Err(error.to_string()),
-                Err(error) => return Err(Error::Engine(error).into()),
+                Ok(false) => job.finish(None, &self.models[place]),
+                Err(Fault::OfTheCase(reason)) => job.finish(Some(reason), &self.models[place]),
+                Err(Fault::Fatal(Error::Engine(turnstile::Error::Refused(refusal)))) => {
+                    fatal.get_or_insert(Error::at(format!("case {:?}", job.compiled.case.id), refusal));
+                    continue;
+                }
+                Err(Fault::Fatal(error)) => {
+                    fatal.get_or_insert(error);
+                    continue;
+                }
             };
-            match result {
-                Ok(draft) if self.arms[pending.arm].drafts && pending.draft.is_none() => {
-                    pending.draft = Some(draft);
-                    waiting.push(pending);
-                }
-                result => {
-                    let run = self.record(&pending, result, provenance);
-                    on_run(&run)?;
-                    self.runs.insert((run.case.clone(), run.arm.clone()), run);
-                }
-            }
+            on_run(&run)?;
+            self.add_run(place, run);
         }
     }
 
-    pub(crate) fn run_of(&self, case: &Case, arm: &Arm) -> Option<&Run> {
-        self.runs.get(&(case.id.clone(), arm.to_string()))
+    /// A column's runs of a case, by repeat.
+    pub(crate) fn runs_of(&self, case: &Case, column: &Column) -> Vec<&Run> {
+        (0..self.scope.repeats)
+            .map_while(|repeat| self.runs.get(&(column.model, case.id.clone(), column.name.clone(), repeat)))
+            .collect()
     }
 
-    fn pending(&self) -> impl Iterator<Item = Pending> {
-        let all = (0..self.cases.len())
-            .flat_map(|case| (0..self.arms.len()).map(move |arm| Pending { case, arm, draft: None }));
-        all.filter(|pending| self.run_of(&self.cases[pending.case], &self.arms[pending.arm]).is_none())
-    }
-
-    fn request(&self, Pending { case, arm, draft }: &Pending) -> Result<Request, turnstile::Error> {
-        let (arm, prompt) = (&self.arms[*arm], &self.cases[*case].prompt);
-        let schema = &self.schemas[*case][usize::from(arm.is_reversed)];
-        let mut options = self.settings.options(*case);
-        options.system = self.task.manifest.system.clone();
-        options.repairs = Some(if arm.mode == Mode::Door { self.settings.repairs } else { 0 });
-        Ok(match draft {
-            None if arm.drafts => {
-                Request::new(schema, prompt).options(options).mode(Mode::Sign).trace(false).show_only_contexts()
-            }
-            None => Request::new(schema, prompt).options(arm.change(options)?),
-            Some(Generation { text, .. }) => {
-                let form =
-                    if schema.notation().is_some() { "in the form that is asked for" } else { "as the JSON document" };
-                let prompt = format!("{prompt}\n\nYour draft answer:\n{}\n\nRestate it {form}.", text.trim());
-                Request::new(schema, prompt).options(arm.change(options)?)
-            }
+    /// Each a case's place, an arm and a repeat.
+    fn missing(&self, model: usize) -> impl Iterator<Item = (usize, Arm, usize)> {
+        let of_case = move |case| {
+            (0..self.scope.repeats)
+                .flat_map(move |repeat| self.scope.arms.iter().map(move |arm| (case, arm.clone(), repeat)))
+        };
+        let all = (0..self.cases.len()).flat_map(of_case);
+        all.filter(move |(case, arm, repeat)| {
+            !self.runs.contains_key(&(model, self.cases[*case].id.clone(), arm.to_string(), *repeat))
         })
-    }
-
-    fn record(&self, pending: &Pending, result: Result<Generation, String>, provenance: &Provenance) -> Run {
-        let (case, arm) = (&self.cases[pending.case], &self.arms[pending.arm]);
-        let (mut spent, mut warnings) = (Spent::default(), Vec::new());
-        for generation in pending.draft.iter().chain(&result) {
-            spent.add(generation, !arm.drafts);
-            warnings.extend(
-                generation
-                    .split_warnings()
-                    .0
-                    .iter()
-                    .filter(|warning| !warnings.contains(*warning))
-                    .cloned()
-                    .collect::<Vec<_>>(),
-            );
-        }
-        let answers = result
-            .as_ref()
-            .map_or(vec![Answer { text: "", is_truncated: false, is_closed: false, steered: &[] }], attempts);
-        let (last, earlier) =
-            (answers[answers.len() - 1], answers[..answers.len() - 1].iter().map(|answer| answer.text));
-        Run {
-            case: case.id.clone(),
-            arm: arm.to_string(),
-            prompt: case.prompt.clone(),
-            expected: case.expected.clone(),
-            text: last.text.to_owned(),
-            earlier_texts: pending
-                .draft
-                .iter()
-                .map(|draft| draft.text.as_str())
-                .chain(earlier)
-                .map(str::to_owned)
-                .collect(),
-            draft_truncated: pending.draft.as_ref().is_some_and(|draft| draft.finish == Finish::Length),
-            steered: last.steered.to_vec(),
-            overruled: result.iter().flat_map(|generation| generation.overruled.clone()).collect(),
-            restated: result.iter().flat_map(|generation| generation.restated.clone()).collect(),
-            error: result.as_ref().err().cloned(),
-            warnings,
-            score: Score::of(&answers, self.schemas[pending.case][0].door_check(), &case.expected, &self.task.marking),
-            spent,
-            trace: result.as_ref().ok().and_then(|generation| generation.trace.clone()),
-            provenance: provenance.clone(),
-        }
     }
 }
 
-fn compile(task: &Task, case: &Case, arms: &[Arm]) -> Result<[Schema; 2], turnstile::Error> {
-    let only_checks = arms.iter().all(|arm| arm.mode != Mode::Turnstile);
-    let options = SchemaOptions::new().context(task.context(case)).defer_refusal(only_checks);
-    let schema = match task.shape(case) {
-        Shape::Schema(json) => options.compile(json.clone())?,
-        Shape::Text(notation) => options.notation(notation.clone())?,
-    };
-    if !arms.iter().any(|arm| arm.is_reversed) {
-        return Ok([schema.clone(), schema]);
-    }
-    let mut reversed = schema.json().clone();
-    reverse_keys(&mut reversed);
-    Ok([schema, options.compile(reversed)?])
+fn has_masks(arms: &[Arm]) -> bool {
+    arms.iter().any(|arm| arm.mode == Mode::Turnstile)
 }

@@ -58,6 +58,15 @@ impl Marking {
         }
     }
 
+    /// Whether the value at a pointer is scored.
+    pub(crate) fn covers(&self, pointer: &str) -> bool {
+        let is_under = |field: &String| {
+            let mut segments = pointer.split('/');
+            field.split('/').all(|wanted| segments.next().is_some_and(|segment| wanted == "*" || wanted == segment))
+        };
+        self.scored.is_empty() || self.scored.iter().any(is_under)
+    }
+
     /// A scored field that none of these values has, which is then most likely misspelt.
     pub fn unmet<'a>(&self, expected: impl Iterator<Item = &'a Value> + Clone) -> Option<&str> {
         let is_met = |field: &&String| {
@@ -178,7 +187,7 @@ fn places<'a>(
     (places, sizes_agree)
 }
 
-fn is_within(inner: &str, outer: &str) -> bool {
+pub(crate) fn is_within(inner: &str, outer: &str) -> bool {
     inner.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }
 

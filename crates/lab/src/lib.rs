@@ -3,10 +3,20 @@
 //! This is the inside of `turnstile score`, `compare` and `import`. The commands and their files are the stable interface,
 //! and this crate is not. It opens no file.
 
+mod answerer;
 mod arm;
 mod comparison;
+mod diagnosis;
+mod elsewhere;
 mod expected;
+mod exports;
+mod figures;
+mod findings;
 pub mod import;
+mod job;
+mod pairs;
+mod reach;
+mod remote;
 mod report;
 mod run;
 mod score;
@@ -15,15 +25,21 @@ mod statistics;
 mod summary;
 mod task;
 
+pub use answerer::Model;
 pub use arm::Arm;
-pub use comparison::{Comparison, Settings};
+pub use comparison::{Comparison, Scope, Settings};
 pub use expected::{Marking, Strings};
+pub use exports::{Export, exports};
+pub use figures::{FIGURES, figures};
+pub use findings::Rescue;
+pub use pairs::Pairing;
+pub use remote::Server;
 pub use report::report;
 pub use run::{Provenance, Run};
 pub use score::{Answer, Rates, Score, Scores};
 pub use sheet::Sheet;
 pub use statistics::Estimate;
-pub use summary::{ArmSummary, Costs, Pairing, summarise};
+pub use summary::{ArmSummary, Costs, summarise};
 pub use task::{Task, TaskFiles};
 
 /// The version of a task folder, of `runs.jsonl` and of `summary.json`.

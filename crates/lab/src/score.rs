@@ -121,51 +121,62 @@ pub struct FieldRate {
 }
 
 impl Scores {
-    /// Sums up some answers.
+    /// Sums up some answers, each to a case of its own.
     pub fn of(scores: &[&Score]) -> Self {
-        let share = |has: fn(&Score) -> bool| Estimate::of_cases(scores.iter().copied().map(has)).value;
+        Self::of_repeats(&Vec::from_iter(scores.iter().map(|&score| vec![score])))
+    }
+
+    /// Takes all the answers to each case.
+    pub(crate) fn of_repeats(cases: &[Vec<&Score>]) -> Self {
+        let verdicts = |of: fn(&Score) -> &Verdict| {
+            Vec::from_iter(cases.iter().map(|case| Vec::from_iter(case.iter().copied().map(of))))
+        };
         Self {
-            cases: scores.len(),
-            strict: Rates::of(&Vec::from_iter(scores.iter().map(|score| &score.strict))),
-            tolerant: Rates::of(&Vec::from_iter(scores.iter().map(|score| &score.tolerant))),
-            truncated: share(|score| score.truncated),
-            closed_early: share(|score| score.closed_early),
+            cases: cases.len(),
+            strict: Rates::of(&verdicts(|score| &score.strict)),
+            tolerant: Rates::of(&verdicts(|score| &score.tolerant)),
+            truncated: share(cases, |score| score.truncated).value,
+            closed_early: share(cases, |score| score.closed_early).value,
         }
     }
 }
 
+/// The share of all the cases' runs that have some property.
+pub(crate) fn share<T>(cases: &[Vec<&T>], has: impl Fn(&T) -> bool) -> Estimate {
+    Estimate::of_runs(cases.iter().map(|runs| (runs.iter().filter(|run| has(run)).count(), runs.len())))
+}
+
 impl Rates {
-    fn of(verdicts: &[&Verdict]) -> Self {
-        let share = |has: fn(&Verdict) -> bool| Estimate::of_cases(verdicts.iter().copied().map(has));
-        let counts =
-            |verdict: &&Verdict| (verdict.fields.iter().filter(|mark| mark.right).count(), verdict.fields.len());
+    fn of(cases: &[Vec<&Verdict>]) -> Self {
+        let counts = |case: &Vec<&Verdict>| (marks(case).filter(|mark| mark.right).count(), marks(case).count());
         let rates = [
-            ("parses", share(|verdict| verdict.parses)),
-            ("conformity", share(|verdict| verdict.conforms)),
-            ("exact_match", share(|verdict| verdict.exact)),
-            ("per_field_accuracy", Estimate::of_fields(verdicts.iter().map(counts))),
+            ("parses", share(cases, |verdict| verdict.parses)),
+            ("conformity", share(cases, |verdict| verdict.conforms)),
+            ("exact_match", share(cases, |verdict| verdict.exact)),
+            ("per_field_accuracy", Estimate::of_fields(cases.iter().map(counts))),
         ];
         let [parses, conformity, exact_match, per_field_accuracy] = rates.map(|(_, rate)| rate.value);
         let intervals = rates.into_iter().map(|(name, rate)| (name, rate.interval)).collect();
-        Self { parses, conformity, exact_match, per_field_accuracy, intervals, by_field: by_field(verdicts) }
+        Self { parses, conformity, exact_match, per_field_accuracy, intervals, by_field: by_field(cases) }
     }
 }
 
-fn by_field(verdicts: &[&Verdict]) -> Vec<FieldRate> {
+fn marks<'a>(case: &[&'a Verdict]) -> impl Iterator<Item = &'a Mark> {
+    case.iter().flat_map(|verdict| &verdict.fields)
+}
+
+fn by_field(cases: &[Vec<&Verdict>]) -> Vec<FieldRate> {
     // For each field and case, the right ones and the total.
     let mut fields = IndexMap::<&str, BTreeMap<usize, (usize, usize)>>::new();
-    for (case, verdict) in verdicts.iter().enumerate() {
-        for mark in &verdict.fields {
+    for (case, verdicts) in cases.iter().enumerate() {
+        for mark in marks(verdicts) {
             let (right, all) = fields.entry(&mark.field).or_default().entry(case).or_default();
             (*right, *all) = (*right + usize::from(mark.right), *all + 1);
         }
     }
     let rate = |(field, cases): (&str, BTreeMap<_, (usize, usize)>)| {
         let count = cases.values().map(|case| case.1).sum();
-        let Estimate { value, interval } = match count == cases.len() {
-            true => Estimate::of_cases(cases.values().map(|case| case.0 == 1)),
-            false => Estimate::of_fields(cases.into_values()),
-        };
+        let Estimate { value, interval } = Estimate::of_runs(cases.into_values());
         FieldRate { field: field.to_owned(), count, accuracy: value, interval }
     };
     fields.into_iter().map(rate).collect()

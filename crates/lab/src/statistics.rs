@@ -1,7 +1,7 @@
-//! 95% confidence intervals, and the paired test.
+//! 95% confidence intervals, and the paired tests. The case is always the unit, since its fields and its repeats fail together.
 
 use serde::Serialize;
-use statrs::distribution::{Binomial, ContinuousCDF, DiscreteCDF, StudentsT};
+use statrs::distribution::{Binomial, ContinuousCDF, DiscreteCDF, Normal, StudentsT};
 
 /// The 97.5th percentile of the standard normal distribution.
 const Z: f64 = 1.959_963_984_540_054;
@@ -21,6 +21,40 @@ impl Estimate {
         let (hits, count) =
             cases.into_iter().fold((0, 0), |(hits, count), is_hit| (hits + u32::from(is_hit), count + 1));
         wilson(f64::from(hits) / f64::from(count.max(1)), count.into())
+    }
+
+    /// The share of runs, from each case's hits and its runs. With one run for each it is the share of cases.
+    pub(crate) fn of_runs(cases: impl IntoIterator<Item = (usize, usize)>) -> Self {
+        let cases = Vec::from_iter(cases);
+        if cases.iter().all(|case| case.1 == 1) {
+            Self::of_cases(cases.iter().map(|case| case.0 == 1))
+        } else {
+            Self::of_fields(cases)
+        }
+    }
+
+    /// The mean of the cases' `differences`, with Student's interval, widened so that those of so many `pairs` all hold at 95%.
+    /// It also gives the two-sided p-value of the paired t-test.
+    ///
+    /// If the cases do not vary, it has the room that Wilson's interval leaves for cases that would, and the sign test's p-value.
+    pub(crate) fn of_differences(differences: &[f64], pairs: usize) -> (Self, f64) {
+        let (count, level) = (differences.len() as f64, 1.0 - 0.025 / pairs.max(1) as f64);
+        let value = differences.iter().sum::<f64>() / count.max(1.0);
+        let squares = differences.iter().map(|difference| (difference - value).powi(2)).sum::<f64>();
+        let (interval, p_value) = match StudentsT::new(0.0, 1.0, count - 1.0) {
+            Ok(student) if squares > 1e-12 => {
+                let error = (squares / (count - 1.0) / count).sqrt();
+                let half = student.inverse_cdf(level) * error;
+                ([value - half, value + half], 2.0 * student.sf(value.abs() / error))
+            }
+            _ => {
+                let squared = Normal::standard().inverse_cdf(level).powi(2);
+                let share = squared / (count + squared);
+                let flipped = if value == 0.0 { 0 } else { differences.len() };
+                ([value - share * (1.0 + value), value + share * (1.0 - value)], mcnemar(flipped, 0))
+            }
+        };
+        (Self { value, interval: interval.map(|end| end.clamp(-1.0, 1.0)) }, p_value)
     }
 
     /// The share of fields, from each case's right ones and its total.
@@ -54,6 +88,18 @@ fn wilson(value: f64, count: f64) -> Estimate {
 pub(crate) fn mcnemar(only_first: usize, only_second: usize) -> f64 {
     let tail = |flips: Binomial| flips.cdf(only_first.min(only_second) as u64);
     Binomial::new(0.5, (only_first + only_second) as u64).map_or(1.0, |flips| (2.0 * tail(flips)).min(1.0))
+}
+
+/// Holm's correction of p-values for their number.
+pub(crate) fn holm(p_values: &[f64]) -> Vec<f64> {
+    let mut order = Vec::from_iter(0..p_values.len());
+    order.sort_by(|&a, &b| p_values[a].total_cmp(&p_values[b]));
+    let (mut corrected, mut least) = (vec![0.0; order.len()], 0.0f64);
+    for (rank, &index) in order.iter().enumerate() {
+        least = least.max((p_values[index] * (order.len() - rank) as f64).min(1.0));
+        corrected[index] = least;
+    }
+    corrected
 }
 
 #[cfg(test)]

@@ -1,40 +1,64 @@
-//! `summary.json`: a record for each arm, with its rates, its costs, and its pairing with each other arm.
+//! `summary.json`: a record for each arm of each model, with its rates, its costs, and its pairing with the others.
 
 use std::collections::BTreeMap;
 
-use serde::Serialize;
-use turnstile::Pressure;
+use indexmap::IndexMap;
+use serde::{Serialize, Serializer};
+use turnstile::{Mode, Pressure};
 
-use crate::score::Verdict;
-use crate::statistics::mcnemar;
-use crate::{Arm, Comparison, Provenance, Run, Score, Scores};
+use crate::comparison::Column;
+use crate::diagnosis::Cause;
+use crate::findings::{self, Reliability};
+use crate::score::share;
+use crate::{Comparison, Estimate, Pairing, Provenance, Rescue, Run, Scores, pairs};
+
+/// A column's runs, by case and then by repeat.
+pub(crate) type Cases<'a> = Vec<Vec<&'a Run>>;
 
 /// The results of one arm.
 #[derive(Debug, Serialize)]
 pub struct ArmSummary {
     /// Its name.
     pub arm: String,
+    /// The same after its model's, if there are several.
+    pub label: String,
+    /// How many answers it has for each case.
+    pub repeats: usize,
     /// Its rates.
     #[serde(flatten)]
     pub scores: Scores,
-    /// The cases in which the model could not be asked. They count as wrong.
+    /// The share that is right if the document is extracted, the schema is left aside, and `"12"` may stand for `12`.
+    pub types_forgiven: Estimate,
+    /// How many of its answers are not right, by cause.
+    #[serde(serialize_with = "in_order")]
+    pub causes: IndexMap<&'static str, usize>,
+    /// For a masked arm, if a free one had its prompt.
+    pub of_rejected: Option<Rescue>,
+    /// Where one cause explains why it is behind another arm.
+    pub warnings: Vec<String>,
+    pub(crate) reliability: Option<Reliability>,
+    /// The mean of the unbiased sampler's estimates.
+    pub(crate) probability_valid: Option<f64>,
+    /// All that the model was told in the first case.
+    pub(crate) real_prompt: Option<String>,
+    /// The runs in which the model could not be asked. They count as wrong.
     pub failed_to_run: usize,
     /// The drafts that the token limit cut off.
     pub drafts_truncated: usize,
-    /// The cases with a value that the mask kept the model from writing as it meant.
+    /// The runs with a value that the mask kept the model from writing as it meant.
     pub overruled: usize,
-    /// The cases with a value that was mended.
+    /// The runs with a value that was mended.
     pub restated: usize,
     /// What it took.
     #[serde(flatten)]
     pub costs: Costs,
-    /// Against each other arm.
+    /// Against each other arm of its model, and its own arm of each other model.
     pub versus: Vec<Versus>,
     /// Summed over its traces, if it has any.
     pub(crate) mask: Option<Pressure>,
     pub(crate) mask_by_field: BTreeMap<String, Pressure>,
     #[serde(flatten)]
-    provenance: Provenance,
+    pub(crate) provenance: Provenance,
 }
 
 /// An arm's totals over all cases.
@@ -59,6 +83,11 @@ pub struct Costs {
 pub struct Versus {
     /// The other arm.
     pub arm: String,
+    /// Its label.
+    pub label: String,
+    /// Whether it comes later in the summary.
+    #[serde(skip)]
+    pub(crate) is_later: bool,
     /// On the texts as they stand.
     #[serde(flatten)]
     pub strict: Pairing,
@@ -66,80 +95,106 @@ pub struct Versus {
     pub tolerant: Pairing,
 }
 
-/// The cases that flipped.
-#[derive(Debug, Serialize)]
-pub struct Pairing {
-    /// Those that only this arm got right.
-    pub gained: Vec<String>,
-    /// Those that only the other did.
-    pub lost: Vec<String>,
-    /// From McNemar's exact test, two-sided.
-    pub p_value: f64,
+/// Sums up the cases that every column has answered.
+pub fn summarise(comparison: &Comparison<'_>) -> Vec<ArmSummary> {
+    let (table, columns) = (comparison.table(), &comparison.columns);
+    let runs =
+        Vec::from_iter((0..columns.len()).map(|column| Cases::from_iter(table.iter().map(|row| row[column].clone()))));
+    let mut summaries = Vec::from_iter((0..columns.len()).map(|column| comparison.summary(column, &runs)));
+    let places = pairs::places(columns);
+    let (strict, tolerant) = (
+        pairs::pairings(&runs, &places, |score| &score.strict),
+        pairs::pairings(&runs, &places, |score| &score.tolerant),
+    );
+    for ((first, second), (strict, tolerant)) in places.into_iter().zip(strict.into_iter().zip(tolerant)) {
+        let sides = [
+            (first, second, strict.clone(), tolerant.clone()),
+            (second, first, strict.reversed(), tolerant.reversed()),
+        ];
+        for (own, other, strict, tolerant) in sides {
+            let (arm, label) = (summaries[other].arm.clone(), summaries[other].label.clone());
+            let warning = findings::explanation((&summaries[own].label, &runs[own]), (&label, &runs[other]));
+            summaries[own].warnings.extend(warning.filter(|_| strict.difference < 0.0));
+            summaries[own].versus.push(Versus { arm, label, is_later: other > own, strict, tolerant });
+        }
+    }
+    summaries
 }
 
-/// Sums up the cases that every arm has answered.
-pub fn summarise(comparison: &Comparison<'_>, provenance: &Provenance) -> Vec<ArmSummary> {
-    let (table, arms) = (comparison.table(), &comparison.arms);
-    let summary = |(index, arm): (usize, &Arm)| {
-        let runs = Vec::from_iter(table.iter().map(|row| row[index]));
-        let versus = arms.iter().enumerate().filter(|(other, _)| *other != index).map(|(other, arm)| {
-            let pairing = |verdict: fn(&Score) -> &Verdict| {
-                let only = |right: usize, wrong: usize| {
-                    let flipped = table
-                        .iter()
-                        .filter(|row| verdict(&row[right].score).exact && !verdict(&row[wrong].score).exact);
-                    Vec::from_iter(flipped.map(|row| row[0].case.clone()))
-                };
-                let (gained, lost) = (only(index, other), only(other, index));
-                Pairing { p_value: mcnemar(gained.len(), lost.len()), gained, lost }
-            };
-            Versus {
-                arm: arm.to_string(),
-                strict: pairing(|score| &score.strict),
-                tolerant: pairing(|score| &score.tolerant),
-            }
-        });
-        let traces = || runs.iter().filter_map(|run| run.trace.as_ref());
+impl Comparison<'_> {
+    /// For each case that every column has answered, their runs.
+    pub(crate) fn table(&self) -> Vec<Vec<Vec<&Run>>> {
+        let rows =
+            self.cases.iter().map(|case| Vec::from_iter(self.columns.iter().map(|column| self.runs_of(case, column))));
+        rows.filter(|row| row.iter().all(|runs| !runs.is_empty())).collect()
+    }
+
+    /// Less its pairings.
+    fn summary(&self, index: usize, all: &[Cases<'_>]) -> ArmSummary {
+        let (column, cases) = (&self.columns[index], &all[index]);
+        let runs = || cases.iter().flatten();
+        let count = |has: &dyn Fn(&Run) -> bool| runs().filter(|run| has(run)).count();
+        let traces = || runs().filter_map(|run| run.trace.as_ref());
         let mut mask_by_field = BTreeMap::<_, Pressure>::new();
         for (pointer, pressure) in traces().flat_map(|trace| &trace.fields) {
             *mask_by_field.entry(any_item(pointer)).or_default() += *pressure;
         }
+        let sharing = Vec::from_iter(self.columns.iter().zip(all).filter(|(other, _)| other.has_the_prompt_of(column)));
+        let free = sharing.iter().find(|(other, _)| other.arm.as_ref().is_some_and(|arm| arm.is_free()));
+        let is_masked = column.arm.as_ref().is_some_and(|arm| arm.mode == Mode::Turnstile);
+        let estimates = Vec::from_iter(runs().filter_map(|run| Some(run.unbiased?.probability_valid)));
+        let provenance = self.models[column.model].clone();
+        let has_a_model =
+            column.arm.is_some() && self.columns.iter().any(|other| other.arm.is_some() && other.model != column.model);
         ArmSummary {
-            arm: arm.to_string(),
-            scores: Scores::of(&Vec::from_iter(runs.iter().map(|run| &run.score))),
-            failed_to_run: runs.iter().filter(|run| run.error.is_some()).count(),
-            drafts_truncated: runs.iter().filter(|run| run.draft_truncated).count(),
-            overruled: runs.iter().filter(|run| !run.overruled.is_empty()).count(),
-            restated: runs.iter().filter(|run| !run.restated.is_empty()).count(),
-            costs: costs(&table, arms, index),
-            versus: versus.collect(),
+            arm: column.name.clone(),
+            label: if has_a_model { format!("{}: {}", provenance.model, column.name) } else { column.name.clone() },
+            repeats: cases.iter().map(Vec::len).max().unwrap_or(1),
+            scores: Scores::of_repeats(&Vec::from_iter(
+                cases.iter().map(|runs| Vec::from_iter(runs.iter().map(|run| &run.score))),
+            )),
+            types_forgiven: share(cases, |run| run.diagnosis.is_some_and(|it| it.right_if_types_forgiven)),
+            causes: Cause::ALL
+                .into_iter()
+                .map(|cause| (cause.words(), count(&|run| run.diagnosis.is_some_and(|it| it.cause == Some(cause)))))
+                .collect(),
+            of_rejected: free.filter(|_| is_masked).map(|(_, free)| findings::rescue(free, cases)),
+            warnings: Vec::new(),
+            reliability: findings::reliability(cases),
+            probability_valid: (!estimates.is_empty()).then(|| estimates.iter().sum::<f64>() / estimates.len() as f64),
+            real_prompt: column.real_prompt.clone(),
+            failed_to_run: count(&|run| run.error.is_some()),
+            drafts_truncated: count(&|run| run.draft_truncated),
+            overruled: count(&|run| !run.overruled.is_empty()),
+            restated: count(&|run| !run.restated.is_empty()),
+            costs: costs(cases, &Vec::from_iter(sharing.iter().map(|(_, cases)| *cases))),
+            versus: Vec::new(),
             mask: traces().map(|trace| trace.document).reduce(|mut sum, pressure| {
                 sum += pressure;
                 sum
             }),
             mask_by_field,
-            provenance: provenance.clone(),
+            provenance,
         }
-    };
-    arms.iter().enumerate().map(summary).collect()
-}
-
-impl Comparison<'_> {
-    /// For each case that every arm has answered, their runs.
-    pub(crate) fn table(&self) -> Vec<Vec<&Run>> {
-        self.cases.iter().filter_map(|case| self.arms.iter().map(|arm| self.run_of(case, arm)).collect()).collect()
     }
 }
 
-fn costs(table: &[Vec<&Run>], arms: &[Arm], index: usize) -> Costs {
-    let total = |count: fn(&Run) -> usize| table.iter().map(|row| count(row[index])).sum::<usize>();
-    // A draft's restatement starts with that prompt too.
-    let prompt_seconds = |row: &[&Run]| {
-        let sharing = row.iter().zip(arms).filter(|(_, arm)| arm.has_the_prompt_of(&arms[index]));
-        sharing.map(|(run, _)| run.spent.prompt_seconds).fold(0.0, f64::max)
+impl Column {
+    fn has_the_prompt_of(&self, other: &Self) -> bool {
+        self.model == other.model
+            && self.arm.as_ref().zip(other.arm.as_ref()).is_some_and(|(a, b)| a.has_the_prompt_of(b))
+    }
+}
+
+/// `sharing` has the columns with the same prompt. A draft's restatement starts with that prompt too.
+fn costs(cases: &Cases<'_>, sharing: &[&Cases<'_>]) -> Costs {
+    let total = |count: fn(&Run) -> usize| cases.iter().flatten().map(|run| count(run)).sum::<usize>();
+    let seconds = |(case, runs): (usize, &Vec<&Run>)| {
+        let of_prompt =
+            sharing.iter().flat_map(|other| &other[case]).map(|run| run.spent.prompt_seconds).fold(0.0, f64::max);
+        runs.iter().map(|run| of_prompt + run.spent.answer_seconds).sum::<f64>()
     };
-    let seconds = table.iter().map(|row| prompt_seconds(row) + row[index].spent.answer_seconds).sum();
-    let correct = total(|run| run.score.strict.exact.into());
+    let (seconds, correct) = (cases.iter().enumerate().map(seconds).sum(), total(|run| run.score.strict.exact.into()));
     Costs {
         prompt_tokens: total(|run| run.spent.prompt_tokens),
         completion_tokens: total(|run| run.spent.completion_tokens),
@@ -148,6 +203,15 @@ fn costs(table: &[Vec<&Run>], arms: &[Arm], index: usize) -> Costs {
         seconds,
         seconds_per_correct: (correct > 0).then(|| seconds / correct as f64),
     }
+}
+
+fn in_order<S: Serializer>(counts: &IndexMap<&'static str, usize>, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(counts)
+}
+
+/// Each pair once: an arm, and its pairing with a later one.
+pub(crate) fn each_pair(arms: &[ArmSummary]) -> impl Iterator<Item = (&ArmSummary, &Versus)> {
+    arms.iter().flat_map(|arm| arm.versus.iter().filter(|versus| versus.is_later).map(move |versus| (arm, versus)))
 }
 
 /// `/rows/*/name` for `/rows/2/name`.

@@ -1,12 +1,13 @@
 //! A task: a schema or a notation, a prompt template, and cases with expected values.
 
 use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
 
 use minijinja::{Environment, UndefinedBehavior};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
-use turnstile::{Context, Notation};
+use turnstile::{Context, DoorCheck, Notation};
 use turnstile_input::internal::{Content, with_contents};
 
 use crate::expected::not_text;
@@ -47,6 +48,8 @@ pub struct Task {
     pub(crate) cases: Vec<Case>,
     /// The manifest's texts and lists, which every case shares.
     context: Context,
+    contents: Contents,
+    prompts: Prompts,
     /// Of what the files say, however they were saved.
     pub(crate) hash: String,
 }
@@ -86,10 +89,19 @@ struct Line {
 
 pub(crate) struct Case {
     pub id: String,
-    pub prompt: String,
+    input: Map<String, Value>,
     pub expected: Value,
-    pub shape: Option<Shape>,
-    pub context: BTreeMap<String, Content>,
+    shape: Option<Shape>,
+    context: Contents,
+}
+
+/// Named texts and lists.
+pub(crate) type Contents = Arc<BTreeMap<String, Content>>;
+
+/// The template, and what it can name in every case. A prompt may hold all of that, so it is made when it is needed.
+struct Prompts {
+    environment: Environment<'static>,
+    shared: Variables,
 }
 
 /// What an answer has to fit.
@@ -117,7 +129,7 @@ fn take_notation(object: &mut Value) -> Result<Option<Notation>, String> {
 }
 
 impl Task {
-    /// Checks every file, and fills in every prompt.
+    /// Checks every file, and that every prompt can be filled in.
     pub fn new(files: &TaskFiles) -> Result<Self, Error> {
         let in_manifest = |reason| Error::at(TaskFiles::MANIFEST, reason);
         let settings: Value = parse(&files.manifest).map_err(in_manifest)?;
@@ -143,7 +155,9 @@ impl Task {
         let (source, mut environment) = (files.prompt.replace("\r\n", "\n"), Environment::new());
         let source = source.trim_matches('\n');
         environment.set_undefined_behavior(UndefinedBehavior::Strict);
-        let template = environment.template_from_str(source).map_err(|error| Error::at(TaskFiles::PROMPT, error))?;
+        let added = environment.add_template_owned(TaskFiles::PROMPT, source.to_owned());
+        added.map_err(|error| Error::at(TaskFiles::PROMPT, error))?;
+        let prompts = Prompts { environment, shared: shared_input };
         let mut hash = Sha256::new_with_prefix(serde_json::json!([settings, schema, source]).to_string());
         if let Some(Notation::Lark(text) | Notation::Gbnf(text)) = &files.grammar {
             hash.update(text.replace("\r\n", "\n").trim());
@@ -154,7 +168,7 @@ impl Task {
         for (place, text) in lines(TaskFiles::CASES, &files.cases) {
             let case = parse(text).and_then(|line: Value| {
                 hash.update(line.to_string());
-                Case::new(line, &template, &marking, &shared_input)
+                Case::new(line, &marking).and_then(|case| prompts.of(&case).map(|_| case))
             });
             match case.map_err(|reason| Error::at(&place, reason))? {
                 case if !ids.insert(case.id.clone()) => {
@@ -180,7 +194,7 @@ impl Task {
             return Err(in_manifest(format!("no case has an expected value for the scored field {field}")));
         }
         let hash = format!("sha256:{}", hex::encode(hash.finalize()));
-        Ok(Self { manifest, shape, marking, cases, context, hash })
+        Ok(Self { manifest, shape, marking, cases, context, contents: contents.into(), prompts, hash })
     }
 
     /// The token limit that the task asks for.
@@ -207,7 +221,30 @@ impl Task {
 
     /// The task's contexts, and in their place the case's own.
     pub(crate) fn context(&self, case: &Case) -> Context {
-        with_contents(self.context.clone(), &case.context)
+        with_contents(self.context.clone(), &*case.context)
+    }
+
+    /// The same as they were given.
+    pub(crate) fn contents(&self, case: &Case) -> [Contents; 2] {
+        [Arc::clone(&self.contents), Arc::clone(&case.context)]
+    }
+
+    pub(crate) fn prompt(&self, case: &Case) -> Result<String, Error> {
+        self.prompts.of(case).map_err(|reason| Error::at(format!("case {:?}", case.id), reason))
+    }
+
+    /// It takes no masks.
+    pub(crate) fn door(&self, case: &Case) -> Result<DoorCheck, Error> {
+        let door = match self.shape(case) {
+            Shape::Schema(json) => DoorCheck::grounded(json, &self.context(case)),
+            Shape::Text(notation) => DoorCheck::of_notation(notation, &self.context(case)),
+        };
+        door.map_err(|error| Error::at(self.place_of_shape(case), error))
+    }
+
+    pub(crate) fn place_of_shape(&self, case: &Case) -> String {
+        let kind = if matches!(self.shape(case), Shape::Text(_)) { "the grammar" } else { "the schema" };
+        if case.is_plain() { kind.to_owned() } else { format!("{kind} of case {:?}", case.id) }
     }
 }
 
@@ -221,18 +258,26 @@ fn variables<'a, T: Serialize + 'a>(
 }
 
 impl Case {
-    fn new(
-        mut line: Value,
-        template: &minijinja::Template<'_, '_>,
-        marking: &Marking,
-        shared_input: &Variables,
-    ) -> Result<Self, String> {
+    fn new(mut line: Value, marking: &Marking) -> Result<Self, String> {
         let notation = take_notation(&mut line)?;
-        let Line { id, input: own_input, expected, schema, context } =
+        let Line { id, input, expected, schema, context } =
             Line::deserialize(line).map_err(|error| error.to_string())?;
         marking.check(&expected)?;
-        let mut input = shared_input.clone();
-        input.extend(variables(&context).chain(variables(&own_input)));
+        let (id, shape) = (id.as_str().map_or_else(|| id.to_string(), str::to_owned), Shape::one_of(schema, notation)?);
+        Ok(Self { id, input, expected, shape, context: context.into() })
+    }
+
+    /// Whether it has the task's schema and contexts.
+    pub(crate) fn is_plain(&self) -> bool {
+        self.shape.is_none() && self.context.is_empty()
+    }
+}
+
+impl Prompts {
+    fn of(&self, case: &Case) -> Result<String, String> {
+        let template = self.environment.get_template(TaskFiles::PROMPT).map_err(|error| error.to_string())?;
+        let mut input = self.shared.clone();
+        input.extend(variables(&*case.context).chain(variables(&case.input)));
         let prompt = template.render(&input).map_err(|error| {
             let lacking =
                 template.undeclared_variables(false).into_iter().filter(|name| !input.contains_key(name)).min();
@@ -244,8 +289,7 @@ impl Case {
         if prompt.trim().is_empty() {
             return Err(format!("{} gives it an empty prompt", TaskFiles::PROMPT));
         }
-        let shape = Shape::one_of(schema, notation)?;
-        Ok(Self { id: id.as_str().map_or_else(|| id.to_string(), str::to_owned), prompt, expected, shape, context })
+        Ok(prompt)
     }
 }
 
@@ -269,7 +313,7 @@ mod tests {
     #[test]
     fn the_hash_follows_what_the_files_say_and_not_how_they_were_saved() {
         let clean = task(MANIFEST, "Say:\n{{ q }}", CASE).unwrap();
-        assert_eq!(clean.cases[0].prompt, "Say:\n<b> & {{ 7 * 7 }}");
+        assert_eq!(clean.prompt(&clean.cases[0]).unwrap(), "Say:\n<b> & {{ 7 * 7 }}");
         let saved =
             task(&MANIFEST.replace(", ", ",\r\n  "), "Say:\r\n{{ q }}\r\n\r\n", &format!("\r\n{CASE}\r\n \r\n"));
         assert_eq!(saved.unwrap().hash, clean.hash);
@@ -287,7 +331,7 @@ mod tests {
         let manifest = MANIFEST.replace('}', r#", "context": {"a": "task", "b": "task", "codes": ["x", "y"]}}"#);
         let case = r#"{"id": 1, "input": {"a": "input"}, "context": {"a": "case", "b": "case"}, "expected": null}"#;
         let task = task(&manifest, "{{ a }} {{ b }} {{ codes | join }}", case).unwrap();
-        assert_eq!(task.cases[0].prompt, "input case xy");
+        assert_eq!(task.prompt(&task.cases[0]).unwrap(), "input case xy");
         let mut builds = 0;
         for _ in 0..2 {
             turnstile_input::internal::from_list(&task.context(&task.cases[0]), "codes", |_| builds += 1).unwrap();

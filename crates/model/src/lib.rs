@@ -53,7 +53,7 @@ pub use config::Config;
 pub use decoder::{Decoder, Hidden, Input, Logits};
 pub use error::ModelError;
 pub use head::Query;
-pub use hub::{Download, DownloadObserver};
+pub use hub::{Download, DownloadObserver, tls_config};
 pub use ops::Fetched;
 pub use pick::{Adjustment, Draw, Pick, Picked, mix};
 pub use placement::{DEFAULT_CACHE_MEMORY, Device, Dtype, Placement, wants_cuda_kernels};

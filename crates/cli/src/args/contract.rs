@@ -37,7 +37,7 @@ impl ContextArgs {
     }
 }
 
-fn named_file(argument: &str) -> Result<(String, PathBuf), &'static str> {
+pub(super) fn named_file(argument: &str) -> Result<(String, PathBuf), &'static str> {
     let parts = argument.split_once('=').filter(|(name, file)| !name.is_empty() && !file.is_empty());
     parts.map(|(name, file)| (name.to_owned(), file.into())).ok_or("write a name, = and a file, as in email=mail.txt")
 }

@@ -7,7 +7,7 @@ use clap::{Args, Subcommand};
 use turnstile::Request;
 use turnstile_lab::Arm;
 
-use super::contract::pointer;
+use super::contract::{named_file, pointer};
 use super::example;
 use super::{ContextArgs, ModelArgs, ShapeArgs};
 
@@ -36,13 +36,38 @@ pub struct CompareArgs {
     /// A folder with task.json, prompt.txt, cases.jsonl, and schema.json, grammar.lark or grammar.gbnf
     #[arg(value_name = "TASK_DIR")]
     pub task: PathBuf,
-    /// Where runs.jsonl, summary.json and report.html go. Runs that it holds already are not made again
+    /// Where runs.jsonl, summary.json, report.html, figures and tables go. Runs that it holds already are not made again
     #[arg(long, value_name = "DIR")]
     pub out: PathBuf,
-    /// What to compare: sign, json, door, turnstile and draft, which are the default (less json, for a grammar), or mend, which adds mending to turnstile, or generate, which has all its defaults. An arm may end in :reversed, :any-order, :compact, :spaced or :flexible, as in turnstile:reversed,
-    /// or in any option of generate, as in turnstile:repetition_penalty=1.2
+    /// What to compare: sign, json, door, turnstile and draft, which are the default (less json, for a grammar); mend, generate,
+    /// unbiased, rejection or vote. An arm may end in :reversed, :hidden, :sketch, :any-order, :compact, :spaced or :flexible, as
+    /// in turnstile:reversed, or in any option of generate, as in unbiased:particles=16
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     pub arms: Vec<Arm>,
+    /// Several models, in place of --model. Either flag also takes a model on an OpenAI-compatible server, as NAME@URL
+    #[arg(long, value_name = "A,B", value_delimiter = ',', conflicts_with = "model")]
+    pub models: Vec<String>,
+    /// The environment variable that has the key for such a server
+    #[arg(long, value_name = "NAME", default_value = "TURNSTILE_REMOTE_KEY")]
+    pub key_variable: String,
+    /// How long such a server may take for one answer
+    #[arg(long, value_name = "SECONDS", default_value_t = 600, value_parser = clap::value_parser!(u32).range(1..))]
+    pub timeout: u32,
+    /// Answers that were made elsewhere, a line each, as in {"id": "case-1", "text": "..."}. They join the report. Repeatable
+    #[arg(long, value_name = "NAME=FILE", value_parser = named_file)]
+    pub answers: Vec<(String, PathBuf)>,
+    /// Run no model, and report only those answers
+    #[arg(long, requires = "answers", conflicts_with_all = ["arms", "models", "model"])]
+    pub only_answers: bool,
+    /// Run each case so many times, each with another seed
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=1000))]
+    pub seeds: u16,
+    /// Record the model's probability for each value in the masked arms, for a reliability plot
+    #[arg(long)]
+    pub confidence: bool,
+    /// Only warn of a case whose expected value its schema does not allow
+    #[arg(long)]
+    pub allow_unreachable: bool,
     /// Take only the first N cases
     #[arg(long, value_name = "N")]
     pub limit: Option<NonZeroUsize>,
@@ -92,6 +117,31 @@ pub enum ImportArgs {
         questions: PathBuf,
         /// The file of the same name under possible_answer
         answers: PathBuf,
+        /// The task's folder, which must not hold one already
+        #[arg(long, value_name = "DIR")]
+        out: PathBuf,
+    },
+    /// The slots of spoken requests, from the Snips benchmark
+    #[command(after_help = example("import snips validate_GetWeather.json validate_PlayMusic.json --out tasks/snips"))]
+    Snips {
+        /// The benchmark's files, or JSON Lines with intent, text and slots
+        #[arg(required = true)]
+        files: Vec<PathBuf>,
+        /// The task's folder, which must not hold one already
+        #[arg(long, value_name = "DIR")]
+        out: PathBuf,
+    },
+    /// Texts with a label each
+    #[command(after_help = example("import csv banking.csv --label category --out tasks/banking"))]
+    Csv {
+        /// A CSV or TSV file, or JSON Lines
+        file: PathBuf,
+        /// The column with the texts
+        #[arg(long, value_name = "COLUMN", default_value = "text")]
+        text: String,
+        /// The column with their labels
+        #[arg(long, value_name = "COLUMN", default_value = "label")]
+        label: String,
         /// The task's folder, which must not hold one already
         #[arg(long, value_name = "DIR")]
         out: PathBuf,

@@ -50,6 +50,11 @@ impl ModelArgs {
 
     /// The weights wait for the first request that passes its checks.
     pub fn load(&self) -> Result<Engine, turnstile::Error> {
+        self.load_named(&self.model)
+    }
+
+    /// Another model, with the same settings.
+    pub fn load_named(&self, model: &str) -> Result<Engine, turnstile::Error> {
         let device = match self.device {
             DeviceArg::Auto => Device::Auto,
             DeviceArg::Cpu => Device::Cpu,
@@ -71,9 +76,9 @@ impl ModelArgs {
         if let Some(file) = &self.chat_template {
             options = options.chat_template(file);
         }
-        let engine = Engine::load_with(&self.model, &options.defer_weights(true))?;
+        let engine = Engine::load_with(model, &options.defer_weights(true))?;
         if self.verbose {
-            note(format_args!("{}: {}", self.model, engine.describe()?));
+            note(format_args!("{model}: {}", engine.describe()?));
         }
         Ok(engine)
     }

@@ -135,7 +135,7 @@ impl Given<'_> {
             other => shape.explained(other, &options)?.chunk_tokens(args.chunk_tokens)?,
         };
         if let ([column], None) = (recipe.template().columns(), &self.template) {
-            note(format_args!("{}: {} rows, with their texts in {column:?}", rows.name, rows.len()));
+            note(format_args!("{}: the texts are in the column {column:?}", rows.name));
         }
         if let Some(path) = &args.input.examples {
             Rows::examples(reader, path, |cells, answer| {

@@ -3,14 +3,15 @@
 use std::fs;
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
-use turnstile::internal::notation_in;
+use anyhow::{Context, Result, bail, ensure};
+use turnstile::internal::{is_blank, notation_in, text_of};
 use turnstile_lab::{Task, TaskFiles, import};
 
 use crate::Exit;
 use crate::args::ImportArgs;
 use crate::input::Reader;
 use crate::output::note;
+use crate::rows::{Dialect, Row, Rows};
 
 pub fn read(folder: &Path) -> Result<Task> {
     let (name, mut reader) = (folder.display().to_string(), Reader::default());
@@ -37,7 +38,7 @@ pub fn read(folder: &Path) -> Result<Task> {
 
 pub fn import(args: &ImportArgs) -> Result<Exit> {
     let mut reader = Reader::default();
-    let (files, folder) = match args {
+    let (mut files, folder) = match args {
         ImportArgs::Gsm8k { file, out } => {
             let rows = reader.file(file)?;
             (import::gsm8k((&rows.name, &rows.text))?, out)
@@ -46,7 +47,20 @@ pub fn import(args: &ImportArgs) -> Result<Exit> {
             let (questions, answers) = (reader.file(questions)?, reader.file(answers)?);
             (import::bfcl((&questions.name, &questions.text), (&answers.name, &answers.text))?, out)
         }
+        ImportArgs::Snips { files, out } => {
+            let inputs = files.iter().map(|file| reader.file(file)).collect::<Result<Vec<_>>>()?;
+            (import::snips(&Vec::from_iter(inputs.iter().map(|input| (&*input.name, &*input.text))))?, out)
+        }
+        ImportArgs::Csv { file, text, label, out } => {
+            let rows = labelled_rows(&Rows::read(&mut reader, file, Dialect::default(), &|_| false)?, [text, label])?;
+            (import::labelled(&file.file_name().unwrap_or_default().to_string_lossy(), &rows)?, out)
+        }
     };
+    for (id, reason) in import::without_unreachable(&mut files)? {
+        note(format_args!(
+            "warning: case {id:?} is left out, since its schema does not allow its expected value: {reason}"
+        ));
+    }
     let (count, name) = (Task::new(&files)?.case_count(), folder.display().to_string());
     for file in [TaskFiles::MANIFEST, TaskFiles::PROMPT, TaskFiles::CASES].into_iter().chain(TaskFiles::SCHEMAS) {
         ensure!(!folder.join(file).exists(), "{name} holds a {file} already; give another --out");
@@ -59,4 +73,24 @@ pub fn import(args: &ImportArgs) -> Result<Exit> {
     }
     note(format_args!("{name} is a task of {count} cases"));
     Ok(Exit::Success)
+}
+
+/// Each row's number, its text and its label.
+fn labelled_rows(rows: &Rows, columns: [&String; 2]) -> Result<Vec<[String; 3]>> {
+    if let Some(missing) = columns.iter().find(|column| !rows.columns().contains(column)) {
+        bail!(
+            "{} has no column {missing:?}, but only {:?}; name them with --text and --label",
+            rows.name,
+            rows.columns()
+        );
+    }
+    let read = |row: &Row<'_>| {
+        let cells = row.cells()?;
+        if let Some(empty) = columns.iter().find(|column| is_blank(cells.get(**column))) {
+            bail!("its {empty:?} is empty");
+        }
+        let [text, label] = columns.map(|column| text_of(&cells[column]).trim().to_owned());
+        Ok([row.number.to_string(), text, label])
+    };
+    rows.iter().map(|row| read(&row).with_context(|| row.place())).collect()
 }

@@ -1,6 +1,6 @@
 //! What `score` and `compare` print for people.
 
-use turnstile_lab::{ArmSummary, Costs, Pairing, Rates, Scores};
+use turnstile_lab::{ArmSummary, Costs, Pairing, Rates, Rescue, Scores};
 
 use crate::table::Table;
 
@@ -28,7 +28,7 @@ pub fn of_answers(scores: &Scores) -> String {
 
 /// Each arm is paired with the turnstile, or without that with the first.
 pub fn of_arms(arms: &[ArmSummary]) -> String {
-    let reference = &arms.iter().find(|arm| arm.arm == "turnstile").unwrap_or(&arms[0]).arm;
+    let reference = &arms.iter().find(|arm| arm.arm == "turnstile").unwrap_or(&arms[0]).label;
     let against = format!("against {reference}");
     let [mut strict, mut tolerant] =
         ["strictly", "with extraction"].map(|name| Table::new([name].into_iter().chain(RATES).chain([&*against])));
@@ -44,8 +44,8 @@ pub fn of_arms(arms: &[ArmSummary]) -> String {
         "seconds",
         "s per correct",
     ]);
-    for ArmSummary { arm, scores, versus, costs: spent, drafts_truncated, overruled, restated, .. } in arms {
-        let versus = versus.iter().find(|versus| versus.arm == *reference);
+    for ArmSummary { label: arm, scores, versus, costs: spent, drafts_truncated, overruled, restated, .. } in arms {
+        let versus = versus.iter().find(|versus| versus.label == *reference);
         let row =
             |rates, pairing: Option<&Pairing>| [arm.clone()].into_iter().chain(cells(rates)).chain(pairing.map(flips));
         strict.row(row(&scores.strict, versus.map(|versus| &versus.strict)));
@@ -61,7 +61,42 @@ pub fn of_arms(arms: &[ArmSummary]) -> String {
             [Some(*seconds), *seconds_per_correct].map(|time| time.map_or("-".to_owned(), |time| format!("{time:.1}")));
         costs.row([arm.clone()].into_iter().chain(shares).chain(counts).chain(times));
     }
-    format!("cases: {}; 95% intervals in brackets\n\n{strict}\n{tolerant}\n{costs}", arms[0].scores.cases)
+    let (cases, seeds) = (
+        arms[0].scores.cases,
+        if arms[0].repeats > 1 { format!("; seeds: {}", arms[0].repeats) } else { String::new() },
+    );
+    format!(
+        "cases: {cases}{seeds}; 95% intervals in brackets\n\n{strict}\n{tolerant}\n{}{}\n{costs}",
+        failures(arms),
+        rescues(arms)
+    )
+}
+
+fn failures(arms: &[ArmSummary]) -> Table {
+    let causes =
+        Vec::from_iter(arms[0].causes.keys().copied().filter(|cause| arms.iter().any(|arm| arm.causes[cause] > 0)));
+    let mut table = Table::new(["failures", "right if types are forgiven"].iter().chain(&causes));
+    for arm in arms {
+        let forgiven = estimate(arm.types_forgiven.value, arm.types_forgiven.interval);
+        table.row(
+            [arm.label.clone(), forgiven].into_iter().chain(causes.iter().map(|cause| arm.causes[cause].to_string())),
+        );
+    }
+    table
+}
+
+fn rescues(arms: &[ArmSummary]) -> String {
+    let sentence = |arm: &ArmSummary| {
+        let Rescue { rejected, right, wrong_and_reported, wrong_in_silence } =
+            arm.of_rejected.as_ref().filter(|it| it.rejected > 0)?;
+        Some(format!(
+            "of the {rejected} free answers that the door check rejects, {} made {right} right, {wrong_and_reported} wrong and \
+             reported, and {wrong_in_silence} wrong in silence\n",
+            arm.label
+        ))
+    };
+    let sentences = String::from_iter(arms.iter().filter_map(sentence));
+    if sentences.is_empty() { sentences } else { format!("\n{sentences}") }
 }
 
 fn cells(rates: &Rates) -> [String; 4] {
@@ -77,7 +112,8 @@ fn estimate(value: f64, [low, high]: [f64; 2]) -> String {
     format!("{value:.3} [{low:.2}, {high:.2}]")
 }
 
-fn flips(Pairing { gained, lost, p_value }: &Pairing) -> String {
-    let p = if *p_value < 0.001 { "< 0.001".to_owned() } else { format!("= {p_value:.3}") };
-    format!("+{} -{}, p {p}", gained.len(), lost.len())
+fn flips(Pairing { gained, lost, p_value, corrected_p_value, .. }: &Pairing) -> String {
+    let [p, corrected] =
+        [p_value, corrected_p_value].map(|p| if *p < 0.001 { "< 0.001".to_owned() } else { format!("= {p:.3}") });
+    format!("+{} -{}, p {p}, corrected {corrected}", gained.len(), lost.len())
 }

@@ -22,7 +22,7 @@ use crate::output::{Output, note};
 use crate::rows::{Row, Rows};
 pub use destination::{Destination, is_a_result, journal_of};
 pub use stamp::{Identity, Key, Stamp};
-pub use table::remarks_in;
+pub use table::{remarks_in, without_formula};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Outcome {

@@ -96,7 +96,7 @@ fn hash_of(path: &Path) -> io::Result<String> {
 }
 
 /// An apostrophe keeps it text. A signed number is no formula, and stays a number.
-fn without_formula(cell: Cow<'_, str>) -> Cow<'_, str> {
+pub fn without_formula(cell: Cow<'_, str>) -> Cow<'_, str> {
     let is_number = |digits: &str| {
         digits.starts_with(|c: char| c.is_ascii_digit() || c == '.') && digits.replace(',', "").parse::<f64>().is_ok()
     };

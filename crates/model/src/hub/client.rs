@@ -27,14 +27,18 @@ const NO_ACCESS: &str = "there is no such folder, and the hub has no such public
 static AGENT: LazyLock<Agent> = LazyLock::new(|| {
     let seconds = variable("HF_HUB_DOWNLOAD_TIMEOUT").and_then(|seconds| seconds.parse().ok());
     let timeout = Some(Duration::from_secs(seconds.filter(|&seconds| seconds > 0).unwrap_or(DEFAULT_TIMEOUT_SECONDS)));
-    let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier);
-    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but aws-lc takes minutes to build")]
-    let tls = tls.unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()));
-    let config = Agent::config_builder().tls_config(tls.build()).http_status_as_error(false);
+    let config = Agent::config_builder().tls_config(tls_config()).http_status_as_error(false);
     let config = config.timeout_resolve(timeout).timeout_connect(timeout).timeout_per_read(timeout);
     let config = config.user_agent(concat!("turnstile/", env!("CARGO_PKG_VERSION")));
     config.redirect_auth_headers(RedirectAuthHeaders::SameHost).build().new_agent()
 });
+
+/// For any HTTP client of Turnstile's. It trusts the system's certificates.
+pub fn tls_config() -> TlsConfig {
+    let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier);
+    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but aws-lc takes minutes to build")]
+    tls.unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider())).build()
+}
 
 pub(super) struct Client {
     endpoint: String,

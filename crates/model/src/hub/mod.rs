@@ -13,6 +13,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use cache::Cache;
+pub use client::tls_config;
 use client::{Client, Entry};
 
 /// How far the download of one file has come.

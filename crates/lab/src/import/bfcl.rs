@@ -1,4 +1,4 @@
-//! Turns public benchmarks into tasks.
+//! The Berkeley Function Calling Leaderboard.
 
 use std::collections::HashMap;
 
@@ -6,46 +6,9 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use turnstile_input::internal::subschemas_mut;
 
+use super::{Source, files};
 use crate::expected::{ANY_OF, OPTIONAL};
 use crate::{Error, TaskFiles, VERSION, lines, parse};
-
-/// A file's name, for messages, and its text.
-pub type Source<'a> = (&'a str, &'a str);
-
-/// Grade-school sums. The schema has the reasoning first, so a `:reversed` arm has the answer first.
-pub fn gsm8k((name, text): Source<'_>) -> Result<TaskFiles, Error> {
-    #[derive(Deserialize)]
-    #[serde(expecting = "a GSM8K row, with a question and an answer")]
-    struct Row {
-        question: String,
-        answer: String,
-    }
-    let cases = (1..).zip(lines(name, text)).map(|(number, (place, line))| {
-        let Row { question, answer } = parse(line).map_err(|reason| Error::at(&place, reason))?;
-        let result =
-            answer.rsplit_once("####").and_then(|(_, result)| result.trim().replace(',', "").parse::<i64>().ok());
-        let result = result.ok_or_else(|| Error::at(place, "its answer does not end in #### and a whole number"))?;
-        Ok(json!({"id": format!("gsm8k-{number}"), "input": {"question": question}, "expected": {"answer": result}}))
-    });
-    let manifest = json!({
-        "version": VERSION,
-        "name": "gsm8k",
-        "description": "Word problems in grade-school arithmetic.",
-        "labels": "The answers of GSM8K (openai/grade-school-math, MIT).",
-        "scored": ["/answer"],
-        "max_tokens": 320,
-    });
-    let schema = json!({
-        "type": "object",
-        "properties": {
-            "reasoning": {"type": "string", "description": "The working, step by step."},
-            "answer": {"type": "integer"},
-        },
-        "required": ["reasoning", "answer"],
-        "additionalProperties": false,
-    });
-    files(name, &manifest, Some(&schema), "Solve this problem: {{ question }}\n", cases)
-}
 
 /// The Berkeley Function Calling Leaderboard's cases with one function and one call. The document is the arguments.
 pub fn bfcl(questions: Source<'_>, answers: Source<'_>) -> Result<TaskFiles, Error> {
@@ -140,19 +103,4 @@ fn accepted(value: &Value) -> Value {
         Value::Array(items) => items.iter().map(accepted).collect(),
         other => other.clone(),
     }
-}
-
-fn files(
-    source: &str,
-    manifest: &Value,
-    schema: Option<&Value>,
-    prompt: &str,
-    cases: impl Iterator<Item = Result<Value, Error>>,
-) -> Result<TaskFiles, Error> {
-    let cases = cases.map(|case| Ok(format!("{}\n", case?))).collect::<Result<String, Error>>()?;
-    if cases.is_empty() {
-        return Err(Error::at(source, "it holds no cases"));
-    }
-    let schema = schema.map(|schema| format!("{schema:#}\n"));
-    Ok(TaskFiles { manifest: format!("{manifest:#}\n"), schema, grammar: None, prompt: prompt.to_owned(), cases })
 }
