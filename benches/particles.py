@@ -5,7 +5,8 @@ The exact distribution comes from transformers, which scores every way to spell 
 
 import json
 import statistics
-import time
+import subprocess
+import warnings
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -48,6 +49,7 @@ def exact(name: str) -> dict[str, float]:
 
 
 def distance(name: str, draws: int) -> None:
+    warnings.simplefilter("ignore", turnstile.TurnstileWarning)
     truth, engine = exact(name), turnstile.Engine(name, dtype="f32")
     valid, schema = sum(truth.values()), turnstile.Schema.choice(CHOICES)
     print(f"exact: valid {valid:.4f};", ", ".join(f"{choice} {p / valid:.3f}" for choice, p in truth.items()))
@@ -60,32 +62,29 @@ def distance(name: str, draws: int) -> None:
         print(f"{count} particles: total variation {gap:.3f}, mean estimate {estimate:.4f}", flush=True)
 
 
-def cost(engine: turnstile.Engine) -> None:
-    """The prompts are read first, so this is decoding alone."""
-    tickets = [json.loads(line)["prompt"] for line in (ROOT / "examples/tickets.jsonl").read_text().splitlines()]
-    mails = [path.read_text() for path in sorted((ROOT / "examples/mails").iterdir())]
-    for name, prompts in {"ticket": tickets, "mail": mails}.items():
-        seconds = [0.0, 0.0]
-        for prompt in prompts:
-            context = {"text": prompt} if name == "mail" else None
-            schema = turnstile.Schema(ROOT / f"examples/schemas/{name}.json", context=context)
-            engine.generate(schema, prompt)
-            for seed in range(3):
-                for arm, options in enumerate[Any]([{}, {"sampler": "unbiased", "particles": 8}]):
-                    start = time.perf_counter()
-                    engine.generate(schema, prompt, temperature=1, seed=seed, **options)
-                    seconds[arm] += time.perf_counter() - start
-        print(f"{name}: 8 particles take {seconds[1] / seconds[0]:.2f} times as long as one sequence")
+def cost(program: str, model: str) -> None:
+    """From the records' own times, less those of the prompts, so this is decoding alone."""
+    examples = ROOT / "examples"
+    for name, rows in {"ticket": "tickets.jsonl", "mail": "mails"}.items():
+        command = [program, "batch", str(examples / rows), "--schema", str(examples / f"schemas/{name}.json")]
+        command += ["--out", "-", "--model", model, "--batch-size", "1", "--temperature", "1"]
+        times = [0.0, 0.0]
+        for seed in range(0, 500, 100):
+            for arm, flags in enumerate([[], ["--sampler", "unbiased", "--particles", "8"]]):
+                done = subprocess.run([*command, "--seed", str(seed), *flags], capture_output=True, check=False)
+                records = [json.loads(line)["timing_ms"] for line in done.stdout.splitlines()]
+                times[arm] += sum(record["decode"] + record["mask"] for record in records)
+        print(f"{name}: 8 particles take {times[1] / times[0]:.2f} times as long as one sequence")
 
 
 def main() -> None:
     parser = quality.parser(__doc__)
     parser.add_argument("measure", choices=["distance", "cost"])
     parser.add_argument("--draws", type=int, default=500)
+    parser.add_argument("--program", default=str(ROOT / "target/release/turnstile"))
     args = parser.parse_args()
-    engine = quality.engine(args.model)
     if args.measure == "cost":
-        cost(engine)
+        cost(args.program, args.model)
     else:
         distance(args.model, args.draws)
 

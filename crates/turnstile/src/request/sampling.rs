@@ -97,6 +97,10 @@ impl Sampling {
         Self { penalty_window: Some(tokens), ..self }
     }
 
+    pub(crate) fn has_filters(&self) -> bool {
+        self.top_k.is_some() || self.top_p < 1.0 || self.min_p > 0.0
+    }
+
     pub(crate) fn has_penalties(&self) -> bool {
         self.repetition_penalty != 1.0 || self.presence_penalty != 0.0 || self.frequency_penalty != 0.0
     }
@@ -130,8 +134,8 @@ impl Sampling {
 
     /// A sentence, if some settings have no effect.
     pub(crate) fn idle_settings(&self) -> Option<String> {
-        let has_filters = self.top_k.is_some() || self.top_p < 1.0 || self.min_p > 0.0;
-        (self.is_greedy() && has_filters).then(|| "top-k, top-p and min-p have no effect at temperature 0".to_owned())
+        (self.is_greedy() && self.has_filters())
+            .then(|| "top-k, top-p and min-p have no effect at temperature 0".to_owned())
     }
 
     /// Whether every value is in its range.

@@ -125,21 +125,33 @@ impl<'a> Draw<'a> {
             return Err(Error::BadLogits);
         }
         let settings = &self.sampler.settings;
-        if settings.is_greedy() && !settings.has_penalties() && self.biases.iter().all(|all| all.is_empty()) {
+        let is_unadjusted = !settings.has_penalties() && self.biases.iter().all(|all| all.is_empty());
+        if settings.is_greedy() && is_unadjusted {
             let most = largest(logits);
             let first = logits.iter().position(|&logit| logit == most).filter(|_| most.is_finite());
             return first.map(|token| token as TokenId).ok_or(Error::BadLogits);
         }
         let allowed = logits.iter().zip(0..).filter(|(logit, _)| logit.is_finite());
-        let mut candidates = Vec::from_iter(allowed.map(|(&logit, token)| Candidate { token, score: logit.into() }));
-        self.penalize(&mut candidates);
-        let winner = if settings.is_greedy() { likeliest(candidates) } else { self.sample(candidates) };
+        let candidates = allowed.map(|(&logit, token)| Candidate { token, score: logit.into() });
+        let winner = if is_unadjusted && !settings.has_filters() {
+            // No list of the candidates is needed.
+            let (best, temperature) = (f64::from(largest(logits)), f64::from(settings.temperature));
+            self.sample(candidates.map(|it| Candidate { score: (it.score - best) / temperature, ..it }))
+        } else {
+            let mut candidates = Vec::from_iter(candidates);
+            self.penalize(&mut candidates);
+            if settings.is_greedy() {
+                likeliest(candidates)
+            } else {
+                self.narrow(&mut candidates);
+                self.sample(candidates)
+            }
+        };
         winner.map(|winner| winner.token).ok_or(Error::BadLogits)
     }
 
     /// Logarithms are taken only for the tokens whose noise could be enough to win.
-    fn sample(&self, mut candidates: Vec<Candidate>) -> Option<Candidate> {
-        self.narrow(&mut candidates);
+    fn sample(&self, candidates: impl IntoIterator<Item = Candidate>) -> Option<Candidate> {
         let stream = self.noise();
         let mut to_beat = LEAST_NOISE;
         likeliest(candidates.into_iter().filter_map(|Candidate { token, score }| {
