@@ -92,6 +92,10 @@ fn cause(run: &Run, door: &DoorCheck) -> Cause {
         _ if SCHEMA_WORDS.iter().any(|word| packed.contains(word) && !expected.contains(word)) => {
             Cause::CopiedTheSchema
         }
+        // It may have gone on talking after its document.
+        score if score.truncated && !score.strict.parses && door.extract(&run.text).1.is_ok() && !door.is_of_text() => {
+            Cause::Prose
+        }
         score if score.truncated => Cause::Cut,
         score if score.strict.conforms => Cause::WrongValue,
         score if !score.strict.parses => Cause::Prose,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -81,11 +81,11 @@ impl<'a> Line<'a> {
 
     /// A string stands for a prompt, and a field that is null for one that is absent.
     pub fn fields(&self) -> Result<Fields<'a>> {
-        let value: &RawValue = self.parse()?;
-        if value.get().starts_with('"') {
+        let Ok(mut fields) = serde_json::from_str::<Fields<'a>>(self.text) else {
+            let value: &RawValue = self.parse()?;
+            ensure!(value.get().starts_with('"'), NO_ROW);
             return Ok([("prompt".to_owned(), value)].into());
-        }
-        let mut fields: Fields<'a> = serde_json::from_str(value.get()).ok().context(NO_ROW)?;
+        };
         fields.retain(|_, value| value.get() != "null");
         Ok(fields)
     }
