@@ -57,10 +57,10 @@ def recall(batch: list[str], folder: Path) -> None:
     spans = [record["spans"][f"/orders/{number}/product"] for number in range(len(found))]
     assert [text[span["start"] : span["end"]] for span in spans] == found
     hits = [sum(item.endswith(product) for item in found) for product in products]
+    tokens = record["usage"]["prompt_tokens"] - record["usage"]["cached_tokens"]
     print(
-        f"{len(record['chunks'])} chunks, {record['usage']['prompt_tokens'] - record['usage']['cached_tokens']} tokens: "
-        f"{sum(count > 0 for count in hits)} of {ITEMS} found, {sum(count > 1 for count in hits)} of them more than once, "
-        f"and {len(found) - sum(hits)} other items"
+        f"{len(record['chunks'])} chunks, {tokens} tokens: {sum(count > 0 for count in hits)} of {ITEMS} found, "
+        f"{sum(count > 1 for count in hits)} of them more than once, and {len(found) - sum(hits)} other items"
     )
 
 

@@ -37,7 +37,7 @@ def exact(name: str) -> dict[str, float]:
     text = tokenizer.apply_chat_template(
         [{"role": "user", "content": PROMPT}], add_generation_prompt=True, tokenize=False
     )
-    prompt, tokens = tokenizer(text)["input_ids"], {tokenizer.decode([id]): id for id in range(len(tokenizer))}
+    prompt, tokens = tokenizer(text)["input_ids"], {str(tokenizer.decode([n])): n for n in range(len(tokenizer))}
 
     def probability(reply: list[int]) -> float:
         with torch.no_grad():
