@@ -110,7 +110,7 @@ def test_instructor(server: Server, streams_arguments: bool) -> None:
         found = client.create_partial(model="turnstile", response_model=Run, messages=messages, max_tokens=limit)
         return [part.command for part in found]
 
-    assert parts(None)[-1] == COMMAND and (len(set(parts(None))) > 3) == streams_arguments
+    assert parts(None)[-1] == COMMAND and (len(set(parts(None))) > 2) == streams_arguments
     assert_runs_only_a_whole_call(lambda shell, limit: [shell.run(last) for last in parts(limit)[-1:] if last])
 
 

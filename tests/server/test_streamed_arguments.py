@@ -41,7 +41,8 @@ def test_at_any_limit_the_arguments_are_whole_or_the_stream_ends_with_an_error(s
             break
         cut += len(pieces(records)) > 0
         assert records[-1]["error"]["code"] == "token_limit_reached" and "}" not in "".join(pieces(records))
-    assert json.loads("".join(pieces(records))) == {"command": COMMAND} and len(pieces(records)) > 5 and cut > 5
+    # With drafts, one piece may hold many tokens.
+    assert json.loads("".join(pieces(records))) == {"command": COMMAND} and len(pieces(records)) > 2 and cut > 5
 
 
 def test_a_withheld_call_ends_the_stream_with_an_error(server: Server) -> None:
