@@ -82,8 +82,7 @@ fn read_prompt(args: &PromptArgs, reader: &mut Reader) -> Result<String> {
     };
     let input = reader.file(path)?;
     ensure!(!input.text.trim().is_empty(), "{} holds no prompt", input.name);
-    // How an editor ends lines and files should not change the prompt's tokens.
-    Ok(input.text.replace("\r\n", "\n").trim_matches('\n').to_owned())
+    Ok(input.prompt())
 }
 
 /// Prints the document as it is written. The outer error is a failure to print.

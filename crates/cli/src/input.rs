@@ -35,6 +35,11 @@ impl Input {
         bail!("{}: line {line} is not valid {encoding}; save the text as UTF-8", self.name)
     }
 
+    /// How an editor ends lines and files should not change a prompt's tokens.
+    pub fn prompt(&self) -> String {
+        self.text.replace("\r\n", "\n").trim_matches('\n').to_owned()
+    }
+
     /// The text as a schema's JSON, read as strictly as a document.
     pub fn json(&self) -> Result<Value> {
         parse_schema(&self.text).with_context(|| self.name.clone())

@@ -34,6 +34,8 @@ pub mod internal {
     pub use crate::packed::Packed;
     pub use crate::pattern::{Flags, in_ecma};
     pub use crate::visible::{escaped, is_steering, visible};
-    pub use crate::walk::{DATA, NAMED, Reach, child_pointer, each_schema, leaves, subschemas_mut};
+    pub use crate::walk::{
+        DATA, NAMED, Reach, child_pointer, each_schema, key_of, leaves, pointer_within, subschemas_mut,
+    };
     pub use crate::wrapper::unwrapped;
 }

@@ -98,6 +98,16 @@ pub fn subschemas_mut(schema: &mut Map<String, Value>) -> Vec<(String, &mut Valu
     found
 }
 
+/// The key that one segment of a pointer stands for.
+pub fn key_of(segment: &str) -> String {
+    segment.replace("~1", "/").replace("~0", "~")
+}
+
+/// The rest of the pointer `inner`, if it is `outer` or lies within it.
+pub fn pointer_within<'a>(inner: &'a str, outer: &str) -> Option<&'a str> {
+    inner.strip_prefix(outer).filter(|rest| rest.is_empty() || rest.starts_with('/'))
+}
+
 /// The values in a document that are neither arrays nor objects, in their order, each with its pointer.
 pub fn leaves(root: &Value) -> Vec<(String, &Value)> {
     let (mut leaves, mut pending) = (Vec::new(), vec![(String::new(), root)]);

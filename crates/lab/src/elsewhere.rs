@@ -10,6 +10,8 @@ use turnstile::Finish;
 use crate::answerer::Reply;
 use crate::comparison::Column;
 use crate::job::Compiled;
+use crate::sheet::is_at_the_limit;
+use crate::task::case_id;
 use crate::{Comparison, Error, lines, parse};
 
 /// Other fields are passed over, so that the records of `batch` or of another tool will do.
@@ -35,11 +37,10 @@ impl Comparison<'_> {
             HashMap::<&str, Vec<Reply>>::from_iter(self.task.cases.iter().map(|case| (case.id.as_str(), Vec::new())));
         for (place, line) in lines(file, text) {
             let Line { id, text, finish, steered } = parse(line).map_err(|reason| Error::at(&place, reason))?;
-            let id = id.as_str().map_or_else(|| id.to_string(), str::to_owned);
+            let id = case_id(&id);
             let replies =
                 by_case.get_mut(id.as_str()).ok_or_else(|| Error::at(place, format!("the task has no case {id:?}")))?;
-            let finish =
-                if matches!(finish.as_deref(), Some("length" | "max_tokens")) { Finish::Length } else { Finish::Stop };
+            let finish = if is_at_the_limit(finish.as_deref()) { Finish::Length } else { Finish::Stop };
             replies.push(Reply {
                 attempts: vec![(text.unwrap_or_default(), finish)],
                 steered: steered.unwrap_or_default(),

@@ -5,7 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use turnstile_input::internal::child_pointer;
+use turnstile_input::internal::{child_pointer, pointer_within};
 
 pub(crate) const ANY_OF: &str = "$anyOf";
 pub(crate) const OPTIONAL: &str = "$optional";
@@ -188,7 +188,7 @@ fn places<'a>(
 }
 
 pub(crate) fn is_within(inner: &str, outer: &str) -> bool {
-    inner.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+    pointer_within(inner, outer).is_some()
 }
 
 fn loosely(text: &str) -> impl Iterator<Item = char> {

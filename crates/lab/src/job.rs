@@ -44,9 +44,12 @@ impl<'t> Compiled<'t> {
                 Shape::Schema(json) => options.compile(json.clone())?,
                 Shape::Text(notation) => options.notation(notation.clone())?,
             };
+            if !is_reversed {
+                return Ok([schema.clone(), schema]);
+            }
             let mut reversed = schema.json().clone();
             reverse_keys(&mut reversed);
-            Ok([schema.clone(), if is_reversed { options.compile(reversed)? } else { schema }])
+            Ok([schema, options.compile(reversed)?])
         };
         let schemas = compile().map_err(|error| Error::at(task.place_of_shape(case), error))?;
         Ok(Self { task, case, index, prompt: task.prompt(case)?, schemas })

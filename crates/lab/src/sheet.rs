@@ -54,7 +54,7 @@ impl Sheet {
         let door = own.as_ref().or(self.shared.as_ref().map(|(door, _)| door));
         let door = door.ok_or("it has no schema, and --schema is not given")?;
         not_text(&expected).filter(|_| door.is_of_text()).map_or(Ok(()), Err)?;
-        let is_truncated = matches!(finish.as_deref(), Some("length" | "max_tokens")) || truncated == Some(true);
+        let is_truncated = is_at_the_limit(finish.as_deref()) || truncated == Some(true);
         let (text, steered) = (text.unwrap_or_default(), steered.unwrap_or_default());
         let answer = Answer { text: &text, is_truncated, is_closed: is_truncated, steered: &steered };
         self.scored.push((Score::of(&[answer], door, &expected, &self.marking), expected));
@@ -76,4 +76,9 @@ impl Sheet {
     pub fn warning(&self) -> Option<String> {
         self.scored.iter().find_map(|(_, expected)| self.marking.hopeless(&self.shared.as_ref()?.1, expected))
     }
+}
+
+/// Whether the `finish` of another tool's record means the token limit.
+pub(crate) fn is_at_the_limit(finish: Option<&str>) -> bool {
+    matches!(finish, Some("length" | "max_tokens"))
 }

@@ -257,13 +257,18 @@ fn variables<'a, T: Serialize + 'a>(
     named.into_iter().map(|(name, value)| (name.clone(), minijinja::Value::from_serialize(value)))
 }
 
+/// A number and its digits name the same case.
+pub(crate) fn case_id(id: &Value) -> String {
+    id.as_str().map_or_else(|| id.to_string(), str::to_owned)
+}
+
 impl Case {
     fn new(mut line: Value, marking: &Marking) -> Result<Self, String> {
         let notation = take_notation(&mut line)?;
         let Line { id, input, expected, schema, context } =
             Line::deserialize(line).map_err(|error| error.to_string())?;
         marking.check(&expected)?;
-        let (id, shape) = (id.as_str().map_or_else(|| id.to_string(), str::to_owned), Shape::one_of(schema, notation)?);
+        let (id, shape) = (case_id(&id), Shape::one_of(schema, notation)?);
         Ok(Self { id, input, expected, shape, context: context.into() })
     }
 

@@ -47,7 +47,7 @@ pub struct RowsArgs {
 impl RowsArgs {
     pub fn template(&self, reader: &mut Reader) -> Result<Option<String>> {
         let Some(path) = &self.template_file else { return Ok(self.template.clone()) };
-        Ok(Some(reader.file(path)?.text.replace("\r\n", "\n").trim_matches('\n').to_owned()))
+        Ok(Some(reader.file(path)?.prompt()))
     }
 
     /// Reads the rows, and finds where their results go.

@@ -123,8 +123,8 @@ impl Results {
         }
 
         let mut keys = matching::keys(rows, has_version_1.then_some(&current[..]));
-        let is_kept = |earlier: &Earlier| self.run.keeps(earlier.entry);
-        let kept = matching::assign(&mut keys, current.iter().map(|earlier| Some(earlier).filter(|it| is_kept(it))));
+        let kept =
+            matching::assign(&mut keys, current.iter().map(|earlier| self.run.keeps(earlier.entry).then_some(earlier)));
         let restored =
             matching::assign(&mut keys, superseded.iter().map(|(earlier, is_of_use)| is_of_use.then_some(earlier)));
         let is_unchanged = current.iter().zip(&kept).all(|(earlier, row)| *row == Some(earlier.row))

@@ -11,7 +11,7 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use turnstile::Span;
 use turnstile::internal::{Cells, text_of};
-use turnstile_input::internal::leaves;
+use turnstile_input::internal::{leaves, pointer_within};
 
 use crate::Exit;
 use crate::args::ReviewArgs;
@@ -117,9 +117,11 @@ impl Shown {
         let (remarks, mut spans) = (remarks_in(line)?, record.spans.unwrap_or_default());
         let doubts = remarks.doubts();
         let field = |(path, value): (String, &Value)| {
-            let is_within =
-                |doubted: &str| path.strip_prefix(doubted).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'));
-            let doubts = doubts.iter().filter(|(doubted, _)| is_within(doubted)).map(|(_, why)| *why).collect();
+            let doubts = doubts
+                .iter()
+                .filter(|(doubted, _)| pointer_within(&path, doubted).is_some())
+                .map(|(_, why)| *why)
+                .collect();
             Field { value: value.to_string(), span: spans.remove(&path), doubts, path }
         };
         let fields =

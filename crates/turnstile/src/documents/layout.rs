@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use serde_json::Value;
-use turnstile_input::internal::child_pointer;
+use turnstile_input::internal::{child_pointer, key_of, pointer_within};
 
 use super::fields::Field;
 use crate::Error;
@@ -148,16 +148,13 @@ impl Layout {
             };
             let shown = |&(path, why): &(&str, &str)| {
                 let path = match array.as_ref().zip(item.as_ref()) {
-                    Some((array, item))
-                        if path.strip_prefix(array.as_str()).is_some_and(|rest| rest.starts_with('/')) =>
-                    {
-                        let within =
-                            path.strip_prefix(item.as_str()).filter(|rest| rest.is_empty() || rest.starts_with('/'))?;
+                    Some((array, item)) if pointer_within(path, array).is_some_and(|rest| !rest.is_empty()) => {
+                        let within = pointer_within(path, item)?;
                         format!("{array}{within}")
                     }
                     _ => path.to_owned(),
                 };
-                let keys = Vec::from_iter(path.split('/').skip(1).map(|key| key.replace("~1", "/").replace("~0", "~")));
+                let keys = Vec::from_iter(path.split('/').skip(1).map(key_of));
                 Some(format!("{} ({why})", name_of(&keys)))
             };
             let doubts = Vec::from_iter(doubts.iter().filter_map(shown)).join("; ");

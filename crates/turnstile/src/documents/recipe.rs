@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 use turnstile_check::internal::parse_schema;
-use turnstile_input::internal::{grounded_uses, standardise, unwrapped, with_cell};
+use turnstile_input::internal::{grounded_uses, key_of, standardise, unwrapped, with_cell};
 
 use super::fields::Field;
 use super::template::{Template, is_blank, only, text_column, text_of};
@@ -246,7 +246,7 @@ impl Recipe {
 fn remove_nearest(value: &mut Value, mut pointer: &str) {
     while let Some((parent, key)) = pointer.rsplit_once('/') {
         let members = value.pointer_mut(parent).and_then(Value::as_object_mut);
-        if members.and_then(|members| members.shift_remove(&key.replace("~1", "/").replace("~0", "~"))).is_some() {
+        if members.and_then(|members| members.shift_remove(&key_of(key))).is_some() {
             return;
         }
         pointer = parent;

@@ -17,7 +17,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use turnstile_input::internal::child_pointer;
+use turnstile_input::internal::{child_pointer, pointer_within};
 
 use crate::spans::keep_certain;
 use crate::{DoorCheck, Error, Finish, Generation, Overruled, Request, Span, Violation};
@@ -198,7 +198,7 @@ impl<'a> Merger<'a> {
     fn spans(&self, part: &Part<'_>) -> Vec<(&'a str, Span)> {
         let chunk = &self.chunks[part.chunk];
         let own = |(pointer, span): (&'a String, &Span)| {
-            let within = pointer.strip_prefix(&part.pointer).filter(|rest| rest.is_empty() || rest.starts_with('/'))?;
+            let within = pointer_within(pointer, &part.pointer)?;
             Some((within, chunk.in_the_whole(span)))
         };
         chunk.answer.spans.iter().flatten().filter_map(own).collect()
